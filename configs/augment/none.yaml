@@ -1,0 +1,2 @@
+# Resize only.
+_target_: imgcls.data.augment.Augmentation

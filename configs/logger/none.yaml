@@ -1,0 +1,2 @@
+# history.csv is still written.
+{}

@@ -1,0 +1,2 @@
+_target_: torch.nn.L1Loss
+tasks: [regression] # that it fits

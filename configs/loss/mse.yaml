@@ -1,0 +1,2 @@
+_target_: torch.nn.MSELoss
+tasks: [regression] # that it fits

@@ -1,0 +1,3 @@
+_target_: torch.nn.MultiLabelSoftMarginLoss
+class_weights: null # balanced, or a number for each class
+tasks: [multiclass, binary, multilabel] # that it fits

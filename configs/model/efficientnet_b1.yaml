@@ -1,0 +1,4 @@
+defaults: [timm]
+
+name: efficientnet_b1 # timm's network and weights
+adamw_lr: 1e-3 # not measured; try optimizer.lr=find

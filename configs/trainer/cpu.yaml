@@ -1,0 +1,3 @@
+defaults: [default]
+
+accelerator: cpu # even where there is a GPU

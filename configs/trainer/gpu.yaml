@@ -1,0 +1,3 @@
+defaults: [default]
+
+accelerator: gpu # refused where there is none

@@ -1,0 +1,4 @@
+from .commands.cli import console
+
+if __name__ == "__main__":
+    console()

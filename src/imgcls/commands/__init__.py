@@ -1,0 +1,1 @@
+"""The command line: a config comes in, objects are built. Only this folder knows Hydra."""

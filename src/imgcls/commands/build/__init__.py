@@ -1,0 +1,1 @@
+"""From a config to objects. Each `auto` is resolved here, and written back into the config."""

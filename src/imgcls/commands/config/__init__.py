@@ -1,0 +1,1 @@
+"""From the command line, or from a run's folder, to a config."""

@@ -1,0 +1,52 @@
+"""Rewords Hydra's complaints about an override, with the nearest names."""
+
+import re
+from contextlib import suppress
+from typing import Any
+
+import hydra
+from hydra.errors import HydraException, MissingConfigException
+from omegaconf import DictConfig, OmegaConf
+
+from ...errors import did_you_mean, some
+from ...files import CONFIGS
+from ..help import groups
+from .overrides import split_override
+
+
+def explain(error: Exception, command: str, overrides: list[str]) -> str:
+    if isinstance(error, MissingConfigException) and error.options:
+        group, _, choice = str(error.missing_cfg_file).rpartition("/")
+        others = " For any other network of timm: model=timm model.name=NAME." if group == "model" else ""
+        nearest = did_you_mean(choice, error.options)
+        return f"There is no {group}={choice}.{nearest} Choose {some(error.options, 40)}.{others}"
+    if refused := re.match(r"Could not override '(.*?)'", str(error)):
+        chosen = [override for override in overrides if split_override(override)[0] in groups()]
+        with suppress(HydraException), hydra.initialize_config_dir(str(CONFIGS), version_base="1.3"):
+            return unknown_key(refused[1], hydra.compose(command, chosen))
+    return f"{error}\nSee `imgcls {command} --help`."
+
+
+def unknown_key(key: str, cfg: DictConfig) -> str:
+    keys = list(flatten(OmegaConf.to_container(cfg)))
+    group, _, name = key.partition(".")
+    owners = [
+        f"{group}={choice}"
+        for choice in groups().get(group, [])
+        if re.search(rf"(?m)^ *{re.escape(name)}:", (CONFIGS / group / f"{choice}.yaml").read_text(encoding="utf-8"))
+    ]
+    if name and owners and group in cfg:
+        return f"{key} is not a key of the chosen {group}. It goes with {some(owners)}: add one to the command."
+    siblings = [other.partition(".")[2] for other in keys if other.startswith(f"{group}.")]
+    nearest = did_you_mean(name, siblings).replace(" '", f" '{group}.") or did_you_mean(key, [*keys, *groups()])
+    same_name = [other for other in keys if other.endswith(key.rpartition(".")[2])]
+    hint = f" Did you mean {some(same_name, 3)}?" if same_name else nearest
+    adding = f" To pass an argument that the YAML does not list, write +{key}=…" if siblings else ""
+    return f"There is no key {key}.{hint}{adding}"
+
+
+def flatten(node: Any, prefix: str = "") -> dict[str, Any]:
+    """A nested dict, with dotted keys."""
+    if not isinstance(node, dict) or not node:
+        return {prefix[:-1]: node}
+    return {key: value for name, child in node.items() for key, value in flatten(child, f"{prefix}{name}.").items()}

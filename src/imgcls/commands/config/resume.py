@@ -1,0 +1,75 @@
+"""`resume=`: the stored config takes the place of a composed one."""
+
+from collections.abc import Sequence
+
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.errors import HydraException
+from omegaconf import DictConfig, OmegaConf
+
+from ...errors import UserError, some
+from ...files import absolute_path
+from ...runs import RunFolder
+from .overrides import quote_override, split_override
+from .stored import load_config, set_text
+
+_RESUMABLE = ("train", "grid", "crossval", "tune")
+# What may change without changing what is learned, beside the run's length. Moved data is checked by content.
+_MAY_CHANGE = {
+    "train": (
+        *("trainer.max_epochs", "trainer.accelerator", "trainer.devices", "trainer.precision", "note"),
+        *("data.num_workers", "data.cache", "data.batch_size", "data.root", "data.table", "data.images"),
+    ),
+    "grid": ("queue.jobs",),
+    "crossval": ("queue.jobs",),
+    "tune": ("queue.jobs", "trials"),
+}
+
+
+def resumed_config(command: str, arguments: Sequence[str]) -> DictConfig | None:
+    """None unless the arguments ask to resume. The command that started the run may be repeated beside it."""
+    asked = [argument for argument in arguments if split_override(argument)[0] == "resume"]
+    if command not in _RESUMABLE or not asked or not (folder := _value(asked[-1])):
+        return None
+    run = RunFolder(absolute_path(OmegaConf.create({"path": str(folder)}).path))
+    if run.path.suffix == ".ckpt":
+        raise UserError(f"resume= takes a run's folder, such as {run.path.parents[1]}. For weights alone: init_from=.")
+    if not run.config.exists():
+        raise UserError(
+            f"There is no run to resume in {run.path}. Check the path. If it was stopped while it read the "
+            "images, it has to start afresh: repeat its command."
+        )
+    cfg = load_config(run)
+    if cfg.record.command not in _RESUMABLE:
+        raise UserError(f"{run.path} was written by `imgcls {cfg.record.command}`, which has nothing to resume.")
+    allowed = _MAY_CHANGE[cfg.record.command]
+    for argument in arguments:
+        key = split_override(argument)[0]
+        if argument in asked or argument in cfg.record.arguments:
+            continue
+        if key in allowed and OmegaConf.select(cfg, key, default=...) is not ...:
+            OmegaConf.update(cfg, key, _value(argument))
+            cfg.record.arguments = [word for word in _raw(cfg) if split_override(word)[0] != key]
+            cfg.record.arguments.append(quote_override(argument))
+        elif "=" not in argument or _value(argument) != cfg.record.choices.get(key, OmegaConf.select(cfg, key)):
+            raise _refusal(argument, allowed)
+    for key in ("resume", "run_dir"):
+        set_text(cfg, key, str(run.path))
+    return cfg
+
+
+def _raw(cfg: DictConfig) -> list[str]:
+    return [str(word) for word in OmegaConf.to_container(cfg.record.arguments) or []]
+
+
+def _refusal(argument: str, allowed: Sequence[str]) -> UserError:
+    return UserError(
+        f"{argument} differs from the run that is resumed. Only {some(allowed, 20)} may change. "
+        "For other settings, start a new run from its weights with init_from=."
+    )
+
+
+def _value(argument: str) -> object:
+    try:
+        return OverridesParser.create().parse_override(quote_override(argument)).value()
+    except HydraException as error:
+        raise UserError(f"Cannot read {argument}: {error}") from error

@@ -1,0 +1,53 @@
+"""What every command with a run's folder does at its start and at its end."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from omegaconf import DictConfig
+
+from ..console import log, save_log_to
+from ..processes import Stopped
+from ..runs import RunFolder
+from ..training.provenance import save_provenance, save_readme
+from .build.objects import make
+from .config.stored import plain, repeat_command, resume_command, save_config, set_text
+
+if TYPE_CHECKING:
+    from ..data.datamodule import ImageDataModule
+
+
+@contextmanager
+def recording(cfg: DictConfig, folder: RunFolder, resumable: bool = False, resolve: bool = True) -> Iterator[None]:
+    """Start the folder's files. If the command is then stopped, it says how to carry on."""
+    try:
+        folder.metrics.unlink(missing_ok=True)
+        set_text(cfg, "run_dir", str(folder.path))
+        if resumable:
+            cfg.resume = None
+        save_config(cfg, folder, resolve)
+        save_log_to(folder.log)
+        log.info(f"Writing to {folder.path}")
+        if resumable:
+            save_provenance(folder)
+        save_readme(folder, repeat_command(cfg), cfg.record.folder, cfg.get("note"), [])
+        yield
+    except (Stopped, OSError) as error:
+        if resumable and folder.config.exists():
+            error.add_note(f"To carry on: {resume_command(cfg, folder)}")
+        raise
+
+
+def write_report(cfg: DictConfig, folder: RunFolder, data: "ImageDataModule") -> None:
+    if cfg.get("report"):
+        try:
+            make(cfg.report, "report", _partial_=True)(folder, plain(cfg), repeat_command(cfg), data)
+        except Exception as error:  # the run is done, and a report can be written again
+            log.warning(f"The report failed ({error!r}). The run is whole; `imgcls report` shows the cause.")
+
+
+def announce(cfg: DictConfig, folder: RunFolder, result: Sequence[str]) -> None:
+    save_readme(folder, repeat_command(cfg), cfg.record.folder, cfg.get("note"), result)
+    for line in result:
+        log.info(line)
+    log.info(f"Saved in {folder.path}")

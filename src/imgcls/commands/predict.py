@@ -1,0 +1,87 @@
+"""`imgcls predict`."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from omegaconf import DictConfig
+
+from ..console import log, progress
+from ..data.samples import Sample
+from ..data.tables import read_table, write_table
+from ..errors import UserError
+from ..files import absolute_path, existing_path
+from ..inference.columns import as_rows, prediction_columns
+from ..inference.inputs import list_inputs
+from ..inference.predictor import Predictor
+from ..inference.submission import follow_sample
+from .build.objects import one_of, switch, whole_number
+from .config.stored import plain
+
+
+def run(cfg: DictConfig) -> Path:
+    source, output = existing_path(cfg.input, "input"), absolute_path(cfg.output or ".")
+    images, like = (existing_path(cfg[key], key) if cfg[key] else None for key in ("images", "like"))
+    if output.suffix.lower() != ".csv" or any(
+        path and output.exists() and output.samefile(path) for path in (source, like)
+    ):
+        raise UserError(f"output={cfg.output} must name a .csv file of its own, such as submission.csv.")
+    if unread := set(cfg.data) - {"batch_size", "on_bad_image", "encoding"}:
+        raise UserError(f"predict does not read data.{unread.pop()}: the checkpoint says how images are prepared.")
+    skip = one_of(cfg, "data.on_bad_image", ["error", "skip"]) == "skip"
+    samples, folder = list_inputs(source, images, cfg.id_column, cfg.data.encoding)
+    batch_size = whole_number(cfg, "data.batch_size", 1)
+    predictor = Predictor(
+        plain(cfg.checkpoint), cfg.device, cfg.precision, switch(cfg, "tta"), plain(cfg.weights), batch_size
+    )
+
+    header = columns = ["image_id", "label"]
+    if switch(cfg, "probabilities") and predictor.classes:
+        header = columns = [*columns, "confidence", *(f"p_{name}" for name in predictor.classes)]
+    if like:
+        if cfg.probabilities:
+            raise UserError("like= sets the columns, so probabilities=true cannot. Remove one.")
+        table = read_table(like, cfg.data.encoding)
+        header, (samples, columns) = table.header, follow_sample(table, samples, folder, predictor.task, cfg.id_column)
+    rows = _rows(predictor, samples, columns, _thresholds(cfg, predictor), _min_confidence(cfg, predictor))
+    if escaped := write_table(output, header, rows, exact=switch(cfg, "exact") or bool(like)):
+        log.warning(
+            f"{escaped:,} cells got a leading ', lest a spreadsheet run them. exact=true or like= writes them as typed."
+        )
+
+    if faults := [sample.fault.detail for sample in samples if sample.fault]:
+        listed = "\n  ".join([f"{len(faults):,} images have an empty label in {output}:", *faults[:50]])
+        if not skip:
+            raise UserError(f"{listed}\nMend them, or accept that with data.on_bad_image=skip.")
+        log.warning(listed)
+    log.info(f"Wrote {len(samples):,} rows to {output}")
+    return output
+
+
+def _rows(
+    predictor: Predictor, samples: list[Sample], columns: list[str], thresholds: list[float], min_confidence: float
+) -> Iterator[list[str]]:
+    done = 0
+    for predictions, errors in predictor.stream(sample.path for sample in progress(samples, "Predicting")):
+        batch, done = samples[done : done + len(errors)], done + len(errors)
+        for sample, error in zip(batch, errors, strict=True):
+            if error and not sample.fault:
+                sample.mark("unreadable", error)
+        values = prediction_columns(predictor.task, predictions, thresholds, min_confidence)
+        values["image_id"] = [sample.id for sample in batch]
+        yield from as_rows(predictor.task, {name: values[name] for name in columns})
+
+
+def _thresholds(cfg: DictConfig, predictor: Predictor) -> list[float]:
+    if not switch(cfg, "thresholds"):
+        return []
+    if not all(member.classifier.thresholds for member in predictor.members):
+        raise UserError("thresholds=true needs a multi-label model that was trained with a validation split.")
+    weighted = ([member.weight * cut for cut in member.classifier.thresholds] for member in predictor.members)
+    return [sum(cuts) for cuts in zip(*weighted, strict=True)]
+
+
+def _min_confidence(cfg: DictConfig, predictor: Predictor) -> float:
+    value = cfg.min_confidence or 0.0
+    if not isinstance(value, int | float) or not 0 <= value <= 1 or (value and not predictor.classes):
+        raise UserError(f"min_confidence={value} must be from 0 to 1, and needs a model with classes.")
+    return value

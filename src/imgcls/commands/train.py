@@ -1,0 +1,125 @@
+"""`imgcls train`."""
+
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from omegaconf import DictConfig
+from pytorch_lightning import Trainer
+from pytorch_lightning.loggers import TensorBoardLogger
+
+from ..console import keep_quiet, log
+from ..data.tables import write_table
+from ..files import write_json
+from ..models.checkpoint import load_weights
+from ..runs import RunFolder, new_run
+from ..training.devices import share_with_ranks
+from ..training.results import predict_split, save_predictions, save_skipped, summarise
+from .build.trainer import build_trainer, settle_devices
+from .build.training import Training, build_training
+from .config.hints import flatten
+from .config.stored import load_config, plain
+from .lifecycle import announce, recording, write_report
+
+
+def run(cfg: DictConfig) -> Path:
+    devices = settle_devices(cfg)
+    if not devices.is_global_zero:
+        return _follow(RunFolder(share_with_ranks(devices, Path())), devices)
+    with ExitStack() as stack:
+        if cfg.resume:
+            folder = stack.enter_context(RunFolder(Path(cfg.resume)).held())
+            training = build_training(cfg, devices, _last(folder))
+            _log_resuming(cfg, folder, training)
+        else:
+            training = build_training(cfg, devices)
+            name = _run_name(cfg, training)
+            folder = stack.enter_context(new_run(cfg.run_dir, name, training.data.listing.class_parents))
+        trainer = build_trainer(cfg, folder)
+        stack.enter_context(recording(cfg, folder, resumable=True))
+        _save_inputs(folder, training)
+
+        share_with_ranks(devices, folder.path)
+        metrics = _fit_and_score(trainer, training, folder)
+        _log_hyperparameters(cfg, trainer, metrics)
+        write_json(folder.metrics, metrics)
+        write_report(cfg, folder, training.data)
+        result = summarise(metrics, [*training.data.task.headline, cfg.metric])
+        announce(cfg, folder, [f"Best epoch: {metrics['best_epoch']}", *result])
+    return folder.path
+
+
+def _follow(folder: RunFolder, devices: Trainer) -> Path:
+    """The other ranks take the first one's resolved config, and write nothing."""
+    keep_quiet()
+    cfg = load_config(folder)
+    training = build_training(cfg, devices, _last(folder))
+    _fit_and_score(build_trainer(cfg, folder), training, folder)
+    return folder.path
+
+
+def _fit_and_score(trainer: Trainer, training: Training, folder: RunFolder) -> dict[str, Any]:
+    module, data = training.module, training.data
+    trainer.fit(module, datamodule=data, ckpt_path=_last(folder), weights_only=True)
+
+    best_epoch = trainer.current_epoch
+    if folder.best.exists():
+        best_epoch = load_weights(module.classifier, folder.best)
+    else:
+        log.warning("No epoch was kept as the best (is metric_floor too high?), so the last one is scored.")
+    classifier = module.classifier.to(trainer.strategy.root_device).eval()
+    metrics = {
+        "task": data.task.spec.task,
+        "classes": data.task.classes,
+        "metric": module.metric,
+        "best_epoch": best_epoch,
+    }
+    batches = trainer.limit_test_batches if isinstance(trainer.limit_test_batches, int) else None
+    for split in ("val", "test"):
+        if split in data.inventory.splits and batches != 0:
+            scored = predict_split(classifier, data, split, batches)
+            if trainer.is_global_zero:
+                metrics[split] = save_predictions(folder, split, data.task, *scored)
+    return metrics
+
+
+def _last(folder: RunFolder) -> Path | None:
+    return folder.last if folder.last.exists() else None
+
+
+def _run_name(cfg: DictConfig, training: Training) -> str:
+    model = cfg.model.name if cfg.record.choices.model == "timm" else cfg.record.choices.model
+    return f"{model}_{training.data.name}_{cfg.record.choices.optimizer}_lr{cfg.optimizer.lr:g}_bs{cfg.data.batch_size}"
+
+
+def _log_resuming(cfg: DictConfig, folder: RunFolder, training: Training) -> None:
+    before, now = load_config(folder).trainer.max_epochs, cfg.trainer.max_epochs
+    if done := training.data.first_epoch:
+        stretched = f"; the schedule stretches from {before} epochs to {now}" if now != before else ""
+        log.info(f"Resuming after epoch {done}{stretched}")
+    elif folder.log.exists():
+        log.info("No epoch was finished, so the run starts afresh.")
+        folder.best.unlink(missing_ok=True)
+
+
+def _save_inputs(folder: RunFolder, training: Training) -> None:
+    inventory = training.data.inventory
+    used = ((sample.id, split) for sample, split in zip(inventory.samples, inventory.splits, strict=True) if split)
+    write_table(folder.split, ["image_id", "split"], used)
+    save_skipped(
+        folder, inventory.faults + [found for found in inventory.findings if found.kind == "extra_is_held_out"]
+    )
+    if training.range_test:
+        training.range_test.plot(folder.path / "plots/lr_find.png")
+
+
+def _log_hyperparameters(cfg: DictConfig, trainer: Trainer, metrics: dict[str, Any]) -> None:
+    settings = flatten({key: plain(cfg)[key] for key in ("seed", "data", "model", "optimizer", "trainer", "mixing")})
+    settings = {key: value for key, value in settings.items() if "_target_" not in key} | plain(cfg.record.choices)
+    best = {f"best/val_{name}": value for name, value in metrics.get("val", {}).items() if isinstance(value, float)}
+    for logger in trainer.loggers:
+        if isinstance(logger, TensorBoardLogger):  # its HParams view needs the scores in the same call
+            logger.log_hyperparams(settings, best or {"best/epoch": metrics["best_epoch"]})
+        else:
+            logger.log_hyperparams(settings)
+        logger.finalize("success")

@@ -1,0 +1,196 @@
+"""Decodes each image once, into uint8 arrays that whole batches are sliced from.
+
+On disk the arrays are memory-mapped, so workers, ranks and folds share them and they may exceed memory.
+"""
+
+import hashlib
+import json
+import math
+import os
+import shutil
+import time
+import zlib
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from filelock import FileLock
+from platformdirs import user_cache_path
+
+from ..console import log, progress
+from ..errors import UserError
+from ..files import write_text
+from ..hardware import usable_memory
+from ..spec import Preprocess, Size
+from .duplicates import THUMBNAIL_SIZE
+from .images import BadImageError, ImageSource, in_threads, prepare_image, read_image, stretch
+
+_VERSION = 1  # raise it when decoding or resizing changes
+_KEPT_DAYS = 14
+Shapes = dict[str, tuple[int, ...]]
+
+
+class ImageFacts(NamedTuple):
+    error: str = ""
+    height: int = 0
+    width: int = 0
+    mode: str = ""
+    checksum: int = 0
+    brightest: int = 0
+
+
+class ImageStore:
+    """A row for each image. A size that it holds no array for is decoded from the files each time."""
+
+    def __init__(
+        self,
+        sources: Sequence[ImageSource],
+        preprocess: Preprocess,
+        facts: list[ImageFacts],
+        arrays: dict[str, np.ndarray] | Path,
+    ) -> None:
+        self.sources, self.preprocess, self.facts, self.home = sources, preprocess, facts, arrays
+
+    @cached_property
+    def arrays(self) -> dict[str, np.ndarray]:
+        if not isinstance(self.home, Path):
+            return self.home
+        return {
+            name: np.asarray(np.memmap(self.home / name, np.uint8, "r", shape=(len(self.facts), *shape)))
+            for name, shape in _shapes(self.preprocess).items()
+        }
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A spawned worker maps the files again, and is not sent a copy.
+        return {name: value for name, value in vars(self).items() if name != "arrays"}
+
+    def take(self, rows: np.ndarray, size: Size) -> np.ndarray:
+        """N × height × width × channels."""
+        if array_name(size) in self.arrays:
+            return self.arrays[array_name(size)].take(rows, axis=0)
+        return np.stack(list(in_threads(partial(self._decode, size=size), rows, chunk=2)))
+
+    def _decode(self, row: int, size: Size) -> np.ndarray:
+        try:
+            pixels = read_image(self.sources[row], self.preprocess.decode_size).pixels
+        except BadImageError as error:
+            raise UserError(f"{self.sources[row]} changed during the run: {error}. Put it back.") from error
+        return prepare_image(pixels, self.preprocess, size)
+
+
+def array_name(size: Size) -> str:
+    return f"{size[0]}x{size[1]}"
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("IMGCLS_CACHE") or user_cache_path("imgcls"))
+
+
+def load_images(sources: Sequence[ImageSource], preprocess: Preprocess, cache: str) -> ImageStore:
+    """Read every image, or find them already read. `cache` is auto, disk, memory or none."""
+    shapes = _shapes(preprocess)
+    size = len(sources) * sum(map(math.prod, shapes.values()))
+    # Images that a source already holds as arrays have no file whose change we could notice.
+    if cache in ("auto", "disk") and not (sources and all(isinstance(source, str) for source in sources)):
+        cache = "memory"
+    if cache in ("auto", "disk"):
+        try:
+            return _load_from_disk(sources, preprocess, size)
+        except OSError as error:
+            problem = f"The image cache ({size / 1e6:,.0f} MB) cannot be written in {cache_folder()}: {error}."
+            if cache == "disk":
+                raise UserError(f"{problem} Set IMGCLS_CACHE to another folder, or data.cache=none.") from error
+            cache = "memory" if 4 * size < usable_memory() else "none"
+            log.warning(f"{problem} Using data.cache={cache}; IMGCLS_CACHE can name another folder.")
+    if cache == "none":
+        shapes = {"thumbnails": shapes["thumbnails"]}
+    elif size > usable_memory():
+        raise UserError(f"The images need {size / 1e9:,.1f} GB, more than is free. Set data.cache=disk.")
+    arrays = {name: np.empty((len(sources), *shape), np.uint8) for name, shape in shapes.items()}
+    facts = _scan(sources, preprocess, shapes, lambda name, row, pixels: np.copyto(arrays[name][row], pixels))
+    return ImageStore(sources, preprocess, facts, arrays)
+
+
+def _load_from_disk(sources: Sequence[ImageSource], preprocess: Preprocess, size: int) -> ImageStore:
+    shapes, root = _shapes(preprocess), cache_folder() / "images"
+    key = hashlib.sha256(repr((_VERSION, shapes, preprocess.resize)).encode())
+    for source in sources:
+        key.update(repr((source, _stamp(str(source)))).encode())
+    folder = root / key.hexdigest()[:24]
+    index = folder / "facts.json"  # written last, so a cache without it is unfinished
+    root.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder.with_suffix(".lock")):
+        whole = index.exists() and all(
+            (folder / name).exists() and (folder / name).stat().st_size == len(sources) * math.prod(shape)
+            for name, shape in shapes.items()
+        )
+        if not whole:
+            _build(folder, sources, preprocess, size)
+        os.utime(folder)
+        facts = [ImageFacts(*row) for row in json.loads(index.read_bytes())]
+    log.info(f"Image cache: {folder} ({size / 1e6:,.0f} MB, {'reused' if whole else 'built'})")
+    return ImageStore(sources, preprocess, facts, folder)
+
+
+def _build(folder: Path, sources: Sequence[ImageSource], preprocess: Preprocess, size: int) -> None:
+    for other in folder.parent.glob("*/"):
+        if other == folder or other.stat().st_mtime < time.time() - _KEPT_DAYS * 86400:
+            shutil.rmtree(other, ignore_errors=True)
+    if size > 0.8 * shutil.disk_usage(folder.parent).free:
+        raise OSError("too little space is free")
+    folder.mkdir()
+    shapes = _shapes(preprocess)
+    try:
+        # Plain writes: through a memory map, a full disk would kill the process.
+        with ExitStack() as stack:
+            files = {name: stack.enter_context((folder / name).open("wb")) for name in shapes}
+            facts = _scan(sources, preprocess, shapes, lambda name, _, pixels: files[name].write(pixels.tobytes()))
+            for file in files.values():
+                file.flush()
+                os.fsync(file.fileno())
+        write_text(folder / "facts.json", json.dumps(facts))
+    except BaseException:
+        shutil.rmtree(folder, ignore_errors=True)
+        raise
+
+
+def _stamp(path: str) -> tuple[int, ...]:
+    try:
+        stat = os.stat(path)
+    except OSError:  # the scan reports it
+        return ()
+    return stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
+
+
+def _shapes(preprocess: Preprocess) -> Shapes:
+    sizes = (preprocess.size, preprocess.train_size)
+    return {"thumbnails": (*THUMBNAIL_SIZE, 3)} | {array_name(size): (*size, preprocess.channels) for size in sizes}
+
+
+def _scan(
+    sources: Sequence[ImageSource],
+    preprocess: Preprocess,
+    shapes: Shapes,
+    keep: Callable[[str, int, np.ndarray], object],
+) -> list[ImageFacts]:
+    def read(source: ImageSource) -> tuple[ImageFacts, dict[str, np.ndarray]]:
+        try:
+            pixels, (height, width), mode = read_image(source, preprocess.decode_size)
+        except BadImageError as error:  # its row keeps the others in place, and is never used
+            return ImageFacts(str(error)), {name: np.zeros(shape, np.uint8) for name, shape in shapes.items()}
+        resized = {
+            name: stretch(pixels, THUMBNAIL_SIZE) if name == "thumbnails" else prepare_image(pixels, preprocess, (h, w))
+            for name, (h, w, _) in shapes.items()
+        }
+        checksum = zlib.crc32(Path(source).read_bytes() if isinstance(source, str) else pixels.tobytes())
+        return ImageFacts("", height, width, mode, checksum, int(resized["thumbnails"].max())), resized
+
+    facts = []
+    for row, (fact, resized) in enumerate(progress(in_threads(read, sources), "Reading images", len(sources))):
+        facts.append(fact)
+        for name, pixels in resized.items():
+            keep(name, row, pixels)
+    return facts

@@ -1,0 +1,50 @@
+"""`data.extra`: more tables or folders, such as pseudo-labels, that only ever train."""
+
+from pathlib import Path
+from typing import Any
+
+from ..errors import UserError, some
+from ..files import existing_path
+from .csv import list_table
+from .folder import list_folder
+from .options import DataOptions
+from .samples import Listing
+from .tables import read_table
+
+_KEYS = {"table", "images", "id_column", "label_column"}
+
+
+def add_extra(listing: Listing, options: DataOptions, images: Path | None) -> None:
+    """`images` is the main table's folder: where an extra table's ids lead unless it names its own."""
+    entries = options.extra if isinstance(options.extra, list) else [options.extra]
+    paths = {sample.path for sample in listing.samples}
+    ids = {sample.id for sample in listing.samples}
+    for number, entry in enumerate(entries, 1):
+        extra = _list_entry(entry if isinstance(entry, dict) else {"table": entry}, listing.task, options, images)
+        if not extra.samples:
+            raise UserError(f"data.extra: {entry} holds no labelled images. {extra.layout_help}")
+        listing.findings += [finding for finding in extra.findings if finding.kind != "no_row"]
+        listing.class_parents += extra.class_parents
+        for sample in extra.samples:
+            if sample.path and sample.path in paths:
+                sample.mark("repeated_id", f"{sample.id!r} of data.extra is in the data already")
+            sample.split, sample.fold = "extra", None
+            sample.id = f"extra{number}/{sample.id}" if sample.id in ids else sample.id
+        paths.update(sample.path for sample in extra.samples)
+        ids.update(sample.id for sample in extra.samples)
+        listing.samples += extra.samples
+
+
+def _list_entry(entry: dict[str, Any], task: str, options: DataOptions, images: Path | None) -> Listing:
+    if unknown := entry.keys() - _KEYS:
+        raise UserError(f"data.extra has no key {some(unknown)}. An entry takes {some(sorted(_KEYS))}.")
+    path = existing_path(entry.get("table"), "data.extra")
+    if path.is_dir():
+        return list_folder(path)
+    folder = existing_path(entry.get("images") or images or path.parent, "data.extra")
+    try:
+        table = read_table(path, options.encoding)
+        return list_table(table, folder, task, entry.get("id_column"), entry.get("label_column"))
+    except UserError as error:
+        example = "data.extra='[{table: pseudo.csv, images: test_images, label_column: label}]'"
+        raise UserError(f"{error}\nFor an extra table, set such keys like this: {example}") from error

@@ -1,0 +1,43 @@
+"""Per-image augmentation: an albumentations pipeline, listed in YAML."""
+
+import random
+from collections.abc import Iterator
+from typing import Any
+
+import albumentations
+import numpy as np
+
+from ..errors import UserError
+from ..spec import Size
+from .augment import Augmentation
+from .images import fit_image
+
+_FLIPS = {"horizontal": albumentations.HorizontalFlip, "vertical": albumentations.VerticalFlip}
+
+
+class AlbumentationsPipeline(Augmentation):
+    def __init__(self, transforms: list[Any], margin: float = 1.0) -> None:
+        self.compose = albumentations.Compose(transforms, strict=True)  # or a misspelt argument only warns
+        self.margin = margin
+        steps = list(_flatten(self.compose))
+        self.flips = tuple(name for name, kind in _FLIPS.items() if any(isinstance(s, kind) and s.p for s in steps))
+        if any(
+            isinstance(step, albumentations.Normalize | albumentations.ToFloat | albumentations.ToTensorV2)
+            for step in steps
+        ):
+            raise UserError("augment: remove Normalize, ToFloat and ToTensorV2. The model does that itself.")
+
+    def per_image(self, images: np.ndarray, size: Size, seed: tuple[int, ...]) -> np.ndarray:
+        channels, results = images.shape[3], []
+        for position, image in enumerate(images):
+            generator = np.random.default_rng([*seed, position])
+            self.compose.set_random_state(generator, random.Random(int(generator.integers(2**63))))
+            rgb = image if channels == 3 else image.repeat(3, axis=2)  # colour transforms refuse grey
+            results.append(fit_image(self.compose(image=rgb)["image"], size, "stretch", channels))
+        return np.stack(results)
+
+
+def _flatten(transform: Any) -> Iterator[Any]:
+    yield transform
+    for inner in getattr(transform, "transforms", []):
+        yield from _flatten(inner)

@@ -1,0 +1,90 @@
+"""What a data source lists: samples, and findings about them."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from ..console import log
+from ..errors import UserError
+from .tables import NUMBER
+
+SPLIT_SPELLINGS = {
+    **dict.fromkeys(["train", "training"], "train"),
+    **dict.fromkeys(["val", "valid", "validation"], "val"),
+    **dict.fromkeys(["test", "testing"], "test"),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """Something wrong with the data. A `skippable` one stops training unless `data.on_bad_image=skip`."""
+
+    kind: str
+    detail: str
+    image_id: str = ""
+    other_id: str = ""
+    severity: Literal["warning", "skippable", "fatal"] = "warning"
+
+
+@dataclass(slots=True)
+class Sample:
+    id: str
+    path: str
+    labels: tuple[str, ...]  # class names, or one number as text
+    split: str | None = None  # the user's own: train, val or test; or extra, which only ever trains
+    fold: int | None = None  # the user's own
+    group: str | None = None
+    row: str = ""  # "train.csv, row 7", for messages
+    fault: Finding | None = None  # why it cannot be used
+
+    def mark(self, kind: str, detail: str, severity: Literal["skippable", "fatal"] = "skippable") -> None:
+        self.fault = Finding(kind, f"{self.row or self.path}: {detail}", self.id, severity=severity)
+
+
+@dataclass
+class Listing:
+    samples: list[Sample]
+    task: str = "multiclass"
+    classes: tuple[str, ...] = ()  # where the source fixes them; else they come from the labels
+    findings: list[Finding] = field(default_factory=list)
+    class_parents: list[Path] = field(default_factory=list)  # a folder made in these would become a class
+    layout_help: str = ""  # ends the message when there are too few images or classes
+
+    def check_numbers(self) -> None:
+        """Regression may be asked of any source, such as folders named by age."""
+        for sample in self.samples if self.task == "regression" else []:
+            if not sample.fault and not NUMBER.fullmatch(sample.labels[0]):
+                sample.mark("bad_label", f"{sample.labels[0]!r} is not a number, which regression needs")
+
+
+def raise_or_warn(findings: Iterable[Finding], skip_bad_images: bool, shown: int = 5) -> None:
+    """Log the findings that allow training; refuse with all those that do not."""
+    stopping: dict[str, list[Finding]] = defaultdict(list)
+    allowed: dict[str, list[Finding]] = defaultdict(list)
+    for finding in findings:
+        (stopping if stops_training(finding, skip_bad_images) else allowed)[finding.kind].append(finding)
+    for kind, group in allowed.items():
+        if kind == "duplicate":
+            log.info(f"{len(group):,} images are copies of others, and no split of ours parts them; see `imgcls check`")
+        else:
+            log.warning(_describe(kind, group, shown))
+    if stopping:
+        lines = [_describe(kind, group, 10 * shown) for kind, group in stopping.items()]
+        if any(finding.severity == "skippable" for group in stopping.values() for finding in group):
+            lines.append("Mend these, or leave the bad images and rows out with data.on_bad_image=skip.")
+        raise UserError("\n".join(["The data cannot be used as it is.", *lines]))
+
+
+def stops_training(finding: Finding, skip_bad_images: bool) -> bool:
+    return finding.severity == "fatal" or (finding.severity == "skippable" and not skip_bad_images)
+
+
+def _describe(kind: str, findings: list[Finding], shown: int) -> str:
+    if len(findings) == 1 and kind != "leak":
+        return findings[0].detail
+    lines = [f"{kind.replace('_', ' ')} ({len(findings):,}):", *(item.detail for item in findings[:shown])]
+    if len(findings) > shown:
+        lines.append(f"and {len(findings) - shown:,} more; `imgcls check` lists them all")
+    return "\n  ".join(lines)

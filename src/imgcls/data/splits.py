@@ -1,0 +1,110 @@
+"""Seeded splits and folds that keep the class proportions and never part a group.
+
+A sample's place comes from the seed and its id, never from the order of the listing. scikit-learn has no
+split that is both stratified and grouped for any fraction, or for several labels.
+"""
+
+import hashlib
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..errors import UserError
+from .options import DataOptions
+from .samples import Sample
+
+
+def assign_splits(samples: list[Sample], groups: Sequence[int], numeric: bool, options: DataOptions) -> list[str]:
+    """`train`, `val` or `test` for each sample. The user's own split wins, except that folds recut val."""
+    splits = ["test" if sample.split == "test" else "train" for sample in samples]
+    pool = [at for at, sample in enumerate(samples) if sample.split not in ("test", "extra")]
+    pooled, pooled_groups = [samples[at] for at in pool], [groups[at] for at in pool]
+    own_folds = count_own_folds(samples)
+
+    if options.fold is not None or (own_folds and options.val_fraction):
+        fold, count = options.fold or 0, own_folds or options.folds
+        if fold >= count:
+            raise UserError(f"data.fold={fold} does not exist: the {count} folds count from 0 to {count - 1}.")
+        folds: Sequence[int | None] = (
+            [sample.fold for sample in pooled]
+            if own_folds
+            else _deal(pooled, pooled_groups, numeric, [1 / count] * count, options.split_seed)
+        )
+        validates = [number == fold for number in folds]
+    elif not options.val_fraction:
+        return splits
+    elif any(sample.split == "val" for sample in pooled):
+        validates = [sample.split == "val" for sample in pooled]
+    else:
+        shares = [1 - options.val_fraction, options.val_fraction]
+        validates = [part == 1 for part in _deal(pooled, pooled_groups, numeric, shares, options.split_seed)]
+        if not numeric:
+            validates = _keep_every_class_in_training(pooled, pooled_groups, validates)
+
+    for at, in_val in zip(pool, validates, strict=True):
+        splits[at] = "val" if in_val else "train"
+    return splits
+
+
+def count_own_folds(samples: list[Sample]) -> int:
+    return max((sample.fold + 1 for sample in samples if sample.fold is not None), default=0)
+
+
+def strata(samples: list[Sample], numeric: bool) -> list[str]:
+    """What a split keeps in proportion: a sample's rarest class, or the decile of its number."""
+    if numeric:
+        values = np.array([float(sample.labels[0]) for sample in samples])
+        return [str(decile) for decile in np.sort(values).searchsorted(values) * 10 // len(values)]
+    counts = Counter(name for sample in samples for name in sample.labels)
+    return [min(sample.labels, key=lambda name: (counts[name], name), default="") for sample in samples]
+
+
+def _deal(samples: list[Sample], groups: Sequence[int], numeric: bool, shares: list[float], seed: int) -> list[int]:
+    """Deal whole groups to parts of the given shares, one stratum after another."""
+    stratum_of = strata(samples, numeric)
+    sizes = Counter(stratum_of)
+    members: dict[int, list[int]] = defaultdict(list)
+    for at, group in enumerate(groups):
+        members[group].append(at)
+    by_stratum: dict[str, list[list[int]]] = defaultdict(list)
+    for member in members.values():
+        by_stratum[min((stratum_of[at] for at in member), key=lambda name: (sizes[name], name))].append(member)
+
+    def largest_first_then_shuffled(member: list[int]) -> tuple[int, bytes]:
+        return -len(member), hashlib.sha1(ascii((seed, min(samples[at].id for at in member))).encode()).digest()
+
+    parts = [0] * len(samples)
+    owed = [0.0] * len(shares)  # what rounding has kept from each part so far
+    for _, stratum in sorted(by_stratum.items()):
+        stratum.sort(key=largest_first_then_shuffled)
+        total = sum(map(len, stratum))
+        wanted = [max(share * total + debt, 1e-9) for share, debt in zip(shares, owed, strict=True)]
+        picks, filled = _apportion([len(member) for member in stratum], wanted)
+        owed = [debt + share * total - got for debt, share, got in zip(owed, shares, filled, strict=True)]
+        # Single images go in unbroken runs, so that adding or excluding one moves few others.
+        grouped = sum(len(member) > 1 for member in stratum)
+        for member, part in zip(stratum, picks[:grouped] + sorted(picks[grouped:]), strict=True):
+            for at in member:
+                parts[at] = part
+    return parts
+
+
+def _apportion(sizes: list[int], wanted: list[float]) -> tuple[list[int], list[int]]:
+    """Give each group to the part that it would fill least (the Sainte-Laguë rule)."""
+    picks, filled = [], [0] * len(wanted)
+    for size in sizes:
+        fullness = [(got + size / 2) / want for got, want in zip(filled, wanted, strict=True)]
+        picks.append(fullness.index(min(fullness)))
+        filled[picks[-1]] += size
+    return picks, filled
+
+
+def _keep_every_class_in_training(samples: list[Sample], groups: Sequence[int], validates: list[bool]) -> list[bool]:
+    trained = {name for sample, held in zip(samples, validates, strict=True) if not held for name in sample.labels}
+    moved = set()
+    for sample, group in sorted(zip(samples, groups, strict=True), key=lambda pair: pair[0].id):
+        if not trained.issuperset(sample.labels):
+            trained.update(sample.labels)
+            moved.add(group)
+    return [held and group not in moved for held, group in zip(validates, groups, strict=True)]

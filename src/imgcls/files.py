@@ -1,0 +1,58 @@
+"""Paths that users give, and files that are whole or absent."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+from .errors import UserError
+
+PACKAGE = Path(__file__).resolve().parent
+# A wheel holds the configs inside the package; a clone has them at its top.
+CONFIGS = PACKAGE / "configs" if (PACKAGE / "configs").is_dir() else PACKAGE.parents[1] / "configs"
+
+
+def existing_path(value: str | Path | None, key: str) -> Path:
+    """The absolute path that a config key names."""
+    if value is None or value == "":
+        raise UserError(f"{key} is not set. Add {key}=PATH to the command.")
+    path = absolute_path(value)
+    if not path.exists():
+        raise UserError(f"{key}={value}: {path} does not exist. Set {key} to a path that does.")
+    return path
+
+
+def absolute_path(value: str | Path) -> Path:
+    # The shell leaves the ~ of `data.root=~/photos` to us.
+    return Path(os.path.abspath(os.path.expanduser(value)))
+
+
+@contextmanager
+def write_atomically(path: Path, binary: bool = False) -> Iterator[IO[Any]]:
+    """Write beside `path` and rename, so that a crash or a full disk leaves the old file whole."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        with (
+            partial.open("wb") if binary else partial.open("w", encoding="utf-8", errors="surrogateescape", newline="")
+        ) as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    except OSError as error:
+        error.filename = error.filename if error.filename not in (None, str(partial)) else str(path)
+        raise
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with write_atomically(path) as file:
+        file.write(text)
+
+
+def write_json(path: Path, content: Any) -> None:
+    write_text(path, json.dumps(content, indent=2, ensure_ascii=False) + "\n")

@@ -1,0 +1,1 @@
+"""Using a checkpoint. Nothing here imports Lightning."""

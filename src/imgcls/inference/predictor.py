@@ -1,0 +1,108 @@
+"""Predictions from checkpoints alone, a batch at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice, product
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+
+from ..data.images import BadImageError, ImageSource, in_threads, prepare_image, read_image
+from ..errors import UserError
+from ..hardware import autocast, choose_device, choose_precision
+from ..models.classifier import Classifier
+from .columns import prediction_columns
+from .members import Checkpoints, load_members
+
+if TYPE_CHECKING:
+    import pandas
+
+_FLIP_DIMENSIONS = {"horizontal": 3, "vertical": 2}
+
+
+class Predictor:
+    """One model, or several whose predictions are averaged."""
+
+    def __init__(
+        self,
+        checkpoint: Checkpoints,
+        device: str = "auto",
+        precision: str = "auto",
+        tta: bool = False,
+        weights: Sequence[float] | None = None,
+        batch_size: int = 32,
+    ) -> None:
+        self.members = load_members(checkpoint, weights)
+        self.task = self.members[0].classifier.task
+        self.classes = list(self.task.classes)
+        self.device, self.tta, self.batch_size = choose_device(device), tta, batch_size
+        for member in self.members:
+            model = member.classifier.to(self.device)
+            if precision != "auto" or model.precision != "32-true":  # a model trained in fp32 stays in it
+                model.precision = choose_precision(precision, self.device.type, "precision")
+
+    def predict(self, images: Iterable[ImageSource] | ImageSource) -> pandas.DataFrame:
+        """A row for each path, PIL image or RGB array: image_id, label, confidence and p_<class>."""
+        import pandas
+
+        single = isinstance(images, str | Path | Image.Image) or (isinstance(images, np.ndarray) and images.ndim == 3)
+        sources: list[ImageSource] = [images] if single else list(images)  # type: ignore[arg-type, list-item]
+        ids = [str(source) if isinstance(source, str | Path) else str(at) for at, source in enumerate(sources)]
+        predictions, errors = self.predict_all(sources)
+        if bad := [f"{image_id}: {error}" for image_id, error in zip(ids, errors, strict=True) if error]:
+            raise UserError("\n".join(bad))
+        return pandas.DataFrame({"image_id": ids, **prediction_columns(self.task, predictions)})
+
+    def predict_all(self, sources: Iterable[ImageSource]) -> tuple[Tensor, list[str]]:
+        batches = list(self.stream(sources)) or [(self._nothing(0), [])]
+        return torch.cat([predictions for predictions, _ in batches]), [e for _, errors in batches for e in errors]
+
+    def stream(self, sources: Iterable[ImageSource]) -> Iterator[tuple[Tensor, list[str]]]:
+        """Each batch's predictions, and for each image the reason, if any, why its row is NaN."""
+        prepared = in_threads(self._prepare, sources)
+        while batch := list(islice(prepared, self.batch_size)):
+            errors = [item if isinstance(item, str) else "" for item in batch]
+            good = [item for item in batch if not isinstance(item, str)]
+            predictions = self._nothing(len(batch))
+            if good:
+                inputs = [torch.from_numpy(np.stack(arrays)) for arrays in zip(*good, strict=True)]
+                predictions[[not error for error in errors]] = self._average(inputs)
+            yield self.task.rounded(predictions), errors
+
+    def _nothing(self, rows: int) -> Tensor:
+        return torch.full((rows, len(self.classes) or 1), torch.nan)
+
+    def _prepare(self, source: ImageSource) -> list[np.ndarray] | str:
+        """The image as each member takes it, from one decoding; or why it cannot be read."""
+        settings = [member.classifier.preprocess for member in self.members]
+        if settings[0].takes_points:
+            if np.shape(source) != (2,):  # type: ignore[arg-type]
+                return "this model takes points (x, y)"
+            return [np.asarray(source, np.float32).reshape(1, 1, 2)] * len(settings)
+        height, width = (max(setting.decode_size[side] for setting in settings) for side in (0, 1))
+        try:
+            pixels = read_image(source, (height, width)).pixels
+        except BadImageError as error:
+            return str(error)
+        resized = {setting: prepare_image(pixels, setting) for setting in set(settings)}
+        return [resized[setting] for setting in settings]
+
+    @torch.inference_mode()
+    def _average(self, inputs: list[Tensor]) -> Tensor:
+        weighted = [
+            member.weight * self._predict(member.classifier, images.to(self.device).permute(0, 3, 1, 2))
+            for member, images in zip(self.members, inputs, strict=True)
+        ]
+        return torch.stack(weighted).sum(dim=0).cpu()
+
+    def _predict(self, model: Classifier, images: Tensor) -> Tensor:
+        choices = [([], [_FLIP_DIMENSIONS[flip]]) for flip in model.preprocess.flips if self.tta]
+        views = [[dimension for part in parts for dimension in part] for parts in product(*choices)]
+        with autocast(self.device.type, model.precision):
+            logits = [model(images.flip(view) if view else images) for view in views]
+        return torch.stack([model.activate(each) for each in logits]).mean(dim=0)

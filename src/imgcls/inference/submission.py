@@ -1,0 +1,60 @@
+"""`predict like=`: following a competition's sample submission."""
+
+from pathlib import Path
+
+from ..console import log
+from ..data.samples import Sample
+from ..data.tables import NUMBER, Table
+from ..errors import UserError, some
+from ..tasks import Task
+from .inputs import locate_rows
+
+
+def follow_sample(
+    table: Table, inputs: list[Sample], folder: Path, task: Task, id_column: str | None
+) -> tuple[list[Sample], list[str]]:
+    """The images in the sample's order, and which of our columns fills each of its columns."""
+    samples, position = locate_rows(table, folder, id_column)
+    given, wanted = {sample.path for sample in inputs}, {sample.path for sample in samples}
+    faults = [
+        sample.fault.detail if sample.fault else f"{sample.row}: {sample.id!r} is not in input="
+        for sample in samples
+        if sample.fault or sample.path not in given
+    ]
+    if faults:
+        lines = "\n  ".join(faults[:20])
+        raise UserError(f"{len(faults):,} ids of {table.path} do not match. Check input= and like=.\n  {lines}")
+    if unused := [sample.id for sample in inputs if sample.path not in wanted]:
+        log.warning(f"{len(unused):,} images are not in {table.path.name}, and are left out: {some(unused, 4)}")
+
+    others = [at for at in range(len(table.header)) if at != position]
+    columns = [_only_column(table, others[0], task)] if len(others) == 1 else _class_columns(table, others, task)
+    return samples, [*columns[:position], "image_id", *columns[position:]]
+
+
+def _class_columns(table: Table, positions: list[int], task: Task) -> list[str]:
+    titles = [table.header[at] for at in positions]
+    if titles and sorted(titles) == sorted(task.classes):
+        return [f"p_{title}" for title in titles]
+    raise UserError(
+        f"{table.path} needs, beside its ids, one label column or a column for each class. It has "
+        f"{some([title for title in titles if title not in task.classes])} that the model lacks, and lacks "
+        f"{some([name for name in task.classes if name not in titles])}. Check like= and checkpoint=."
+    )
+
+
+def _only_column(table: Table, position: int, task: Task) -> str:
+    title, cells = table.header[position], set(table.column(position)) - {""}
+    unknown = sorted({name for cell in cells for name in task.parse(cell)} - set(task.classes))
+    if not task.classes or not unknown:
+        return "label"
+    fractions = len(task.classes) == 2 and all(NUMBER.fullmatch(cell) and 0 <= float(cell) <= 1 for cell in cells)
+    if fractions and (title in task.classes or any(0 < float(cell) < 1 for cell in cells)):
+        name = title if title in task.classes else task.classes[1]
+        log.info(f"{title} holds probabilities: writing that of {name!r}")
+        return f"p_{name}"
+    mismatch = f"{table.path} has {some(unknown)} under {title!r}, and the model's classes are {some(task.classes)}."
+    if len(cells) > 1:
+        raise UserError(f"{mismatch} Check like= and checkpoint=, or train with the competition's labels.")
+    log.warning(f"{mismatch} It is taken for a placeholder.")
+    return "label"

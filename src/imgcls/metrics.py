@@ -1,0 +1,87 @@
+"""The scores of each task, from torchmetrics, over a whole split at once.
+
+A class that a split lacks is left out of balanced accuracy, AUROC and mean AP; torchmetrics would count
+it as 0.
+"""
+
+import warnings
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any
+
+from torch import Tensor
+from torchmetrics import functional as tm
+from torchmetrics.functional import classification as tmc
+
+from .spec import DataSpec
+
+Metric = Callable[[Tensor, Tensor], Tensor]  # predictions, targets
+LOWER_IS_BETTER = frozenset({"loss", "mae", "rmse"})
+PER_CLASS = ("precision", "recall", "f1")
+
+
+def _multiclass(count: int) -> dict[str, Metric]:
+    def over_present_classes(function: Callable[..., Tensor]) -> Metric:
+        def metric(predictions: Tensor, targets: Tensor) -> Tensor:
+            return function(predictions, targets, count, average=None)[targets.unique()].mean()
+
+        return metric
+
+    metrics: dict[str, Metric] = {
+        "accuracy": partial(tmc.multiclass_accuracy, num_classes=count, average="micro"),
+        "balanced_accuracy": over_present_classes(tmc.multiclass_recall),
+        "macro_f1": partial(tmc.multiclass_f1_score, num_classes=count, average="macro"),
+        "auroc": over_present_classes(tmc.multiclass_auroc),
+        "quadratic_kappa": partial(tmc.multiclass_cohen_kappa, num_classes=count, weights="quadratic"),
+        "precision": partial(tmc.multiclass_precision, num_classes=count, average=None),
+        "recall": partial(tmc.multiclass_recall, num_classes=count, average=None),
+        "f1": partial(tmc.multiclass_f1_score, num_classes=count, average=None),
+    }
+    if count > 5:
+        metrics["top5_accuracy"] = partial(metrics["accuracy"], top_k=5)  # type: ignore[call-arg]
+    return metrics
+
+
+def _multilabel(count: int) -> dict[str, Metric]:
+    def over_mixed_columns(function: Callable[..., Tensor]) -> Metric:
+        def metric(predictions: Tensor, targets: Tensor) -> Tensor:
+            mixed = targets.bool().any(dim=0) & ~targets.bool().all(dim=0)
+            return function(predictions, targets.long(), count, average=None)[mixed].mean()
+
+        return metric
+
+    return {
+        "macro_f1": partial(tmc.multilabel_f1_score, num_labels=count, average="macro"),
+        "mean_ap": over_mixed_columns(tmc.multilabel_average_precision),
+        "auroc": over_mixed_columns(tmc.multilabel_auroc),
+        "precision": partial(tmc.multilabel_precision, num_labels=count, average=None),
+        "recall": partial(tmc.multilabel_recall, num_labels=count, average=None),
+        "f1": partial(tmc.multilabel_f1_score, num_labels=count, average=None),
+    }
+
+
+def _regression(_: int) -> dict[str, Metric]:
+    return {
+        "mae": lambda predictions, targets: tm.mean_absolute_error(predictions[:, 0], targets),
+        "rmse": lambda predictions, targets: tm.mean_squared_error(predictions[:, 0], targets, squared=False),
+    }
+
+
+_BY_TASK = {"multiclass": _multiclass, "binary": _multiclass, "multilabel": _multilabel, "regression": _regression}
+
+
+def metric_names(spec: DataSpec) -> list[str]:
+    return [name for name in _BY_TASK[spec.task](len(spec.classes)) if name not in PER_CLASS]
+
+
+def score(spec: DataSpec, predictions: Tensor, targets: Tensor, names: Iterable[str]) -> dict[str, Any]:
+    """The named metrics: a number each, or a number for each class. NaN where one is undefined."""
+    metrics = _BY_TASK[spec.task](len(spec.classes))
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # about absent classes, which are handled above
+        return {name: metrics[name](predictions, targets).tolist() for name in names}
+
+
+def gain(metric: str, value: float) -> float:
+    """The value, signed so that more is better."""
+    return -value if metric in LOWER_IS_BETTER else value

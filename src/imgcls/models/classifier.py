@@ -1,0 +1,92 @@
+"""A network, with all that it takes to go from uint8 pixels to calibrated predictions."""
+
+import importlib
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from ..errors import UserError
+from ..spec import DataSpec, Preprocess
+from ..tasks import task_for
+
+NETS = f"{__package__}.nets"
+
+
+@dataclass(frozen=True)
+class Network:
+    """How to build a network: a class or function in models/nets, and plain arguments."""
+
+    builder: str  # relative to models/nets, so that renaming the package orphans no checkpoint
+    arguments: dict[str, Any] = field(default_factory=dict)
+    name: str = ""  # its file in configs/model
+    channels_last: bool = False
+
+    def build(self, input_shape: tuple[int, int, int], outputs: int) -> nn.Module:
+        # The name may come from a stranger's checkpoint: only what a file in models/nets defines is called.
+        module_name, _, attribute = f"{NETS}.{self.builder}".rpartition(".")
+        builder = None
+        if all(part.isidentifier() and not part.startswith("_") for part in self.builder.split(".")):
+            try:
+                builder = getattr(importlib.import_module(module_name), attribute, None)
+            except ModuleNotFoundError as error:
+                if not module_name.startswith(error.name or "?"):
+                    raise
+        if builder is None or getattr(builder, "__module__", None) != module_name:
+            raise UserError(f"The network {self.builder!r} is not in {NETS}. Put its file in that folder.")
+        return builder(input_shape=input_shape, outputs=outputs, **self.arguments)
+
+
+class Classifier(nn.Module):
+    scale: Tensor
+    shift: Tensor
+
+    def __init__(self, network: Network, spec: DataSpec, preprocess: Preprocess) -> None:
+        super().__init__()
+        self.network, self.task, self.preprocess = network, task_for(spec), preprocess
+        self.net = network.build(preprocess.input_shape, self.task.outputs)
+        self.layout = torch.channels_last if network.channels_last else torch.contiguous_format
+        self.net.to(memory_format=self.layout)  # type: ignore[call-overload]
+        mean, std = (torch.tensor(values).view(1, -1, 1, 1) for values in (preprocess.mean, preprocess.std))
+        self.register_buffer("scale", 1 / std, persistent=False)
+        self.register_buffer("shift", -mean / std, persistent=False)
+        self.precision = "32-true"  # that it was trained in
+        self.temperature = 1.0
+        self.thresholds: list[float] = []  # in multi-label, each class's best on the validation set
+
+    def forward(self, images: Tensor) -> Tensor:
+        """Logits for N×C×H×W images: uint8, or floats in 0..1."""
+        scale = self.scale if images.is_floating_point() else self.scale / 255
+        normalised = torch.addcmul(self.shift, images.float(), scale)
+        return self.net(normalised.contiguous(memory_format=self.layout)).float()
+
+    def activate(self, logits: Tensor) -> Tensor:
+        return self.task.activate(logits / self.temperature)
+
+    def synchronise_batch_norm(self) -> None:
+        # torch's converter would drop the activation that timm fuses into EfficientNet's norm layers.
+        from timm.layers import convert_sync_batchnorm
+
+        self.net = convert_sync_batchnorm(self.net)
+
+    def head_names(self) -> set[str]:
+        """The names, within `net`, of the output layer's tensors."""
+        if hasattr(self.net, "get_classifier"):
+            found = self.net.get_classifier()  # type: ignore[operator]
+            heads = found if isinstance(found, tuple) else (found,)
+        else:
+            heads = ([module for module in self.net.modules() if list(module.parameters(recurse=False))][-1],)
+        prefixes = tuple(name and f"{name}." for name, module in self.net.named_modules() if module in heads)
+        return {name for name in self.net.state_dict() if name.startswith(prefixes)}
+
+    def freeze(self, layers: list[str], head_only: bool) -> None:
+        """Leave the named layers untrained, or all but the output layer."""
+        names = {name for name, _ in self.net.named_modules()} | {name for name, _ in self.net.named_parameters()}
+        if unknown := [layer for layer in layers if layer not in names]:
+            children = ", ".join(name for name, _ in self.net.named_children())
+            raise UserError(f"model.frozen: the network has no {unknown[0]!r}. It has {children}.")
+        head, prefixes = self.head_names(), tuple(f"{layer}." for layer in layers)
+        for name, parameter in self.net.named_parameters():
+            if name not in head and (head_only or f"{name}.".startswith(prefixes)):
+                parameter.requires_grad_(False)

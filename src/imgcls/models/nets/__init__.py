@@ -1,0 +1,1 @@
+"""Networks. Each takes `input_shape` and `outputs`, and returns logits."""

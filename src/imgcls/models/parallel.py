@@ -1,0 +1,48 @@
+"""Several devices: gathering the ranks' results, and DataParallel within one process."""
+
+from typing import TypeVar
+
+import torch
+from torch import Tensor, distributed, nn
+
+T = TypeVar("T")
+
+
+def gather(items: list[T]) -> list[T]:
+    """The lists of all ranks, joined."""
+    if not (distributed.is_available() and distributed.is_initialized()):
+        return items
+    lists: list[list[T]] = [[] for _ in range(distributed.get_world_size())]
+    distributed.all_gather_object(lists, items)
+    return [item for part in lists for item in part]
+
+
+def gather_columns(steps: list[tuple[Tensor, ...]]) -> list[Tensor]:
+    """Each column of the steps' results, over all steps and ranks, on the CPU."""
+    own = [torch.cat(column).cpu() for column in zip(*steps, strict=True)]
+    return [torch.cat(column) for column in zip(*gather([own] if own else []), strict=True)]
+
+
+def gather_once(steps: list[tuple[Tensor, ...]]) -> list[Tensor]:
+    """The same, in the order of the first column, the samples' indices, and with each sample once."""
+    columns = gather_columns(steps)
+    indices, order = columns[0].sort(stable=True)
+    first = order[indices.diff(prepend=torch.tensor([-1])) > 0]
+    return [column[first] for column in columns]
+
+
+def data_parallel(model: nn.Module, images: Tensor, gpus: list[int]) -> Tensor:
+    dtype = torch.get_autocast_dtype("cuda") if torch.is_autocast_enabled("cuda") else None
+    return nn.parallel.data_parallel(_InAutocast(model, dtype), images, gpus[: max(1, len(images) // 2)])
+
+
+class _InAutocast(nn.Module):
+    """DataParallel's threads would turn bf16 autocast into fp16."""
+
+    def __init__(self, model: nn.Module, dtype: torch.dtype | None) -> None:
+        super().__init__()
+        self.model, self.dtype = model, dtype
+
+    def forward(self, images: Tensor) -> Tensor:
+        with torch.autocast(images.device.type, self.dtype, enabled=self.dtype is not None):
+            return self.model(images)

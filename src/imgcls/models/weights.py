@@ -1,0 +1,120 @@
+"""Starting weights: timm's, a file's, or another run's."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..console import log
+from ..errors import UserError, some
+from .classifier import Classifier, Network
+
+_OTHERWISE = "Use model.pretrained=FILE for weights on disk, or model.pretrained=false to start from random ones."
+
+
+def published_config(network: Network) -> dict[str, Any]:
+    """timm's record of the network's weights; empty for other networks."""
+    if network.builder != "timm_net.timm_net":
+        return {}
+    from .nets.timm_net import timm_config
+
+    return timm_config(network.arguments.get("name"))
+
+
+def load_pretrained(classifier: Classifier, file: Path | None) -> None:
+    """Fill the body from a file, else from timm's download. The head starts at zero."""
+    config, weights = published_config(classifier.network), _read_weights(file) if file else None
+    if config:
+        weights = _adapted_by_timm(classifier, config, weights, file)
+    if weights is None:
+        raise UserError(f"There are no published weights for this network. {_OTHERWISE}")
+    _copy_body(classifier, weights, f"model.pretrained={file or 'true'}")
+    log.info(f"Pretrained weights: {file or config.get('hf_hub_id') or config['url']}")
+
+
+def load_from_run(classifier: Classifier, donor: Classifier, path: Path) -> None:
+    ours, theirs = classifier.network, donor.network
+    if (ours.builder, ours.arguments.get("name")) != (theirs.builder, theirs.arguments.get("name")):
+        named = f" model.name={theirs.arguments['name']}" if theirs.name == "timm" else ""
+        raise UserError(f"init_from: {path} holds another network. Add model={theirs.name}{named}.")
+    weights = donor.net.state_dict()
+    _copy_body(classifier, weights, f"init_from={path}")
+    if (donor.task.spec.task, donor.task.classes) == (classifier.task.spec.task, classifier.task.classes):
+        classifier.net.load_state_dict(weights)
+        log.info(f"Starting from {path}, head included")
+    else:
+        log.info(f"Starting from {path}: the body is kept, and the head is new, as the classes differ")
+
+
+def _copy_body(classifier: Classifier, weights: dict[str, Tensor], source: str) -> None:
+    head, own = classifier.head_names(), classifier.net.state_dict()
+    body = {name: tensor for name, tensor in own.items() if name not in head}
+    if unfit := [name for name, tensor in body.items() if name not in weights or weights[name].shape != tensor.shape]:
+        raise UserError(
+            f"{source} does not fit the network: {some(unfit, 4)} are missing or of another shape. "
+            "Use the model, data.image_size and data.channels that the weights were made for."
+        )
+    classifier.net.load_state_dict({name: weights[name] for name in body}, strict=False)
+    # A zero head sends no noise into the body in the first steps. A deeper head would never leave zero.
+    matrices = [
+        parameter for name, parameter in classifier.net.named_parameters() if name in head and parameter.ndim > 1
+    ]
+    if len(matrices) == 1:
+        torch.nn.init.zeros_(matrices[0])
+
+
+def _read_weights(file: Path) -> dict[str, Tensor]:
+    from timm.models import load_state_dict
+
+    try:
+        weights = load_state_dict(str(file), weights_only=True)
+    except Exception as error:  # as in read_checkpoint
+        raise UserError(f"model.pretrained: {file} is not a whole state dict or safetensors file.") from error
+    if any(name.startswith("classifier.net.") for name in weights):
+        raise UserError(f"{file} is a run's checkpoint. Pass it as init_from=, in place of model.pretrained=.")
+    return weights
+
+
+def _adapted_by_timm(
+    classifier: Classifier, config: dict[str, Any], weights: dict[str, Tensor] | None, file: Path | None
+) -> dict[str, Tensor] | None:
+    """timm fits the first layer to grey images, and a transformer's positions to the image size."""
+    import timm
+
+    from .nets.timm_net import timm_arguments
+
+    arguments = dict(classifier.network.arguments)
+    name = arguments.pop("name")
+    if weights is not None:
+        # With no head on either side timm loads strictly; otherwise a wrong file would load nothing, silently.
+        heads = config.get("classifier") or ()
+        prefixes = tuple(f"{head}." for head in ([heads] if isinstance(heads, str) else heads))
+        body = {key: tensor for key, tensor in weights.items() if not key.startswith(prefixes)}
+        overlay: dict[str, Any] = {"state_dict": body, "num_classes": 0, "label_offset": 0, "custom_load": False}
+    elif config.get("hf_hub_id"):
+        overlay = {"file": _download(config["hf_hub_id"], config.get("hf_hub_filename")), "custom_load": False}
+    else:
+        return None
+    arguments = timm_arguments(classifier.preprocess.input_shape, name, arguments)
+    try:
+        return timm.create_model(name, True, None, overlay, num_classes=0, **arguments).state_dict()
+    except (RuntimeError, KeyError) as error:
+        raise UserError(
+            f"model.pretrained: {file or 'the download'} does not fit {name}. {str(error)[:400]}"
+        ) from error
+
+
+def _download(repository: str, filename: str | None) -> str:
+    import huggingface_hub as hub
+
+    repository, filename = repository.partition("@")[0], filename or "model.safetensors"
+    if isinstance(cached := hub.try_to_load_from_cache(repository, filename), str):
+        return cached
+    try:
+        # One quick request first: the download itself retries for minutes on a dead network.
+        hub.get_hf_file_metadata(hub.hf_hub_url(repository, filename), timeout=10)
+        log.info(f"Downloading {repository}")
+        return hub.hf_hub_download(repository, filename)
+    except Exception as error:  # the hub's and its HTTP client's errors share no base class
+        raise UserError(f"Cannot download the weights {repository} ({type(error).__name__}). {_OTHERWISE}") from error

@@ -1,0 +1,101 @@
+"""A run's folder: what is in it, and claiming one."""
+
+import itertools
+import json
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+from natsort import natsorted
+
+from .errors import UserError, some
+from .files import absolute_path
+
+FORMAT_VERSION = 1  # of the folder; checkpoints have their own
+_LOCK_SECONDS = 7  # a killed run's loader workers hold its lock for up to five
+_OUR_FILES = (
+    *("README.md", "config.yaml", "log.txt", "history.csv", "metrics.json", "split.csv", "skipped.csv"),
+    *("environment.json", "report.html", "findings.csv", "exclude.txt", "results.csv", "results.json"),
+    *("predictions", "checkpoints", "code", "plots"),
+)
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.config, self.log = path / "config.yaml", path / "log.txt"
+        self.history, self.split = path / "history.csv", path / "split.csv"
+        self.metrics = path / "metrics.json"  # written last, so it marks a finished run
+        self.best, self.last = path / "checkpoints/best.ckpt", path / "checkpoints/last.ckpt"
+
+    def predictions(self, split: str) -> Path:
+        return self.path / "predictions" / f"{split}.csv"
+
+    def read_metrics(self) -> dict[str, Any]:
+        if not self.metrics.exists():
+            raise UserError(
+                f"{self.path} is not a finished run: it has no metrics.json. If it was stopped, resume= it."
+            )
+        return json.loads(self.metrics.read_bytes())
+
+    def folds(self) -> list["RunFolder"]:
+        """Of a cross-validation."""
+        return [RunFolder(path) for path in natsorted(self.path.glob("fold_*/"))]
+
+    @contextmanager
+    def held(self) -> Iterator["RunFolder"]:
+        """Keep other processes out. The system frees the lock however this one ends."""
+        try:
+            lock = FileLock(self.path / ".lock").acquire(timeout=_LOCK_SECONDS)
+        except Timeout as error:
+            raise UserError(f"{self.path} is in use by a live process. Stop that one, or wait for it.") from error
+        with lock:
+            for leftover in itertools.chain(self.path.glob(".*.partial"), self.path.glob("checkpoints/.*.partial")):
+                leftover.unlink()
+            yield self
+
+
+@contextmanager
+def new_run(run_dir: str | None, name: str, class_parents: Sequence[Path] = ()) -> Iterator[RunFolder]:
+    """Hold `run_dir`, or else a new numbered folder in runs/. If nothing is written, none is left."""
+    path = absolute_path(run_dir or "runs")
+    for parent in class_parents:
+        if path.resolve().is_relative_to(parent.resolve()):
+            raise UserError(f"{path} is inside the data folder {parent}. Set run_dir to a folder outside it.")
+    if not run_dir:
+        path = _numbered_folder(path, re.sub(r"[^\w.+-]+", "-", name)[:120])
+    elif path.is_file():
+        raise UserError(f"run_dir={run_dir} is a file. Name a new folder.")
+    _require_unused(path)
+    path.mkdir(parents=True, exist_ok=True)
+    try:
+        with RunFolder(path).held() as run:
+            _require_unused(path)  # another process may have got here first
+            yield run
+    except BaseException:
+        with suppress(OSError):
+            if {child.name for child in path.iterdir()} <= {".lock"}:
+                (path / ".lock").unlink(missing_ok=True)
+                path.rmdir()
+        raise
+
+
+def _require_unused(path: Path) -> None:
+    if taken := [name for name in _OUR_FILES if (path / name).exists()]:
+        raise UserError(
+            f"{path} holds another run, or files that this one would replace ({some(taken, 3)}). "
+            "Choose a new run_dir, or carry that run on with resume=."
+        )
+
+
+def _numbered_folder(parent: Path, name: str) -> Path:
+    for number in itertools.count(1):
+        with suppress(FileExistsError):
+            if parent.is_file():
+                raise UserError(f"{parent} is a file, where runs would go. Set run_dir.")
+            (path := parent / f"{name}_{number:02}").mkdir(parents=True)  # atomic, so two at once cannot collide
+            break
+    return path

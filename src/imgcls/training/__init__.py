@@ -1,0 +1,1 @@
+"""What surrounds the Trainer: callbacks, the run folder, final scores."""

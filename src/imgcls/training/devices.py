@@ -1,0 +1,53 @@
+"""Which devices a run uses, and starting its other ranks."""
+
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+import torch
+from pytorch_lightning import Trainer
+
+from ..errors import UserError
+from ..hardware import best_device_type, usable_cores
+from ..processes import children_follow_us
+
+T = TypeVar("T")
+
+
+def choose_accelerator(accelerator: str) -> str:
+    best = best_device_type()
+    if accelerator in ("gpu", "cuda", "mps") and (best == "cpu" or accelerator not in ("gpu", best)):
+        raise UserError(
+            f"A GPU was asked for, and torch {torch.__version__} finds none. Use trainer=cpu (trainer=ddp_cpu "
+            "to try DDP), or check the driver, CUDA_VISIBLE_DEVICES and that torch is a CUDA build."
+        )
+    return best if accelerator in ("auto", "gpu") else accelerator
+
+
+def choose_gpus(devices: Any) -> list[int]:
+    """The indices that `trainer.devices` means: a count, a list, or auto for all."""
+    present = list(range(torch.cuda.device_count()))
+    if devices in ("auto", -1):
+        return present
+    chosen = list(range(devices)) if isinstance(devices, int) else devices
+    if not isinstance(chosen, Sequence) or not chosen or len(set(chosen) & set(present)) < len(chosen):
+        raise UserError(
+            f"trainer.devices={devices} cannot be met: this machine's GPUs are {present}. Give a count up to "
+            f"{len(present)}, or a list of those indices."
+        )
+    return list(chosen)
+
+
+def choose_workers(device_type: str, processes: int, busy_loader: bool) -> int:
+    """Loader processes for each rank. `busy_loader`: it decodes or augments image by image."""
+    if device_type == "cpu":
+        return 0  # they would only take cores from the network
+    return max(0, min(8 if busy_loader else 2, usable_cores() // processes - 1))
+
+
+def share_with_ranks(trainer: Trainer, value: T) -> T:
+    """The first rank's value, on every rank. Unless torchrun or SLURM has, this starts the other ranks."""
+    if trainer.strategy.launcher is None:
+        return value
+    with children_follow_us():
+        trainer.strategy.launcher.launch(trainer.strategy.setup_environment)
+    return trainer.strategy.broadcast(value)

@@ -1,0 +1,57 @@
+"""Validates and saves a moving average of the weights."""
+
+from typing import Any
+
+import torch
+from pytorch_lightning import Callback, Trainer
+from torch import Tensor
+
+
+class Ema(Callback):
+    """Lightning's own has no warm-up, and leaves the average out of a weights-only checkpoint.
+
+    The network holds the live weights while it trains and the average at all other times; `spare` holds
+    the other set.
+    """
+
+    def __init__(self, decay: float = 0.999) -> None:
+        if not 0 < decay < 1:
+            raise ValueError(f"decay must lie between 0 and 1, not {decay}")
+        self.decay = decay
+        self.held: list[Tensor] = []
+        self.spare: list[Tensor] = []
+        self.showing_average = False
+        self.step = 0
+
+    def on_train_start(self, trainer: Trainer, module: Any) -> None:
+        self.held = [tensor for tensor in module.classifier.net.state_dict().values() if tensor.is_floating_point()]
+        self.spare = [tensor.to(module.device, copy=True) for tensor in self.spare or self.held]
+        self.step = trainer.global_step
+
+    def on_train_batch_start(self, *_: Any) -> None:
+        self._show(average=False)
+
+    def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:
+        if trainer.global_step > self.step:  # not while gradients accumulate
+            self.step = trainer.global_step
+            decay = min(self.decay, (1 + self.step) / (10 + self.step))  # so a short run forgets its start
+            torch._foreach_lerp_(self.spare, self.held, 1 - decay)
+
+    def on_validation_start(self, *_: Any) -> None:
+        self._show(average=True)
+
+    on_train_epoch_end = on_validation_start
+
+    def _show(self, average: bool) -> None:
+        if average != self.showing_average:
+            for held, spare in zip(self.held, self.spare, strict=True):
+                kept = held.clone()
+                held.copy_(spare)
+                spare.copy_(kept)
+            self.showing_average = average
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"spare": self.spare, "showing_average": self.showing_average}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self.spare, self.showing_average = state_dict["spare"], state_dict["showing_average"]

@@ -1,0 +1,38 @@
+"""Callbacks that every run has, so that it stops when it should."""
+
+import signal
+import threading
+from typing import Any
+
+import torch
+from pytorch_lightning import Callback, Trainer
+
+from ..errors import DivergedError
+
+
+class StopOnNan(Callback):
+    """Raises before a checkpoint can be overwritten with NaN."""
+
+    def on_train_start(self, trainer: Trainer, module: Any) -> None:
+        self.latest = torch.zeros((), pin_memory=module.device.type == "cuda")
+
+    def on_train_batch_end(self, trainer: Trainer, module: Any, outputs: Any, batch: Any, batch_idx: int) -> None:
+        if batch_idx % 4 == 0:
+            self.latest.copy_(outputs["loss"], non_blocking=module.device.type == "cuda")
+            if not self.latest.isfinite():  # on a GPU this reads an earlier step's loss, and so never waits
+                raise DivergedError(trainer.current_epoch)
+
+    def on_train_epoch_end(self, trainer: Trainer, module: Any) -> None:
+        if not torch.stack([parameter.detach().sum() for parameter in module.parameters()]).isfinite().all():
+            raise DivergedError(trainer.current_epoch)
+
+
+class KeepSigtermHandler(Callback):
+    """Lightning's handler saves nothing, exits with status 0, and under DDP waits for the other ranks."""
+
+    def __init__(self) -> None:
+        self.handler = signal.getsignal(signal.SIGTERM)
+
+    def on_train_start(self, *_: Any) -> None:
+        if threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, self.handler)

@@ -1,0 +1,35 @@
+"""One progress bar for the whole run, on a terminal."""
+
+from typing import Any
+
+from pytorch_lightning import Callback, Trainer
+from tqdm import tqdm
+
+
+class Progress(Callback):
+    bar: Any = None
+
+    def on_train_start(self, trainer: Trainer, module: Any) -> None:
+        steps = int(trainer.num_training_batches)
+        self.bar = tqdm(
+            total=steps * max(0, trainer.max_epochs or 0),
+            initial=steps * trainer.current_epoch,
+            bar_format="{desc} {percentage:3.0f}%|{bar}| {remaining} left, {rate_fmt}",
+            unit="batch",
+            smoothing=0,  # the mean over the run, so that the time left covers validation too
+            leave=False,
+            dynamic_ncols=True,
+            disable=None if trainer.is_global_zero else True,
+        )
+
+    def on_train_epoch_start(self, trainer: Trainer, module: Any) -> None:
+        self.bar.set_description_str(f"Epoch {trainer.current_epoch + 1}/{trainer.max_epochs}", refresh=False)
+
+    def on_train_batch_end(self, *_: Any) -> None:
+        self.bar.update()
+
+    def on_train_end(self, *_: Any) -> None:
+        if self.bar is not None:
+            self.bar.close()
+
+    on_exception = on_train_end

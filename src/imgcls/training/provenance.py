@@ -1,0 +1,51 @@
+"""What made a run: its code, configs, packages, hardware and command."""
+
+import platform
+import shutil
+import subprocess
+from collections.abc import Sequence
+from contextlib import suppress
+from importlib import metadata
+
+from ..files import CONFIGS, PACKAGE, write_json, write_text
+from ..hardware import describe_hardware
+from ..runs import RunFolder
+
+_SOURCE_SUFFIXES = (".py", ".yaml", ".html", ".css", ".js")  # so never data, and never a .env
+
+
+def save_provenance(run: RunFolder) -> None:
+    environment, code = run.path / "environment.json", run.path / "code"
+    if environment.exists():  # a resumed run keeps the record of its start
+        return
+    for source, target in ((PACKAGE, code / "src" / PACKAGE.name), (CONFIGS, code / "configs")):
+        for file in source.rglob("*"):
+            below = file.relative_to(source)
+            if file.suffix in _SOURCE_SUFFIXES and below.parts[0] not in ("local", "configs"):
+                (target / below).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(file, target / below)
+    commit = _git("ls-files", "__init__.py") and _git("rev-parse", "HEAD").strip()
+    patterns = [f"{folder}/*{suffix}" for folder in (PACKAGE, CONFIGS) for suffix in _SOURCE_SUFFIXES]
+    if diff := commit and _git("diff", "HEAD", "--", *patterns):
+        write_text(code / "uncommitted.diff", diff)
+    packages = sorted(
+        {(entry["Name"] or "", entry["Version"]) for entry in (d.metadata for d in metadata.distributions())}
+    )
+    facts = {"git_commit": commit or None, "python": platform.python_version(), "system": platform.platform()}
+    write_json(environment, facts | {"hardware": describe_hardware(), "packages": dict(packages)})
+
+
+def save_readme(run: RunFolder, command: str, folder: str, note: str | None, result: Sequence[str]) -> None:
+    def verbatim(text: str) -> str:
+        return "\n".join(f"    {line}" for line in text.splitlines())
+
+    parts = [f"# {run.path.name}", note and verbatim(note), "To repeat it:", verbatim(command)]
+    parts += ["It was started in:", verbatim(folder), "Result:", verbatim("\n".join(result) or "not finished")]
+    write_text(run.path / "README.md", "\n\n".join(filter(None, parts)) + "\n")
+
+
+def _git(*arguments: str) -> str:
+    with suppress(OSError):  # no git
+        done = subprocess.run(["git", *arguments], cwd=PACKAGE, capture_output=True, encoding="utf-8", errors="replace")
+        return "" if done.returncode else done.stdout
+    return ""

@@ -1,0 +1,35 @@
+"""Training steps on a copy of the model, outside any Trainer: for finding a rate, and for timing."""
+
+import copy
+import itertools
+from collections.abc import Iterator
+
+import torch
+
+from ..data.datamodule import ImageDataModule
+from ..hardware import autocast
+from ..models.module import ClassifierModule
+
+
+class Trial:
+    def __init__(self, module: ClassifierModule, data: ImageDataModule, device: torch.device) -> None:
+        self.module, self.data, self.device = copy.deepcopy(module).to(device).train(), data, device
+        self.optimizer = self.module.make_optimizer(self.module.classifier)
+
+    def steps(self) -> Iterator[torch.Tensor]:
+        """The loss of each step, without end."""
+        precision = self.module.classifier.precision
+        scaler = torch.amp.GradScaler(self.device.type, enabled=precision == "16-mixed")
+        loader = self.data.train_dataloader()
+        for epoch in itertools.count():
+            loader.sampler.set_epoch(epoch)  # type: ignore[union-attr]
+            for batch in loader:
+                moved = batch._replace(images=batch.images.to(self.device), targets=batch.targets.to(self.device))
+                moved = self.data.augment(moved)
+                with autocast(self.device.type, precision):
+                    loss, _ = self.module.compute_loss(moved)
+                self.optimizer.zero_grad()
+                scaler.scale(loss).backward()
+                scaler.step(self.optimizer)
+                scaler.update()
+                yield loss.detach()
