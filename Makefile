@@ -24,5 +24,5 @@ format: $(READY)
 
 $(READY): pyproject.toml constraints.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --constraint constraints.txt --editable ".[experiments,export,inspect,loggers,dev]"
+	$(BIN)/pip install --constraint constraints.txt --editable ".[experiments,export,inspect,loggers,dev,bench]"
 	touch $@

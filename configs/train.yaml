@@ -33,8 +33,19 @@ resume: null # a stopped run, grid or cross-validation to carry on
 init_from: null # a checkpoint or run whose weights to start from
 metric: auto # picks the best epoch: accuracy, balanced_accuracy, macro_f1, auroc, quadratic_kappa, mean_ap, mae, loss…
 metric_floor: null # an epoch that scores worse than this is never kept as the best
+score_test: true # score the test split, once, with the best checkpoint
 compile: false # torch.compile the network
 mixing:
   mixup: 0.0 # mixup's alpha, such as 0.2; 0 is off
   cutmix: 0.0 # CutMix's alpha, such as 1.0; 0 is off
   probability: 1.0 # that a batch is mixed
+report: # report.html and plots/; ~report writes neither
+  _target_: imgcls.analysis.report.write_report
+queue: # for the jobs of a grid, crossval or tune
+  jobs: auto # how many run at once; auto is one a GPU, or one
+  gpus: auto # the indices of the GPUs to use; auto is all
+  cluster: null # slurm submits the jobs through submitit; local tries that here
+  submitit: # its parameters; add others, such as +queue.submitit.slurm_partition=gpu
+    timeout_min: 1440 # a job that reaches it is requeued, and resumes
+    gpus_per_node: 1 # for each job
+    cpus_per_task: 4 # likewise

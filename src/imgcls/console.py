@@ -3,7 +3,7 @@
 import logging
 import sys
 import time
-from collections.abc import Iterable, Iterator, Sized
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
 from contextlib import contextmanager, suppress
 from datetime import timedelta
 from pathlib import Path
@@ -66,6 +66,14 @@ def say(text: str) -> None:
     """Print, above any progress bar."""
     tqdm.write(text)
     sys.stdout.flush()
+
+
+def as_table(rows: Sequence[Mapping[str, object]]) -> list[str]:
+    """Lines of aligned columns, below a header."""
+    columns = list(dict.fromkeys(column for row in rows for column in row))
+    cells = [columns, *([str(row.get(column, "")) for column in columns] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return ["  ".join(map(str.ljust, line, widths)).rstrip() for line in cells if line]
 
 
 def progress(items: Iterable[T], action: str, total: int | None = None) -> Iterator[T]:

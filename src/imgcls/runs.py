@@ -1,5 +1,6 @@
 """A run's folder: what is in it, and claiming one."""
 
+import csv
 import itertools
 import json
 import re
@@ -19,7 +20,7 @@ _LOCK_SECONDS = 7  # a killed run's loader workers hold its lock for up to five
 _OUR_FILES = (
     *("README.md", "config.yaml", "log.txt", "history.csv", "metrics.json", "split.csv", "skipped.csv"),
     *("environment.json", "report.html", "findings.csv", "exclude.txt", "results.csv", "results.json"),
-    *("predictions", "checkpoints", "code", "plots"),
+    *("label_issues.csv", "folds.csv", "comparison.csv", "study.db", "predictions", "checkpoints", "code", "plots"),
 )
 
 
@@ -40,6 +41,14 @@ class RunFolder:
                 f"{self.path} is not a finished run: it has no metrics.json. If it was stopped, resume= it."
             )
         return json.loads(self.metrics.read_bytes())
+
+    def read_history(self) -> list[dict[str, float]]:
+        """A row for each epoch so far."""
+        lines = self.history.read_text(encoding="utf-8-sig").splitlines() if self.history.exists() else []
+        return [
+            {name: int(cell) if name == "epoch" else float(cell) for name, cell in row.items() if cell}
+            for row in csv.DictReader(lines)
+        ]
 
     def folds(self) -> list["RunFolder"]:
         """Of a cross-validation."""

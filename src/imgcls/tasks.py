@@ -70,6 +70,13 @@ class Task(ABC):
     def confidence(self, predictions: Tensor) -> Tensor:
         return predictions.amax(dim=1)
 
+    def is_wrong(self, predictions: Tensor, targets: Tensor) -> Tensor:
+        return (self.decide(predictions) != targets).view(len(targets), -1).any(dim=1)
+
+    def surprise(self, predictions: Tensor, targets: Tensor) -> Tensor:
+        """From 0 to 1: how unlikely the model finds each image's given label."""
+        return 1 - predictions.gather(1, targets[:, None])[:, 0]
+
     def class_counts(self, targets: Tensor) -> Tensor:
         return torch.bincount(targets, minlength=len(self.classes))
 
@@ -164,6 +171,9 @@ class Multilabel(Task):
         """That of the least certain of the yes-or-no answers."""
         return torch.maximum(predictions, 1 - predictions).amin(dim=1)
 
+    def surprise(self, predictions: Tensor, targets: Tensor) -> Tensor:
+        return (predictions - targets).abs().amax(dim=1)
+
     def class_counts(self, targets: Tensor) -> Tensor:
         return targets.sum(dim=0)
 
@@ -193,7 +203,16 @@ class Regression(Task):
         return predictions[:, 0]
 
     def rounded(self, predictions: Tensor) -> Tensor:
-        return predictions
+        return predictions.float()
+
+    def is_wrong(self, predictions: Tensor, targets: Tensor) -> Tensor:
+        """An error that is larger than is usual."""
+        errors = (predictions[:, 0] - targets).abs()
+        return errors > errors.mean()
+
+    def surprise(self, predictions: Tensor, targets: Tensor) -> Tensor:
+        errors = (predictions[:, 0] - targets).abs().double()
+        return 1 - (-errors / errors.mean().clamp(min=1e-30) / 2).exp()  # 0.95 at six times the mean error
 
     def class_counts(self, targets: Tensor) -> Tensor:
         return torch.zeros(0)

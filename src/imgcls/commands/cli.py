@@ -13,6 +13,8 @@ from ..errors import JobsFailedError, UserError, did_you_mean
 from ..processes import Stopped, handle_signals, kill_children
 from .help import command_help, commands, overview
 
+_EXTRAS = {"optuna": "experiments", "submitit": "experiments", "torchinfo": "inspect"}
+_EXTRAS |= dict.fromkeys(["onnx", "onnxruntime", "onnxscript"], "export")
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _BAD_PATH = (errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOTDIR, errno.EISDIR, errno.EEXIST, errno.ENAMETOOLONG)
 
@@ -65,6 +67,10 @@ def execute(command: str, arguments: Sequence[str]) -> Path | None:
                 raise UserError(f"No room to write {error.filename or 'a file'}: {error.strerror}. {fix}") from error
             if error.errno in _BAD_PATH:
                 raise UserError(f"{error.filename}: {error.strerror}. Choose another path, or allow it.") from error
+            raise
+        except ModuleNotFoundError as error:
+            if extra := _EXTRAS.get(error.name or ""):
+                raise UserError(f'This needs {error.name}. In the clone, run: pip install ".[{extra}]"') from error
             raise
         except Exception as error:
             if type(error).__name__ == "OutOfMemoryError":  # torch's, which this file must not import

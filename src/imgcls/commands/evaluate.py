@@ -12,10 +12,12 @@ from ..data.tables import read_written_table
 from ..errors import UserError, did_you_mean, some
 from ..files import write_json
 from ..inference.predictor import Predictor
+from ..inference.scored import Scored, save_predictions, summarise
 from ..models.parallel import gather
 from ..runs import RunFolder, new_run
+from ..tasks import TASKS
 from ..training.devices import share_with_ranks
-from ..training.results import save_predictions, save_skipped, summarise
+from ..training.results import save_skipped
 from .build.data import build_data, build_stored_data
 from .build.objects import switch, whole_number
 from .build.trainer import settle_devices
@@ -32,10 +34,8 @@ def run(cfg: DictConfig) -> Path:
     devices = settle_devices(cfg)
     if not devices.is_global_zero:
         keep_quiet()
-    device, batch_size = (
-        str(devices.strategy.root_device).replace("mps:0", "mps"),
-        whole_number(cfg, "data.batch_size", 1),
-    )
+    device = str(devices.strategy.root_device).replace("mps:0", "mps")
+    batch_size = whole_number(cfg, "data.batch_size", 1)
     predictor = Predictor(
         plain(cfg.checkpoint), device, cfg.trainer.precision, switch(cfg, "tta"), plain(cfg.weights), batch_size
     )
@@ -66,7 +66,7 @@ def run(cfg: DictConfig) -> Path:
     with new_run(cfg.run_dir, f"evaluate_{data.name}", listing.class_parents) as folder, recording(cfg, folder):
         save_skipped(folder, faults)
         ids, targets = [sample.id for sample in scored], task.encode([sample.labels for sample in scored])
-        scores = save_predictions(folder, "test", task, ids, predictions, targets)
+        scores = save_predictions(folder, "test", Scored(task, ids, predictions, targets))
         metrics = {"task": task.spec.task, "classes": task.classes, "metric": task.headline[0], "test": scores}
         write_json(folder.metrics, metrics)
         announce(cfg, folder, summarise(metrics, task.headline))
@@ -83,19 +83,15 @@ def _choose_samples(cfg: DictConfig, predictor: Predictor) -> tuple[ImageDataMod
         raise UserError("Name the data to score, such as data=folder data.root=photos.")
     if cfg.data.task == "auto":
         cfg.data.task = predictor.task.spec.task
-    if (cfg.data.task == "regression") == bool(predictor.classes) or (
-        cfg.data.task == "multilabel"
-    ) != predictor.task.several_labels:
+    if cfg.data.task not in TASKS or TASKS[cfg.data.task].headline != predictor.task.headline:
         raise UserError(f"data.task={cfg.data.task}, but the model is {predictor.task.spec.task}. Remove data.task.")
     data = build_stored_data(cfg) if own_run else build_data(cfg)
 
     splits: dict[str, str] = {}
     if typed_keys(cfg) & _SPLIT_KEYS:
         inventory = data.survey(predictor.members[0].classifier.preprocess)
-        listing, splits = (
-            data.listing,
-            {s.id: split for s, split in zip(inventory.samples, inventory.splits, strict=True)},
-        )
+        listing = data.listing
+        splits = {sample.id: split for sample, split in zip(inventory.samples, inventory.splits, strict=True)}
     else:
         listing = data.make_listing()
         splits = _splits_of(own_run) if own_run else {}

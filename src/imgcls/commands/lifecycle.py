@@ -11,15 +11,17 @@ from ..processes import Stopped
 from ..runs import RunFolder
 from ..training.provenance import save_provenance, save_readme
 from .build.objects import make
-from .config.stored import plain, repeat_command, resume_command, save_config, set_text
+from .config.resume import RESUMABLE
+from .config.stored import load_config, plain, repeat_command, resume_command, save_config, set_text
 
 if TYPE_CHECKING:
     from ..data.datamodule import ImageDataModule
 
 
 @contextmanager
-def recording(cfg: DictConfig, folder: RunFolder, resumable: bool = False, resolve: bool = True) -> Iterator[None]:
+def recording(cfg: DictConfig, folder: RunFolder, resolve: bool = True) -> Iterator[None]:
     """Start the folder's files. If the command is then stopped, it says how to carry on."""
+    resumable = cfg.record.command in RESUMABLE
     try:
         folder.metrics.unlink(missing_ok=True)
         set_text(cfg, "run_dir", str(folder.path))
@@ -41,7 +43,8 @@ def recording(cfg: DictConfig, folder: RunFolder, resumable: bool = False, resol
 def write_report(cfg: DictConfig, folder: RunFolder, data: "ImageDataModule") -> None:
     if cfg.get("report"):
         try:
-            make(cfg.report, "report", _partial_=True)(folder, plain(cfg), repeat_command(cfg), data)
+            settings = plain(load_config((folder.folds() or [folder])[0]))
+            make(cfg.report, "report", _partial_=True)(folder, settings, repeat_command(cfg), data)
         except Exception as error:  # the run is done, and a report can be written again
             log.warning(f"The report failed ({error!r}). The run is whole; `imgcls report` shows the cause.")
 

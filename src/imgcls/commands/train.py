@@ -9,12 +9,12 @@ from pytorch_lightning import Trainer
 from pytorch_lightning.loggers import TensorBoardLogger
 
 from ..console import keep_quiet, log
-from ..data.tables import write_table
 from ..files import write_json
+from ..inference.scored import save_predictions, summarise
 from ..models.checkpoint import load_weights
 from ..runs import RunFolder, new_run
 from ..training.devices import share_with_ranks
-from ..training.results import predict_split, save_predictions, save_skipped, summarise
+from ..training.results import predict_split, save_split
 from .build.trainer import build_trainer, settle_devices
 from .build.training import Training, build_training
 from .config.hints import flatten
@@ -36,11 +36,13 @@ def run(cfg: DictConfig) -> Path:
             name = _run_name(cfg, training)
             folder = stack.enter_context(new_run(cfg.run_dir, name, training.data.listing.class_parents))
         trainer = build_trainer(cfg, folder)
-        stack.enter_context(recording(cfg, folder, resumable=True))
-        _save_inputs(folder, training)
+        stack.enter_context(recording(cfg, folder))
+        save_split(folder, training.data.inventory)
+        if training.range_test:
+            training.range_test.plot(folder.path / "plots/lr_find.png")
 
         share_with_ranks(devices, folder.path)
-        metrics = _fit_and_score(trainer, training, folder)
+        metrics = _fit_and_score(cfg, trainer, training, folder)
         _log_hyperparameters(cfg, trainer, metrics)
         write_json(folder.metrics, metrics)
         write_report(cfg, folder, training.data)
@@ -54,11 +56,11 @@ def _follow(folder: RunFolder, devices: Trainer) -> Path:
     keep_quiet()
     cfg = load_config(folder)
     training = build_training(cfg, devices, _last(folder))
-    _fit_and_score(build_trainer(cfg, folder), training, folder)
+    _fit_and_score(cfg, build_trainer(cfg, folder), training, folder)
     return folder.path
 
 
-def _fit_and_score(trainer: Trainer, training: Training, folder: RunFolder) -> dict[str, Any]:
+def _fit_and_score(cfg: DictConfig, trainer: Trainer, training: Training, folder: RunFolder) -> dict[str, Any]:
     module, data = training.module, training.data
     trainer.fit(module, datamodule=data, ckpt_path=_last(folder), weights_only=True)
 
@@ -68,18 +70,18 @@ def _fit_and_score(trainer: Trainer, training: Training, folder: RunFolder) -> d
     else:
         log.warning("No epoch was kept as the best (is metric_floor too high?), so the last one is scored.")
     classifier = module.classifier.to(trainer.strategy.root_device).eval()
-    metrics = {
+    metrics: dict[str, Any] = {
         "task": data.task.spec.task,
         "classes": data.task.classes,
         "metric": module.metric,
         "best_epoch": best_epoch,
     }
     batches = trainer.limit_test_batches if isinstance(trainer.limit_test_batches, int) else None
-    for split in ("val", "test"):
+    for split in ("val", "test") if cfg.score_test else ("val",):
         if split in data.inventory.splits and batches != 0:
             scored = predict_split(classifier, data, split, batches)
             if trainer.is_global_zero:
-                metrics[split] = save_predictions(folder, split, data.task, *scored)
+                metrics[split] = save_predictions(folder, split, scored)
     return metrics
 
 
@@ -100,17 +102,6 @@ def _log_resuming(cfg: DictConfig, folder: RunFolder, training: Training) -> Non
     elif folder.log.exists():
         log.info("No epoch was finished, so the run starts afresh.")
         folder.best.unlink(missing_ok=True)
-
-
-def _save_inputs(folder: RunFolder, training: Training) -> None:
-    inventory = training.data.inventory
-    used = ((sample.id, split) for sample, split in zip(inventory.samples, inventory.splits, strict=True) if split)
-    write_table(folder.split, ["image_id", "split"], used)
-    save_skipped(
-        folder, inventory.faults + [found for found in inventory.findings if found.kind == "extra_is_held_out"]
-    )
-    if training.range_test:
-        training.range_test.plot(folder.path / "plots/lr_find.png")
 
 
 def _log_hyperparameters(cfg: DictConfig, trainer: Trainer, metrics: dict[str, Any]) -> None:

@@ -28,7 +28,7 @@ class CsvDataModule(ImageDataModule):
     ) -> None:
         super().__init__(**options)
         self.table = existing_path(table, "data.table")
-        self.images_folder = existing_path(images or self.table.parent, "data.images")
+        self.images_folder: Path = existing_path(images or self.table.parent, "data.images")
         self.columns = (id_column, label_column, group_column, split_column)
         self.name = self.table.stem
 

@@ -3,6 +3,7 @@
 import hashlib
 from collections import Counter
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -114,23 +115,26 @@ class ImageDataModule(LightningDataModule):
         return mean.round(4).tolist(), np.sqrt(np.maximum(square - mean**2, 1e-4)).round(4).tolist()
 
     def state_dict(self) -> dict[str, Any]:
-        return {"digest": self._digest(), "next_epoch": self.trainer.current_epoch + 1 if self.trainer else 0}
+        return {"digest": self.digest, "next_epoch": self.trainer.current_epoch + 1 if self.trainer else 0}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        if state_dict["digest"] != self._digest():
+        self.require_digest(state_dict["digest"])
+        self.first_epoch = state_dict["next_epoch"]
+
+    @cached_property
+    def digest(self) -> str:
+        """Of the ids, labels, split and image content, but not of where the files are."""
+        inventory = self.inventory
+        checksums = [inventory.store.facts[row].checksum for row in inventory.rows]
+        described = [(sample.id, sample.labels) for sample in inventory.samples], inventory.splits, checksums
+        return hashlib.sha256(ascii(described).encode()).hexdigest()
+
+    def require_digest(self, digest: str) -> None:
+        if digest != self.digest:
             raise UserError(
                 "The images, labels or split have changed since this run began, so it cannot be resumed. "
                 "Put them back, or start a new run from its weights with init_from= in place of resume=."
             )
-        self.first_epoch = state_dict["next_epoch"]
-
-    def _digest(self) -> str:
-        inventory = self.inventory
-        if not hasattr(self, "digest"):
-            checksums = [inventory.store.facts[row].checksum for row in inventory.rows]
-            described = [(sample.id, sample.labels) for sample in inventory.samples], inventory.splits, checksums
-            self.digest = hashlib.sha256(ascii(described).encode()).hexdigest()
-        return self.digest
 
     def _rank_of(self) -> tuple[int, int]:
         return (self.trainer.global_rank, self.trainer.world_size) if self.trainer else (0, 1)

@@ -33,6 +33,7 @@ class Inventory:
         self.rows = np.array([row for row, sample in enumerate(readable) if not sample.fault], int)
 
         self.copies = self._find_copies() if options.group_duplicates else np.empty((0, 2), int)
+        self.copy_groups = connect(len(self.samples), self.copies)
         self.groups = connect(len(self.samples), np.concatenate([self.copies, self._pairs_in_own_groups()]))
         self.splits = assign_splits(self.samples, self.groups.tolist(), self.numeric, options)
         self.findings = [*listing.findings, *self.faults, *self._withhold_extra_copies()]

@@ -46,7 +46,7 @@ def single_checkpoint(checkpoint: Checkpoints | None, key: str) -> Path:
 
 def load_members(checkpoint: Checkpoints | None, weights: Sequence[float] | None = None) -> list[Member]:
     """Each entry of a list gets its weight, which a cross-validation's folds share."""
-    entries = [checkpoint] if isinstance(checkpoint, str | Path | None) else list(checkpoint) or [None]
+    entries = [checkpoint or ""] if isinstance(checkpoint, str | Path | None) else list(checkpoint) or [""]
     weights = [1.0] * len(entries) if weights is None else weights
     numbers = isinstance(weights, Sequence) and all(isinstance(weight, int | float) for weight in weights)
     if not numbers or len(weights) != len(entries) or min(weights) < 0 or not sum(weights):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice, product
+from itertools import combinations, islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -101,8 +101,8 @@ class Predictor:
         return torch.stack(weighted).sum(dim=0).cpu()
 
     def _predict(self, model: Classifier, images: Tensor) -> Tensor:
-        choices = [([], [_FLIP_DIMENSIONS[flip]]) for flip in model.preprocess.flips if self.tta]
-        views = [[dimension for part in parts for dimension in part] for parts in product(*choices)]
+        flips = [_FLIP_DIMENSIONS[flip] for flip in model.preprocess.flips if self.tta]
+        views = [view for count in range(len(flips) + 1) for view in combinations(flips, count)]
         with autocast(self.device.type, model.precision):
             logits = [model(images.flip(view) if view else images) for view in views]
         return torch.stack([model.activate(each) for each in logits]).mean(dim=0)

@@ -47,7 +47,7 @@ class Classifier(nn.Module):
         self.network, self.task, self.preprocess = network, task_for(spec), preprocess
         self.net = network.build(preprocess.input_shape, self.task.outputs)
         self.layout = torch.channels_last if network.channels_last else torch.contiguous_format
-        self.net.to(memory_format=self.layout)  # type: ignore[call-overload]
+        self.net.to(memory_format=self.layout)
         mean, std = (torch.tensor(values).view(1, -1, 1, 1) for values in (preprocess.mean, preprocess.std))
         self.register_buffer("scale", 1 / std, persistent=False)
         self.register_buffer("shift", -mean / std, persistent=False)

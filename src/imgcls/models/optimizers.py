@@ -16,7 +16,7 @@ class OptimizerRecipe:
 
     def __call__(self, classifier: Classifier) -> Optimizer:
         head = classifier.head_names()
-        exempt = getattr(classifier.net, "no_weight_decay", set)()  # a transformer's tokens and positions
+        exempt: set[str] = getattr(classifier.net, "no_weight_decay", set)()  # a transformer's tokens and positions
         groups: dict[tuple[bool, bool], dict[str, Any]] = {}
         for name, parameter in classifier.net.named_parameters():
             if parameter.requires_grad:

@@ -23,7 +23,7 @@ def choose_accelerator(accelerator: str) -> str:
     return best if accelerator in ("auto", "gpu") else accelerator
 
 
-def choose_gpus(devices: Any) -> list[int]:
+def choose_gpus(devices: Any, key: str = "trainer.devices") -> list[int]:
     """The indices that `trainer.devices` means: a count, a list, or auto for all."""
     present = list(range(torch.cuda.device_count()))
     if devices in ("auto", -1):
@@ -31,7 +31,7 @@ def choose_gpus(devices: Any) -> list[int]:
     chosen = list(range(devices)) if isinstance(devices, int) else devices
     if not isinstance(chosen, Sequence) or not chosen or len(set(chosen) & set(present)) < len(chosen):
         raise UserError(
-            f"trainer.devices={devices} cannot be met: this machine's GPUs are {present}. Give a count up to "
+            f"{key}={devices} cannot be met: this machine's GPUs are {present}. Give a count up to "
             f"{len(present)}, or a list of those indices."
         )
     return list(chosen)

@@ -40,7 +40,8 @@ class Ema(Callback):
     def on_validation_start(self, *_: Any) -> None:
         self._show(average=True)
 
-    on_train_epoch_end = on_validation_start
+    def on_train_epoch_end(self, *_: Any) -> None:
+        self._show(average=True)
 
     def _show(self, average: bool) -> None:
         if average != self.showing_average:

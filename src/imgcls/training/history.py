@@ -27,7 +27,7 @@ class History(Checkpoint):  # Lightning runs this kind after the module has scor
         self.rows.append({"epoch": epoch, **scores, "epoch_seconds": round(seconds, 3)})
         if not trainer.is_global_zero:
             return
-        columns = list(max(self.rows, key=len))  # not every epoch need validate
+        columns = [*max(self.rows, key=len).keys()]  # not every epoch need validate
         rows = ([f"{row[name]:.8g}" if name in row else "" for name in columns] for row in self.rows)
         write_table(RunFolder(Path(trainer.default_root_dir)).history, columns, rows)
 

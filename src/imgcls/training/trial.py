@@ -22,7 +22,7 @@ class Trial:
         scaler = torch.amp.GradScaler(self.device.type, enabled=precision == "16-mixed")
         loader = self.data.train_dataloader()
         for epoch in itertools.count():
-            loader.sampler.set_epoch(epoch)  # type: ignore[union-attr]
+            loader.sampler.set_epoch(epoch)  # type: ignore[attr-defined]
             for batch in loader:
                 moved = batch._replace(images=batch.images.to(self.device), targets=batch.targets.to(self.device))
                 moved = self.data.augment(moved)

@@ -2,6 +2,7 @@
 
 import secrets
 from dataclasses import replace
+from typing import Any
 
 from hydra.utils import get_object
 from omegaconf import DictConfig
@@ -84,7 +85,7 @@ def load_data(cfg: DictConfig, data: ImageDataModule, preprocess: Preprocess) ->
     return data.preprocess
 
 
-def _image_size(value: object) -> Size:
+def _image_size(value: Any) -> Size:
     sides = value if isinstance(value, list) else [value, value]
     if len(sides) != 2 or not all(type(side) is int and 0 < side <= MAX_IMAGE_SIDE for side in sides):
         raise UserError(f"data.image_size={value} must be a number or [height,width], from 1 to {MAX_IMAGE_SIDE}.")

@@ -37,7 +37,7 @@ class ModelPlan:
         self.donor_path: Path | None = single_checkpoint(cfg.init_from, "init_from") if cfg.init_from else None
         self.donor = load_classifier(self.donor_path) if self.donor_path else None
         pretrained = False if self.donor else cfg.model.pretrained
-        self.weights_file = None if pretrained in (True, False) else existing_path(pretrained, "model.pretrained")
+        self.weights_file = None if pretrained in (True, False) else existing_path(str(pretrained), "model.pretrained")
         self.has_weights = bool(self.donor or pretrained)
         if cfg.data.normalize == "auto":
             cfg.data.normalize = "weights" if self.has_weights else "data"

@@ -15,6 +15,7 @@ from ..config.stored import plain
 
 @contextmanager
 def blaming(key: str, *kinds: type[Exception]) -> Iterator[None]:
+    blamed: tuple[type[Exception], ...] = (InstantiationException, TypeError, ValueError, ImportError, *kinds)
     try:
         yield
     except ValidationError as error:
@@ -22,7 +23,7 @@ def blaming(key: str, *kinds: type[Exception]) -> Iterator[None]:
         raise UserError(
             "\n".join(f"{setting}: {why}." for setting, why in faults.items()) or f"{key}: {error}"
         ) from error
-    except (InstantiationException, TypeError, ValueError, ImportError, *kinds) as error:
+    except blamed as error:
         cause = error
         while isinstance(cause, InstantiationException) and isinstance(cause.__cause__, Exception):
             cause = cause.__cause__

@@ -16,10 +16,10 @@ from ...training.checkpoints import AtomicCheckpointIO
 from ...training.devices import choose_accelerator, choose_gpus
 from ...training.guards import KeepSigtermHandler, StopOnNan
 from ...training.history import History
-from ..config.stored import plain
+from ..config.stored import plain, set_text
 from .objects import blaming, make
 
-_DEFAULTS = {
+_DEFAULTS: dict[str, Any] = {
     "enable_progress_bar": False,  # callbacks.progress shows one for the whole run
     "enable_model_summary": False,  # `imgcls inspect` prints one
     "num_sanity_val_steps": 0,
@@ -52,9 +52,13 @@ def parallel_gpus(cfg: DictConfig) -> list[int]:
     return list(cfg.trainer.devices) if (cfg.trainer.strategy, cfg.trainer.accelerator) == ("dp", "cuda") else []
 
 
+def build_callbacks(cfg: DictConfig) -> list[Callback]:
+    chosen = [make(node, f"callbacks.{name}") for name, node in (cfg.get("callbacks") or {}).items() if node]
+    return [KeepSigtermHandler(), StopOnNan(), History(), *chosen]
+
+
 def build_trainer(cfg: DictConfig, run: RunFolder) -> Trainer:
-    callbacks: list[Callback] = [KeepSigtermHandler(), StopOnNan(), History()]
-    callbacks += [make(node, f"callbacks.{name}") for name, node in (cfg.get("callbacks") or {}).items() if node]
+    set_text(cfg, "run_dir", str(run.path))  # a logger's keys may refer to it
     logger = False
     if cfg.get("logger"):
         with blaming("logger"):
@@ -62,7 +66,7 @@ def build_trainer(cfg: DictConfig, run: RunFolder) -> Trainer:
     if cfg.trainer.get("deterministic"):
         os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
     own = {"default_root_dir": run.path, "plugins": [AtomicCheckpointIO()], "precision": cfg.trainer.precision}
-    return _trainer(cfg, callbacks=callbacks, logger=logger, **own)
+    return _trainer(cfg, callbacks=build_callbacks(cfg), logger=logger, **own)
 
 
 def _trainer(cfg: DictConfig, **own: Any) -> Trainer:

@@ -32,11 +32,11 @@ class Training:
     range_test: RangeTest | None = None
 
 
-def build_training(cfg: DictConfig, devices: Trainer, last: Path | None = None) -> Training:
+def build_classifier(cfg: DictConfig, last: Path | None = None) -> tuple[ImageDataModule, Classifier]:
     """`last` is the checkpoint to carry on from; with it, no starting weights are needed."""
     settle_seed(cfg)
     epochs = whole_number(cfg, "trainer.max_epochs", 1)
-    cfg.trainer.precision = choose_precision(cfg.trainer.precision, cfg.trainer.accelerator, "trainer.precision")
+    switch(cfg, "score_test")
     data = build_data(cfg)
     if last:
         saved = read_checkpoint(last)
@@ -50,11 +50,16 @@ def build_training(cfg: DictConfig, devices: Trainer, last: Path | None = None) 
         plan = ModelPlan(cfg)
         preprocess = load_data(cfg, data, settle_preprocess(cfg, data, plan.expected_input()))
         classifier = plan.build(data.task.spec, preprocess)
-    classifier.precision = cfg.trainer.precision
     freeze(cfg, classifier)
-    _settle_loading(cfg, data, classifier, devices)
     _require_validation_if_needed(cfg, data)
+    return data, classifier
 
+
+def build_training(cfg: DictConfig, devices: Trainer, last: Path | None = None) -> Training:
+    cfg.trainer.precision = choose_precision(cfg.trainer.precision, cfg.trainer.accelerator, "trainer.precision")
+    data, classifier = build_classifier(cfg, last)
+    classifier.precision = cfg.trainer.precision
+    _settle_loading(cfg, data, classifier, devices)
     training = Training(data, build_module(cfg, classifier, data))
     if cfg.optimizer.lr == "find":
         training.range_test = find_rate(Trial(training.module, data, devices.strategy.root_device))
@@ -63,7 +68,7 @@ def build_training(cfg: DictConfig, devices: Trainer, last: Path | None = None) 
     choices = cfg.record.choices
     log.info(
         f"Recipe: {choices.loss} loss, {choices.optimizer} at {cfg.optimizer.lr:g}, {choices.scheduler} schedule, "
-        f"{choices.augment} augmentation, {epochs} epochs, seed {cfg.seed}; the best is chosen by {cfg.metric}"
+        f"{choices.augment} augmentation, {cfg.trainer.max_epochs} epochs, seed {cfg.seed}; best by {cfg.metric}"
     )
     return training
 

@@ -6,6 +6,8 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException
 
+from ...errors import UserError
+
 # Those that a stored config must hold as absolute paths, to be read from any folder.
 PATH_KEYS = ("init_from", "model.pretrained", "data.root", "data.table", "data.images", "data.exclude", "data.extra")
 _TEXT_KEY = re.compile(
@@ -40,6 +42,13 @@ def quote_override(argument: str, sweeping: bool = False) -> str:
         return QuotedString(escape_interpolation(text), Quote.single).with_quotes()
 
     return argument.removesuffix(value) + item.sub(quote, value)
+
+
+def override_value(argument: str) -> object:
+    try:
+        return OverridesParser.create().parse_override(quote_override(argument)).value()
+    except HydraException as error:
+        raise UserError(f"Cannot read {argument}: {error}") from error
 
 
 def escape_interpolation(text: str) -> str:

@@ -2,17 +2,15 @@
 
 from collections.abc import Sequence
 
-from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf
 
 from ...errors import UserError, some
 from ...files import absolute_path
 from ...runs import RunFolder
-from .overrides import quote_override, split_override
+from .overrides import override_value, quote_override, split_override
 from .stored import load_config, set_text
 
-_RESUMABLE = ("train", "grid", "crossval", "tune")
+RESUMABLE = ("train", "grid", "crossval", "tune")
 # What may change without changing what is learned, beside the run's length. Moved data is checked by content.
 _MAY_CHANGE = {
     "train": (
@@ -28,7 +26,7 @@ _MAY_CHANGE = {
 def resumed_config(command: str, arguments: Sequence[str]) -> DictConfig | None:
     """None unless the arguments ask to resume. The command that started the run may be repeated beside it."""
     asked = [argument for argument in arguments if split_override(argument)[0] == "resume"]
-    if command not in _RESUMABLE or not asked or not (folder := _value(asked[-1])):
+    if command not in RESUMABLE or not asked or not (folder := override_value(asked[-1])):
         return None
     run = RunFolder(absolute_path(OmegaConf.create({"path": str(folder)}).path))
     if run.path.suffix == ".ckpt":
@@ -39,7 +37,7 @@ def resumed_config(command: str, arguments: Sequence[str]) -> DictConfig | None:
             "images, it has to start afresh: repeat its command."
         )
     cfg = load_config(run)
-    if cfg.record.command not in _RESUMABLE:
+    if cfg.record.command not in RESUMABLE:
         raise UserError(f"{run.path} was written by `imgcls {cfg.record.command}`, which has nothing to resume.")
     allowed = _MAY_CHANGE[cfg.record.command]
     for argument in arguments:
@@ -47,10 +45,10 @@ def resumed_config(command: str, arguments: Sequence[str]) -> DictConfig | None:
         if argument in asked or argument in cfg.record.arguments:
             continue
         if key in allowed and OmegaConf.select(cfg, key, default=...) is not ...:
-            OmegaConf.update(cfg, key, _value(argument))
+            OmegaConf.update(cfg, key, override_value(argument))
             cfg.record.arguments = [word for word in _raw(cfg) if split_override(word)[0] != key]
             cfg.record.arguments.append(quote_override(argument))
-        elif "=" not in argument or _value(argument) != cfg.record.choices.get(key, OmegaConf.select(cfg, key)):
+        elif "=" not in argument or override_value(argument) != cfg.record.choices.get(key, OmegaConf.select(cfg, key)):
             raise _refusal(argument, allowed)
     for key in ("resume", "run_dir"):
         set_text(cfg, key, str(run.path))
@@ -66,10 +64,3 @@ def _refusal(argument: str, allowed: Sequence[str]) -> UserError:
         f"{argument} differs from the run that is resumed. Only {some(allowed, 20)} may change. "
         "For other settings, start a new run from its weights with init_from=."
     )
-
-
-def _value(argument: str) -> object:
-    try:
-        return OverridesParser.create().parse_override(quote_override(argument)).value()
-    except HydraException as error:
-        raise UserError(f"Cannot read {argument}: {error}") from error

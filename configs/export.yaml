@@ -1,0 +1,9 @@
+# Write a model as one file for ONNX Runtime or libtorch, with its normalisation inside.
+#
+#   imgcls export checkpoint=runs/NAME format=onnx output=model.onnx
+#   imgcls export checkpoint=runs/NAME format=torchscript output=model.pt
+
+checkpoint: null # a file, or a run
+format: onnx # or torchscript, which libtorch loads
+output: null # by default model.onnx or model.pt
+tolerance: 1e-4 # the largest difference from the checkpoint that is accepted

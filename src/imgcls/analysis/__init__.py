@@ -1,0 +1,1 @@
+"""Looking at data and models: checks, plots, heat maps and reports. Training needs none of it."""

@@ -1,0 +1,75 @@
+"""TensorBoard beyond the scalars."""
+
+import copy
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+from pytorch_lightning import Callback, Trainer
+from pytorch_lightning.loggers import TensorBoardLogger
+from torch import nn
+from torch.utils.tensorboard import SummaryWriter
+
+from ..data.images import stretch
+from ..runs import RunFolder
+from .pictures import pixels_of
+
+_MOST_EMBEDDED = 1000
+
+
+def add_pictures(run: RunFolder, samples: np.ndarray | None, epoch: int) -> None:
+    """The cheap entries, which the report has made anyway."""
+    if not (folder := run.path / "tensorboard").is_dir():
+        return
+    with SummaryWriter(str(folder)) as writer:
+        if samples is not None:
+            writer.add_images("training_images", samples, epoch, dataformats="NHWC")
+        if (matrix := run.path / "plots/confusion_matrix.png").exists():
+            with Image.open(matrix) as image:
+                writer.add_image("confusion_matrix", np.asarray(image.convert("RGB")), epoch, dataformats="HWC")
+
+
+@dataclass(eq=False)
+class BoardExtras(Callback):
+    """The costly entries."""
+
+    graph: bool = True
+    histograms: bool = True
+    embeddings: bool = True
+
+    def on_train_start(self, trainer: Trainer, module: Any) -> None:
+        boards = [logger for logger in trainer.loggers if isinstance(logger, TensorBoardLogger)]
+        self.writer = boards[0].experiment if boards and trainer.is_global_zero else None
+        if self.writer and self.graph:
+            # Of a copy: tracing changes a network's train and eval modes.
+            model = copy.deepcopy(module.classifier).eval()
+            with warnings.catch_warnings(action="ignore"):
+                self.writer.add_graph(model, torch.zeros(1, *model.preprocess.input_shape, device=module.device))
+
+    def on_before_optimizer_step(self, trainer: Trainer, module: Any, optimizer: Any) -> None:
+        if self.writer and self.histograms and trainer.is_last_batch:
+            for name, parameter in module.classifier.net.named_parameters():
+                for kind, values in (("weights", parameter), ("gradients", parameter.grad)):
+                    if values is not None and values.isfinite().all():
+                        self.writer.add_histogram(f"{kind}/{name}", values, trainer.current_epoch + 1)
+
+    @torch.no_grad()
+    def on_train_end(self, trainer: Any, module: Any) -> None:
+        if not (self.writer and self.embeddings):
+            return
+        inventory, model = trainer.datamodule.inventory, copy.deepcopy(module.classifier).eval()
+        split = inventory.indices("val" if "val" in inventory.splits else "train")
+        chosen = np.random.default_rng(0).permutation(split)[:_MOST_EMBEDDED]
+        features, sprites = [], []
+        head: nn.Module = model.net.get_submodule(min(model.head_names()).rpartition(".")[0])
+        head.register_forward_pre_hook(lambda _, inputs: features.append(inputs[0].flatten(1).float().cpu()))
+        for part in np.array_split(chosen, len(chosen) // 32 + 1):
+            pixels = pixels_of(inventory, part.tolist())
+            model(torch.from_numpy(pixels).permute(0, 3, 1, 2).to(module.device))
+            sprites += [] if model.preprocess.takes_points else [stretch(image, (48, 48)) for image in pixels]
+        labels = [" ".join(", ".join(inventory.samples[at].labels).split()) or "none" for at in chosen]
+        pictures = torch.from_numpy(np.stack(sprites)).permute(0, 3, 1, 2) / 255 if sprites else None
+        self.writer.add_embedding(torch.cat(features), labels, pictures, trainer.current_epoch, tag="features")

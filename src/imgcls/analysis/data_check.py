@@ -1,0 +1,118 @@
+"""`imgcls check`'s files: findings.csv, exclude.txt and report.html."""
+
+from collections import Counter, defaultdict
+from typing import Any
+
+from ..data.datamodule import ImageDataModule
+from ..data.exclusion import write_exclusions
+from ..data.inventory import Inventory
+from ..data.samples import Finding, stops_training
+from ..data.tables import write_table
+from ..runs import RunFolder
+from .page import write_page
+from .pictures import augmented_samples, pixels_of, thumbnail
+
+_IMBALANCE = 5  # the largest class over the smallest
+_SHOWN = 60  # findings of each kind on the page
+_PAIRS = ("conflicting_labels", "leak", "duplicate")
+_HELP = {
+    "unreadable": "Replace these files, or leave them out with data.on_bad_image=skip.",
+    "missing": "These rows name no file. Mend them, or leave them out with data.on_bad_image=skip.",
+    "no_row": "These files are not in the table.",
+    "duplicate": "Copies of one picture. A split that the project makes keeps them together.",
+    "conflicting_labels": "One picture with two labels: at least one is wrong.",
+    "leak": "Your own split parts these, which flatters the score. exclude.txt drops the side that trains.",
+}
+
+
+def write_check(run: RunFolder, data: ImageDataModule, command: str) -> list[str]:
+    """Returns a summary."""
+    inventory = data.inventory
+    counts = _class_counts(inventory)
+    findings = [*inventory.findings, *_imbalance(counts)]
+    rows = ((finding.kind, finding.image_id, finding.other_id, finding.detail) for finding in findings)
+    write_table(run.path / "findings.csv", ["kind", "image_id", "other_id", "detail"], rows)
+    excluded = _worth_excluding(inventory)
+    write_exclusions(run.path / "exclude.txt", excluded)
+
+    by_kind: dict[str, list[Finding]] = defaultdict(list)
+    for finding in sorted(findings, key=lambda finding: finding.severity == "warning"):
+        by_kind[finding.kind].append(finding)
+    facts = [inventory.store.facts[row] for row in inventory.rows]
+    splits = {split: count for split in ("train", "val", "test") if (count := inventory.splits.count(split))}
+    has_pictures = "train" in splits and not data.preprocess.takes_points
+    write_page(
+        run.path / "report.html",
+        "check.html",
+        title=f"Data check: {data.name}",
+        command=command,
+        task=inventory.spec.task,
+        splits=splits,
+        classes=counts,
+        sizes=Counter(f"{fact.width}×{fact.height}" for fact in facts).most_common(),
+        modes=Counter(fact.mode for fact in facts).most_common(),
+        kinds=[_section(data, kind, group) for kind, group in by_kind.items()],
+        excluded=len(excluded),
+        augmented=[(thumbnail(p), label) for p, label in zip(*augmented_samples(data), strict=True)]
+        if has_pictures
+        else [],
+    )
+    sizes = ", ".join(f"{count:,} {split}" for split, count in splits.items())
+    lines = [
+        f"{len(facts):,} usable images ({sizes}); {inventory.spec.task}"
+        + (f", {len(counts):,} classes" if counts else "")
+    ]
+    lines += [f"{kind}: {len(group):,}. {_HELP.get(kind, group[0].detail)}" for kind, group in by_kind.items()]
+    if excluded:
+        lines.append(f"To leave out {len(excluded):,} bad images and copies: data.exclude={run.path / 'exclude.txt'}")
+    return lines if findings else [*lines, "Nothing is wrong."]
+
+
+def _class_counts(inventory: Inventory) -> dict[str, Counter[str]]:
+    counts: dict[str, Counter[str]] = {name: Counter() for name in inventory.spec.classes}
+    for sample, split in zip(inventory.samples, inventory.splits, strict=True):
+        for name in sample.labels if counts else ():
+            counts[name][split] += 1
+    return counts
+
+
+def _imbalance(counts: dict[str, Counter[str]]) -> list[Finding]:
+    sizes = sorted((by_split["train"], name) for name, by_split in counts.items() if by_split["train"])
+    if not sizes or sizes[-1][0] < _IMBALANCE * sizes[0][0]:
+        return []
+    detail = (
+        f"{sizes[-1][1]!r} has {sizes[-1][0]:,} training images, and {sizes[0][1]!r} {sizes[0][0]:,}. If the rare "
+        "classes matter, set data.balance=true or loss.class_weights=balanced, and metric=macro_f1."
+    )
+    return [Finding("imbalance", detail)]
+
+
+def _worth_excluding(inventory: Inventory) -> list[str]:
+    """What cannot be used; and all copies of a picture but one, or all of them where their labels differ."""
+    ids = [fault.image_id for fault in inventory.faults]
+    copies: dict[int, list[int]] = defaultdict(list)
+    for at, group in enumerate(inventory.copy_groups.tolist()):
+        copies[group].append(at)
+    for members in copies.values():
+        members.sort(key=lambda at: ["test", "val", "train", ""].index(inventory.splits[at]))
+        agree = len({inventory.samples[at].labels for at in members}) == 1
+        ids += [inventory.samples[at].id for at in members[agree:]]
+    ids += [finding.image_id for finding in inventory.findings if finding.kind == "leak"]
+    return [image_id for image_id in dict.fromkeys(ids) if image_id]
+
+
+def _section(data: ImageDataModule, kind: str, findings: list[Finding]) -> dict[str, Any]:
+    inventory = data.inventory
+    position = {sample.id: at for at, sample in enumerate(inventory.samples)} if kind in _PAIRS else {}
+
+    def pictures(finding: Finding) -> list[str]:
+        pair = [position[image_id] for image_id in (finding.image_id, finding.other_id) if image_id in position]
+        return [thumbnail(pixels) for pixels in pixels_of(inventory, pair)] if len(pair) == 2 else []
+
+    return {
+        "kind": kind,
+        "count": len(findings),
+        "help": _HELP.get(kind, ""),
+        "stops": any(stops_training(finding, data.options.on_bad_image == "skip") for finding in findings),
+        "shown": [(finding.detail, pictures(finding)) for finding in findings[:_SHOWN]],
+    }

@@ -1,0 +1,96 @@
+"""The callbacks behind `debug=trace` and `debug=profile`."""
+
+import time
+from collections import defaultdict
+from functools import partial
+from statistics import median
+from typing import Any
+
+import torch
+from pytorch_lightning import Callback, Trainer
+from torch import Tensor, nn
+
+from ..console import as_table, log
+
+
+class Trace(Callback):
+    """Logs each module's output and gradient for the first batch, and for the first that has a NaN."""
+
+    def on_train_start(self, trainer: Trainer, module: Any) -> None:
+        self.rows: list[dict[str, str]] = []
+        self.first_nan = ""
+        self.shown = False
+        for name, layer in module.classifier.net.named_modules():
+            layer.register_forward_hook(partial(self._on_output, f"{name or 'network'} ({type(layer).__name__})"))
+
+    def on_train_batch_start(self, *_: Any) -> None:
+        self.rows = []
+
+    def _on_output(self, name: str, layer: nn.Module, inputs: Any, output: Any) -> None:
+        if isinstance(output, Tensor):
+            self._note(name, "output", output)
+            if output.requires_grad:  # a tensor's hook, as a module's fails on in-place activations
+                output.register_hook(partial(self._note, name, "gradient"))
+
+    def _note(self, name: str, kind: str, tensor: Tensor) -> None:
+        low, high = (f"{end.item():.3g}" for end in tensor.detach().float().aminmax())
+        facts = {"shape": "×".join(map(str, tensor.shape)), "dtype": str(tensor.dtype).removeprefix("torch.")}
+        self.rows.append(
+            {"module": name, "tensor": kind, **facts, "device": str(tensor.device), "min": low, "max": high}
+        )
+        if not self.first_nan and not tensor.isfinite().all():
+            self.first_nan = f"The first NaN or infinity is in the {kind} of {name}."
+
+    def on_after_backward(self, trainer: Trainer, module: Any) -> None:
+        if not self.shown or self.first_nan:
+            log.info("\n".join([f"Step {trainer.global_step + 1}:", *as_table(self.rows)]))
+            self.shown = True
+        if self.first_nan:
+            log.warning(self.first_nan)
+            self.first_nan = ""
+
+    def on_train_end(self, *_: Any) -> None:
+        log.info("The trace is done. Any NaN is named above.")
+
+
+class Profile(Callback):
+    """Times each part of a step, and says which key would speed up the longest."""
+
+    def on_train_start(self, trainer: Any, module: Any) -> None:
+        self.seconds: dict[str, list[float]] = defaultdict(list)
+        self.device, self.mark = module.device, time.perf_counter()
+        augment = trainer.datamodule.augment
+
+        def timed_augment(batch: Any) -> Any:
+            self._lap("loading")
+            return augment(batch)
+
+        trainer.datamodule.augment = timed_augment
+
+    def _lap(self, part: str) -> None:
+        if self.device.type != "cpu":
+            torch.accelerator.synchronize()
+        now = time.perf_counter()
+        self.seconds[part].append(now - self.mark)
+        self.mark = now
+
+    def on_train_batch_start(self, *_: Any) -> None:
+        self._lap("augmenting on the device")
+
+    def on_train_batch_end(self, *_: Any) -> None:
+        self._lap("computing")
+
+    def on_train_end(self, trainer: Any, module: Any) -> None:
+        parts = {part: median(times) for part, times in self.seconds.items()}  # the first steps warm up
+        total = sum(parts.values())
+        rows = [
+            {"part": part, "ms a step": f"{1000 * s:.1f}", "share": f"{s / total:.0%}"} for part, s in parts.items()
+        ]
+        slowest = max(parts, key=parts.__getitem__)
+        decodes = trainer.datamodule.options.cache == "none"
+        advice = {
+            "loading": "Set data.cache=disk." if decodes else "Raise data.num_workers, or use augment=light.",
+            "augmenting on the device": "Use augment=light or augment=none, or lower data.image_size.",
+            "computing": "Lower data.image_size, add layers to model.frozen, or choose a smaller model.",
+        }
+        log.info("\n".join(["Profile:", *as_table(rows), f"The bottleneck is {slowest}. {advice[slowest]}"]))

@@ -1,0 +1,56 @@
+"""Grad-CAM (Selvaraju et al., 2017): which parts of an image raised the model's answer."""
+
+import math
+
+import cv2
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ..models.classifier import Classifier
+
+_LAYERS_TRIED = 24  # from the end
+
+
+def grad_cam(classifier: Classifier, pixels: np.ndarray, directions: Tensor) -> np.ndarray | None:
+    """A map in 0..1 for each image, of the logits weighted by `directions`. None if no layer keeps positions."""
+    outputs: list[Tensor] = []
+
+    def keep(layer: nn.Module, inputs: object, output: object) -> None:
+        if isinstance(output, Tensor) and output.requires_grad and _as_grid(classifier, output) is not None:
+            outputs.append(output)
+
+    hooks = [layer.register_forward_hook(keep) for layer in classifier.net.modules()]
+    try:
+        with torch.enable_grad():
+            images = (torch.from_numpy(pixels).permute(0, 3, 1, 2) / 255).requires_grad_()
+            answer = (classifier(images) * directions).sum()
+            last = outputs[-_LAYERS_TRIED:][::-1]
+            gradients = torch.autograd.grad(answer, last, allow_unused=True) if last else ()
+    finally:
+        for hook in hooks:
+            hook.remove()
+    # The last layer whose positions matter: in a transformer's final block only the class token does.
+    for output, gradient in zip(last, gradients, strict=True):
+        features, slopes = _as_grid(classifier, output.detach()), _as_grid(classifier, gradient)
+        if features is not None and slopes is not None and slopes.any():
+            maps = (features * slopes.mean(dim=(2, 3), keepdim=True)).sum(dim=1).relu()
+            return (maps / maps.amax(dim=(1, 2), keepdim=True).clamp(min=1e-12)).numpy()
+    return None
+
+
+def overlay(pixels: np.ndarray, heat: np.ndarray) -> np.ndarray:
+    heat = cv2.resize(heat, pixels.shape[1::-1], interpolation=cv2.INTER_CUBIC).clip(0, 1)
+    colours = cv2.applyColorMap((heat * 255).astype(np.uint8), cv2.COLORMAP_INFERNO)[..., ::-1]
+    return (0.45 * pixels.mean(axis=2, keepdims=True) + 0.55 * colours).astype(np.uint8)
+
+
+def _as_grid(classifier: Classifier, tensor: Tensor | None) -> Tensor | None:
+    """N × channels × height × width, from a convolution's output or a transformer's tokens."""
+    if tensor is not None and tensor.ndim == 4:
+        grid = tensor.permute(0, 3, 1, 2) if getattr(classifier.net, "output_fmt", "") == "NHWC" else tensor
+        return grid if grid.shape[2] * grid.shape[3] > 1 else None
+    patches = getattr(getattr(classifier.net, "patch_embed", None), "grid_size", None)
+    if tensor is None or tensor.ndim != 3 or not patches or tensor.shape[1] < math.prod(patches):
+        return None
+    return tensor[:, -math.prod(patches) :].transpose(1, 2).unflatten(2, patches)

@@ -1,0 +1,34 @@
+"""One offline HTML file from a template. Jinja escapes every value, so users' text stays text."""
+
+import base64
+import io
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from PIL import Image
+
+from ..files import write_text
+
+
+def write_page(path: Path, template: str, **values: Any) -> None:
+    loader = FileSystemLoader(Path(__file__).with_name("templates"))
+    jinja = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
+    jinja.filters["number"] = _number
+    write_text(path, jinja.get_template(template).render(values))
+
+
+def data_uri(content: bytes, kind: str) -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
+
+
+def jpeg_uri(pixels: np.ndarray) -> str:
+    Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels).save(file := io.BytesIO(), "JPEG", quality=80)
+    return data_uri(file.getvalue(), "jpeg")
+
+
+def _number(value: float | None) -> str:
+    if value is None or value != value:
+        return "–"
+    return f"{value:,}" if isinstance(value, int) else f"{value:.3f}"

@@ -1,0 +1,148 @@
+"""A run's report.html and plots/, made from its files and, where they are at hand, its images."""
+
+from typing import Any
+
+import numpy as np
+import torch
+import yaml
+from matplotlib.figure import Figure
+from torch.utils.flop_counter import FlopCounterMode
+
+from ..data.datamodule import ImageDataModule
+from ..data.tables import read_written_table
+from ..inference.scored import Scored, read_predictions
+from ..models.checkpoint import load_classifier
+from ..models.classifier import Classifier
+from ..runs import RunFolder
+from . import plots, views
+from .board import add_pictures
+from .gallery import Gallery
+from .heatmaps import grad_cam, overlay
+from .page import data_uri, write_page
+from .pictures import augmented_samples, pixels_of, thumbnail
+
+_SPLIT_NAMES = {"val": "validation", "oof": "out-of-fold", "test": "test"}
+_MISTAKES_SHOWN, _SUSPECTS_SHOWN = 12, 36
+
+
+def write_report(run: RunFolder, settings: dict[str, Any], command: str, data: ImageDataModule | None) -> None:
+    metrics, trained = run.read_metrics(), run.folds() or [run]
+    model = _model_of(trained[0])
+    task = model.task
+    metric = task.headline[0] if metrics["metric"] == "loss" else metrics["metric"]
+    splits = {split: read_predictions(run, split) for split in _SPLIT_NAMES if split in metrics}
+    histories, curve_names = [each.read_history() for each in trained], ["loss", task.headline[0]]
+    plots.save_figure(plots.curves(histories, curve_names), run.path / "plots/curves")
+    page: dict[str, Any] = {
+        "title": run.path.name,
+        "metrics": metrics,
+        "metric": metric,
+        "results": {_SPLIT_NAMES[split]: views.headline(scored, metric) for split, scored in splits.items()},
+        "scores": {_SPLIT_NAMES[split]: metrics[split] for split in splits},
+        "curves": [_uri(plots.curves(histories, [name])) for name in curve_names],
+        "model": _describe(model, trained),
+        "note": settings.get("note"),
+        "command": command,
+        "config": yaml.safe_dump(settings, allow_unicode=True, sort_keys=False),
+        "images_are_gone": data is None,
+    }
+    samples = None
+    if data and model.preprocess.takes_points:
+        page["regions"] = _saved(_decision_regions(model, data), run, "decision_regions")
+    elif data:
+        samples, labels = augmented_samples(data)
+        page["augmented"] = [(thumbnail(pixels), label) for pixels, label in zip(samples, labels, strict=True)]
+    if splits:  # validation where there is one: studying the test mistakes is tuning on them
+        split = next(iter(splits))
+        gallery = Gallery(splits[split], data.inventory if data and samples is not None else None)
+        page |= {"split": _SPLIT_NAMES[split], "per_class": metrics[split].get("per_class")}
+        page |= _details(run, splits[split], gallery, model)
+    write_page(run.path / "report.html", "report.html", **page)
+    add_pictures(run, samples, metrics.get("best_epoch", 0))
+
+
+def _details(run: RunFolder, scored: Scored, gallery: Gallery, model: Classifier) -> dict[str, Any]:
+    task, mistakes = scored.task, scored.mistakes()
+    page: dict[str, Any] = {"mistakes": _explained(run, mistakes[:_MISTAKES_SHOWN], gallery, model)}
+    if run.folds():
+        page["suspects"] = {"count": len(mistakes), "cards": [gallery.card(row) for row in mistakes[:_SUSPECTS_SHOWN]]}
+    if not task.classes:
+        scatter = plots.truth_against_prediction(scored.targets.numpy(), scored.predictions[:, 0].numpy())
+        return page | {"scatter": _saved(scatter, run, "truth_against_prediction")}
+    if task.several_labels:
+        page["outcomes"] = views.outcomes(scored, gallery)
+    else:
+        page["confusion"] = matrix = views.confusion(scored, gallery)
+        plots.save_figure(plots.confusion(matrix["counts"], matrix["classes"]), run.path / "plots/confusion_matrix")
+    calibration = views.calibration(scored)
+    calibration["figures"] = [
+        _uri(plots.reliability(*calibration["bins"])),
+        _uri(plots.coverage(*calibration["coverage"])),
+    ]
+    return page | {"calibration": calibration, "gallery": gallery.for_the_script()}
+
+
+def _explained(run: RunFolder, rows: list[int], gallery: Gallery, model: Classifier) -> list[dict[str, str]]:
+    """Cards with heat maps. After a cross-validation each comes from the fold that made the mistake."""
+    scored, inventory = gallery.scored, gallery.inventory
+    cards = {row: gallery.card(row) | {"heat": ""} for row in rows}
+    folds = run.folds()
+    fold_of = {row["image_id"]: int(row["fold"]) for row in read_written_table(run.path / "folds.csv")} if folds else {}
+    for fold in sorted({fold_of.get(scored.ids[row], 0) for row in rows}):
+        own = {
+            row: position
+            for row in rows
+            if fold_of.get(scored.ids[row], 0) == fold and (position := gallery.positions[row]) is not None
+        }
+        if not own or not inventory:
+            continue
+        model = _model_of(folds[fold]) if fold else model
+        pixels, wrong, task = pixels_of(inventory, list(own.values())), scored.select(list(own)), model.task
+        # What raised the answer given, over the true one.
+        directions = task.loss_targets(task.decide(wrong.predictions)) - task.loss_targets(wrong.targets)
+        for at, row in enumerate(own):  # one at a time, as large images need much memory
+            if (heat := grad_cam(model, pixels[at : at + 1], directions[at : at + 1])) is not None:
+                cards[row]["heat"] = thumbnail(overlay(pixels[at], heat[0]))
+    return list(cards.values())
+
+
+def _model_of(run: RunFolder) -> Classifier:
+    return load_classifier(run.best if run.best.exists() else run.last).requires_grad_(False)
+
+
+def _describe(model: Classifier, trained: list[RunFolder]) -> dict[str, Any]:
+    with FlopCounterMode(display=False) as counter:
+        model(torch.zeros(1, *model.preprocess.input_shape))
+    parameters = sum(parameter.numel() for parameter in model.parameters())
+    seconds = [row["epoch_seconds"] for run in trained for row in run.read_history()]
+    facts = {
+        "Network": model.network.arguments.get("name") or model.network.name,
+        "Input": "×".join(map(str, model.preprocess.input_shape)),
+        "Parameters": f"{parameters:,} ({parameters * 4 / 1e6:,.1f} MB)",
+        "Multiply-adds an image": f"{counter.get_total_flops() // 2:,}",
+        "Training": f"{len(seconds)} epochs in {sum(seconds):,.0f} s, {model.precision}",
+    }
+    one_model = len(trained) == 1
+    return {
+        "facts": facts,
+        "temperature": one_model and model.temperature,
+        "thresholds": one_model and model.thresholds,
+    }
+
+
+def _decision_regions(model: Classifier, data: ImageDataModule) -> Figure:
+    training = data.inventory.indices("train")
+    points = pixels_of(data.inventory, training.tolist()).reshape(-1, 2)
+    reach = 1.1 * float(abs(points).max())
+    grid = np.stack(np.meshgrid(*[np.linspace(-reach, reach, 200, dtype=np.float32)] * 2), axis=-1)
+    probability = model.activate(model(torch.from_numpy(grid).reshape(-1, 2, 1, 1)))[:, -1].reshape(200, 200)
+    return plots.decision_regions(probability.numpy(), reach, points, data.targets[training].numpy())
+
+
+def _saved(figure: Figure, run: RunFolder, name: str) -> str:
+    plots.save_figure(figure, run.path / "plots" / name)
+    return _uri(figure)
+
+
+def _uri(figure: Figure) -> str:
+    return data_uri(plots.as_svg(figure), "svg+xml")

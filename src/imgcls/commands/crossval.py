@@ -1,0 +1,73 @@
+"""`imgcls crossval`."""
+
+import copy
+from dataclasses import replace
+from pathlib import Path
+
+from omegaconf import DictConfig
+
+from ..data.datamodule import ImageDataModule
+from ..data.splits import assign_splits, count_own_folds
+from ..errors import UserError
+from ..experiments.crossval import pool_folds
+from ..experiments.queue import Queue
+from ..files import write_json
+from ..inference.scored import summarise
+from ..runs import RunFolder
+from .build.data import settle_seed
+from .config.stored import make_paths_absolute, resume_command, set_text, typed_keys
+from .jobs import build_slots, job_arguments, open_folder, rehearse, require_same_data, write_job
+from .lifecycle import announce, recording, write_report
+
+
+def run(cfg: DictConfig) -> Path:
+    if typed := typed_keys(cfg) & {"data.fold", "data.val_fraction"}:
+        raise UserError(f"crossval validates on every fold in turn. Remove {typed.pop()}; data.folds says how many.")
+    settle_seed(cfg)
+    make_paths_absolute(cfg)
+    data, _ = rehearse(_fold_config(cfg, 0))
+    require_same_data(cfg, data)
+    count = _count_folds(cfg, data)
+    slots = build_slots(cfg, count)
+    name = f"crossval_{cfg.record.choices.model}_{data.name}"
+    with open_folder(cfg, name, data.listing.class_parents) as folder, recording(cfg, folder, resolve=False):
+        folds = [RunFolder(folder.path / f"fold_{number}") for number in range(count)]
+        for number, fold in enumerate(folds):
+            if not fold.config.exists():
+                write_job(_fold_config(cfg, number), fold)
+        queue = Queue(slots, count, cfg.trainer.max_epochs)
+        queue.run(folds)
+        queue.raise_failures(f"To try them again: {resume_command(cfg, folder)}")
+
+        metrics = pool_folds(folder)
+        write_json(folder.metrics, metrics)
+        write_report(cfg, folder, data)
+        names = list(dict.fromkeys([*data.task.headline, metrics["metric"]]))
+        spreads = [
+            f"folds: {name} {over['mean']:.4f} ± {over['std']:.4f} (mean ± sd of {count})"
+            for name in names
+            if (over := metrics["folds"].get(name))
+        ]
+        hint = "Suspect labels are ranked in label_issues.csv; data.exclude takes exclude.txt."
+        announce(cfg, folder, [hint, *spreads, *summarise(metrics, names)])
+    return folder.path
+
+
+def _fold_config(cfg: DictConfig, number: int) -> DictConfig:
+    job = copy.deepcopy(cfg)
+    job.data.fold, job.record.command, job.resume = number, "train", None
+    set_text(job, "record.arguments", [*job_arguments(cfg), f"data.fold={number}"])
+    return job
+
+
+def _count_folds(cfg: DictConfig, data: ImageDataModule) -> int:
+    inventory = data.inventory
+    own = count_own_folds(inventory.samples)
+    if own and "data.folds" in typed_keys(cfg) and cfg.data.folds != own:
+        raise UserError(f"data.folds={cfg.data.folds}, but data.split_column has {own} folds. Remove one of the keys.")
+    for fold in range(count := own or cfg.data.folds):
+        options = replace(data.options, fold=fold)
+        splits = assign_splits(inventory.samples, inventory.groups.tolist(), inventory.numeric, options)
+        if "train" not in splits or "val" not in splits:
+            raise UserError(f"There are too few images, or groups of them, to fill {count} folds. Lower data.folds.")
+    return count

@@ -1,0 +1,38 @@
+"""`imgcls export`."""
+
+from pathlib import Path
+
+from omegaconf import DictConfig
+
+from ..console import log
+from ..errors import UserError
+from ..files import absolute_path, write_atomically
+from ..inference.export import FORMATS, largest_difference
+from ..inference.members import single_checkpoint
+from ..models.checkpoint import load_classifier
+from .build.objects import one_of
+from .config.stored import plain
+
+_SUFFIXES = {"onnx": ".onnx", "torchscript": ".pt"}
+
+
+def run(cfg: DictConfig) -> Path:
+    kind = one_of(cfg, "format", list(FORMATS))
+    output = absolute_path(cfg.output or f"model{_SUFFIXES[kind]}")
+    if output.suffix.lower() != _SUFFIXES[kind]:
+        raise UserError(f"output={cfg.output} must end in {_SUFFIXES[kind]} for format={kind}. Change one of the two.")
+    if not isinstance(cfg.tolerance, int | float):
+        raise UserError(f"tolerance={cfg.tolerance} must be a number, such as 1e-4.")
+    classifier = load_classifier(single_checkpoint(plain(cfg.checkpoint), "checkpoint")).requires_grad_(False)
+    content, exported = FORMATS[kind](classifier)
+    difference = largest_difference(classifier, exported)
+    if not difference <= cfg.tolerance:
+        raise UserError(
+            f"The export differs from the checkpoint by {difference:.1e}, over tolerance={cfg.tolerance}, so it was "
+            "not written. Does the network draw random numbers, or branch on its input? Try the other format=."
+        )
+    with write_atomically(output, binary=True) as file:
+        file.write(content)
+    log.info(f"Largest difference from the checkpoint, at two batch sizes: {difference:.1e}")
+    log.info(f"Wrote {output} ({len(content) / 1e6:,.1f} MB)")
+    return output

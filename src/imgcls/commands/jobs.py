@@ -1,0 +1,80 @@
+"""What crossval, grids and tune share: checking a config before any job starts, and the queue for it."""
+
+import copy
+import re
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, chdir
+from pathlib import Path
+
+from omegaconf import DictConfig
+
+from ..data.datamodule import ImageDataModule
+from ..errors import UserError
+from ..experiments.launchers import ClusterSlot, Slot, local_slots
+from ..hardware import usable_cores
+from ..models.module import ClassifierModule
+from ..runs import RunFolder, new_run
+from ..training.devices import choose_accelerator, choose_gpus
+from .build.module import build_module
+from .build.objects import one_of, whole_number
+from .build.trainer import build_callbacks, settle_devices
+from .build.training import build_classifier
+from .config.compose import compose_jobs
+from .config.overrides import split_override
+from .config.stored import make_paths_absolute, plain, save_config
+
+_ONE_GPU = ("cuda", "auto", 1)
+_NOT_FOR_JOBS = re.compile(r"run_dir|resume|trials|prune|(queue|space)(\..*)?")
+
+
+def rehearse(cfg: DictConfig) -> tuple[ImageDataModule, ClassifierModule]:
+    """Build all that a job will, so that a mistake is refused once, and the cache and weights are ready."""
+    cfg = copy.deepcopy(cfg)
+    if not cfg.queue.cluster:  # a login node lacks the GPUs
+        settle_devices(cfg)
+    data, classifier = build_classifier(cfg)
+    build_callbacks(cfg)
+    return data, build_module(cfg, classifier, data)
+
+
+def require_same_data(cfg: DictConfig, data: ImageDataModule) -> None:
+    """Finished jobs are not opened again, so they cannot notice a change themselves."""
+    data.require_digest(cfg.record.get("digest", data.digest))
+    cfg.record.digest = data.digest
+
+
+def open_folder(cfg: DictConfig, name: str, class_parents: Sequence[Path]) -> AbstractContextManager[RunFolder]:
+    return RunFolder(Path(cfg.resume)).held() if cfg.resume else new_run(cfg.run_dir, name, class_parents)
+
+
+def job_arguments(cfg: DictConfig) -> list[str]:
+    """The command's own, as `imgcls train` takes them, with the seed that was drawn."""
+    kept = [word for word in cfg.record.arguments if not _NOT_FOR_JOBS.fullmatch(split_override(word)[0])]
+    return [f"seed={cfg.seed}" if word == "seed=null" else word for word in kept]
+
+
+def compose_job(cfg: DictConfig, arguments: Sequence[str]) -> DictConfig:
+    if not Path(cfg.record.folder).is_dir():
+        raise UserError(f"This began in {cfg.record.folder}, where its relative paths start. Make that folder again.")
+    with chdir(cfg.record.folder):
+        (job,) = compose_jobs("train", arguments)
+        make_paths_absolute(job)
+    return job
+
+
+def write_job(job: DictConfig, folder: RunFolder) -> RunFolder:
+    make_paths_absolute(job)
+    save_config(job, folder, resolve=False)  # each job settles its own `auto` values, on its own device
+    return folder
+
+
+def build_slots(cfg: DictConfig, total: int, same_trainer: bool = True) -> Sequence[Slot]:
+    at_once = None if cfg.queue.jobs == "auto" else whole_number(cfg, "queue.jobs", 1)
+    if cluster := one_of(cfg, "queue.cluster", [None, "slurm", "local"]):
+        return [ClusterSlot(cluster, plain(cfg.queue.submitit))] * (at_once or total)
+    trainer = cfg.trainer
+    # A job that names its own devices, or takes them all, must see every GPU.
+    spread = same_trainer and (choose_accelerator(trainer.accelerator), trainer.strategy, trainer.devices) == _ONE_GPU
+    if cfg.queue.gpus != "auto" and not spread:
+        raise UserError("queue.gpus needs GPUs, and jobs that take one each. Remove it, or the trainer's device keys.")
+    return local_slots(choose_gpus(plain(cfg.queue.gpus), "queue.gpus") if spread else [], at_once, usable_cores())

@@ -1,0 +1,99 @@
+"""Runs side by side: what differs, and whether a difference in score is more than noise."""
+
+import statistics
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any
+
+from ..inference.scored import Scored, read_predictions
+from ..intervals import paired_interval
+from ..metrics import gain
+from ..runs import RunFolder
+
+_SPLITS = ("val", "oof", "test")
+_SEEDS = ("seed", "data.split_seed")
+
+
+@dataclass
+class Entry:
+    name: str
+    run: RunFolder
+    settings: dict[str, Any]  # its config, with dotted keys
+
+    def __post_init__(self) -> None:
+        self.metrics = self.run.read_metrics()
+        self.splits = [split for split in _SPLITS if split in self.metrics]
+        self.trained = self.run.folds() or [self.run]
+
+
+def overview(entries: list[Entry], metric: str) -> list[dict[str, Any]]:
+    """A row for each run: the keys that differ, its scores, its training time and its size."""
+    rows = []
+    for entry in entries:
+        seconds = sum(row["epoch_seconds"] for run in entry.trained for row in run.read_history())
+        size = sum(run.best.stat().st_size for run in entry.trained if run.best.exists())
+        scores = {f"{split}_{metric}": entry.metrics[split].get(metric) for split in entry.splits}
+        rows.append(
+            {"run": entry.name, **{key: entry.settings.get(key, "") for key in _differing_keys(entries)}}
+            | {name: "" if value is None else f"{value:.4f}" for name, value in scores.items()}
+            | {"train_seconds": f"{seconds:.0f}", "checkpoint_mb": f"{size / 1e6:.1f}"}
+        )
+    return rows
+
+
+def over_seeds(entries: list[Entry], metric: str) -> list[str]:
+    repeats: dict[str, list[Entry]] = defaultdict(list)
+    keys = [key for key in _differing_keys(entries) if key not in _SEEDS]
+    for entry in entries:
+        repeats[" ".join(f"{key}={entry.settings[key]}" for key in keys if key in entry.settings)].append(entry)
+    lines = []
+    for setting, group in repeats.items():
+        for split in _SPLITS:
+            by_seed = {entry.settings.get("seed"): entry.metrics.get(split, {}).get(metric) for entry in group}
+            if len(values := [value for value in by_seed.values() if value is not None]) > 1:
+                spread = f"{statistics.mean(values):.4f} ± {statistics.stdev(values):.4f}"
+                lines.append(f"{setting or 'All runs'}: {split} {metric} {spread} (mean ± sd of {len(values)} seeds)")
+    return lines
+
+
+def differences(entries: list[Entry], metric: str) -> list[str]:
+    """Each run against the first, on every set of images that both have scored."""
+    first = entries[0]
+    lines: list[str] = []
+    baselines = [read_predictions(first.run, split) for split in first.splits]
+    for entry in entries[1:]:
+        pair, before = f"{entry.name} against {first.name}", len(lines)
+        for split in entry.splits:
+            scored = _sorted(read_predictions(entry.run, split))
+            for baseline in map(_sorted, baselines):
+                if _same_images(baseline, scored) and entry.metrics[split].get(metric) is not None:
+                    lines.append(f"{pair}, {split}: {_verdict(metric, baseline, scored)}")
+        if len(lines) == before:
+            lines.append(
+                f"{pair}: they were scored on different images or labels, so the scores cannot be paired. "
+                "Give both one data.split_seed, or `imgcls evaluate` both on the same data."
+            )
+    return lines
+
+
+def _verdict(metric: str, baseline: Scored, scored: Scored) -> str:
+    change, low, high = paired_interval(metric, baseline, scored)
+    if low <= 0 <= high:
+        verdict = "This is within noise."
+    else:
+        verdict = f"It is {'better' if gain(metric, change) > 0 else 'worse'}, by more than noise."
+    return f"{metric} {change:+.4f} (95% interval {low:+.4f} to {high:+.4f}; {len(scored.ids):,} images). {verdict}"
+
+
+def _sorted(scored: Scored) -> Scored:
+    return scored.select(sorted(range(len(scored.ids)), key=scored.ids.__getitem__))
+
+
+def _same_images(one: Scored, other: Scored) -> bool:
+    return (one.ids, one.task.decode(one.targets)) == (other.ids, other.task.decode(other.targets))
+
+
+def _differing_keys(entries: list[Entry]) -> list[str]:
+    """A key that only some runs have comes with a group's choice, which is shown itself."""
+    keys = dict.fromkeys(key for entry in entries for key in entry.settings)
+    return [key for key in keys if len({repr(entry.settings[key]) for entry in entries if key in entry.settings}) > 1]

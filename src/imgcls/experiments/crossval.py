@@ -1,0 +1,38 @@
+"""Pools the folds of a cross-validation: out-of-fold predictions, their scores, and suspect labels."""
+
+import statistics
+from typing import Any
+
+import torch
+
+from ..data.tables import write_table
+from ..inference.scored import Scored, read_predictions, save_predictions
+from ..runs import RunFolder
+from .suspects import save_suspects
+
+
+def pool_folds(folder: RunFolder) -> dict[str, Any]:
+    """Write the pooled files, and return the content of metrics.json."""
+    folds = folder.folds()
+    results = [fold.read_metrics() for fold in folds]
+    parts = [read_predictions(fold, "val") for fold in folds]
+    ids = [image_id for part in parts for image_id in part.ids]
+    oof = Scored(
+        parts[0].task, ids, torch.cat([part.predictions for part in parts]), torch.cat([part.targets for part in parts])
+    )
+    metrics = {key: results[0][key] for key in ("task", "classes", "metric")}
+    metrics["oof"] = save_predictions(folder, "oof", oof)
+    by_fold = {name: [result["val"][name] for result in results] for name in metrics["oof"]}
+    metrics["folds"] = {
+        name: {"mean": statistics.mean(values), "std": statistics.stdev(values), "values": values}
+        for name, values in by_fold.items()
+        if all(isinstance(value, float) for value in values)
+    }
+    if all("test" in result for result in results):  # scored with the folds' average, as `predict` would
+        tests = [read_predictions(fold, "test") for fold in folds]
+        average = oof.task.rounded(torch.stack([test.predictions for test in tests]).mean(dim=0))
+        metrics["test"] = save_predictions(folder, "test", tests[0]._replace(predictions=average))
+    fold_of = ((image_id, number) for number, part in enumerate(parts) for image_id in part.ids)
+    write_table(folder.path / "folds.csv", ["image_id", "fold"], fold_of)
+    save_suspects(folder, oof)
+    return metrics

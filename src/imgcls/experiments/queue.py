@@ -1,0 +1,98 @@
+"""The one job queue. A job is a run's folder, and it is finished once it has a metrics.json."""
+
+import time
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from datetime import timedelta
+
+from ..console import log
+from ..errors import JobsFailedError, some
+from ..runs import RunFolder
+from .launchers import OUTPUT, Running, Slot
+
+_POLL_SECONDS = 0.2
+
+
+@dataclass
+class _Active:
+    job: RunFolder
+    running: Running
+    epochs: int
+
+
+@dataclass
+class Queue:
+    slots: Sequence[Slot]
+    total: int  # jobs, finished ones included
+    max_epochs: int  # of a job, for the time left
+    on_epoch: Callable[[RunFolder], bool | None] = lambda job: None  # true stops that job
+    on_end: Callable[[RunFolder], None] = lambda job: None
+    done: int = 0
+    failed: list[RunFolder] = field(default_factory=list)
+
+    def run(self, jobs: Iterable[RunFolder]) -> None:
+        """A job is taken from `jobs` only when a slot is free, so a tuner can choose it from the results so far."""
+        waiting = iter(jobs)
+        active: dict[int, _Active] = {}
+        self.started, self.epochs_seen = time.monotonic(), 0
+        try:
+            while True:
+                for number, slot in enumerate(self.slots):
+                    if number not in active and (job := next(filter(self._is_unfinished, waiting), None)):
+                        log.info(f"Starting {job.path.name}")
+                        active[number] = _Active(job, slot.start(job), len(job.read_history()))
+                if not active:
+                    return
+                time.sleep(_POLL_SECONDS)
+                for number, entry in list(active.items()):
+                    if self._has_ended(entry, list(active.values())):
+                        del active[number]
+        finally:
+            for entry in active.values():
+                entry.running.stop()
+
+    def raise_failures(self, advice: str) -> None:
+        if self.failed:
+            names = some(job.path.name for job in self.failed)
+            raise JobsFailedError(
+                f"{len(self.failed)} of {self.total} jobs failed: {names}. Each has its error in {OUTPUT}. {advice}"
+            )
+
+    def _is_unfinished(self, job: RunFolder) -> bool:
+        if job.metrics.exists():
+            log.info(f"{job.path.name} is already finished")
+            self.done += 1
+            self.on_end(job)
+        return not job.metrics.exists()
+
+    def _has_ended(self, entry: _Active, active: list[_Active]) -> bool:
+        job, ended, pruned = entry.job, entry.running.ended(), False
+        if len(history := job.read_history()) > entry.epochs:
+            self.epochs_seen += len(history) - entry.epochs
+            entry.epochs = len(history)
+            scores = "  ".join(f"{name} {value:.4f}" for name, value in history[-1].items() if name.startswith("val_"))
+            log.info(f"{job.path.name} epoch {entry.epochs}  {scores}  ({self._progress(active)})")
+            pruned = bool(self.on_epoch(job))
+        if pruned:
+            entry.running.stop()
+        elif not ended:
+            return False
+        self.done += 1
+        if pruned or job.metrics.exists():
+            log.info(f"{job.path.name} {'is pruned' if pruned else 'is finished'} ({self.done}/{self.total} jobs done)")
+        else:
+            self.failed.append(job)
+            log.warning(f"{job.path.name} failed; the others go on.\n{_last_words(job)}")
+        self.on_end(job)
+        return True
+
+    def _progress(self, active: list[_Active]) -> str:
+        epochs_left = max(0, (self.total - self.done) * self.max_epochs - sum(entry.epochs for entry in active))
+        left = timedelta(seconds=round((time.monotonic() - self.started) / self.epochs_seen * epochs_left))
+        return f"{self.done}/{self.total} jobs done, {left} left"
+
+
+def _last_words(job: RunFolder) -> str:
+    output = job.path / OUTPUT
+    lines = output.read_text(encoding="utf-8", errors="replace").splitlines() if output.exists() else []
+    return "\n".join(f"  {line}" for line in lines[-25:] or [f"It printed nothing; see {job.path}."])

@@ -1,0 +1,46 @@
+"""The table of a grid or a search: a row for each epoch of each run."""
+
+import math
+from itertools import accumulate
+from typing import Any
+
+from ..console import as_table
+from ..data.tables import write_table
+from ..files import write_json
+from ..metrics import gain
+from ..runs import RunFolder
+
+Settings = dict[str, Any]  # the keys that vary, and one run's values
+
+
+def save_results(folder: RunFolder, runs: dict[str, Settings]) -> None:
+    rows = []
+    for name, settings in runs.items():
+        history = RunFolder(folder.path / name).read_history()
+        for row, seconds in zip(history, accumulate(row["epoch_seconds"] for row in history), strict=True):
+            scores = {key: None if math.isnan(value) else value for key, value in row.items()}
+            rows.append({"run": name, **scores, "run_seconds": round(seconds, 3), **settings})
+    columns = list(dict.fromkeys(["run", "epoch", *(column for row in rows for column in row)]))
+    write_table(folder.path / "results.csv", columns, ([_cell(row.get(key)) for key in columns] for row in rows))
+    write_json(folder.path / "results.json", rows)
+
+
+def best_score(run: RunFolder) -> tuple[str, float]:
+    """The history column that chose a finished run's best epoch, and its value there."""
+    metrics = run.read_metrics()
+    row = run.read_history()[metrics["best_epoch"] - 1]
+    column = next(
+        name for name in (f"val_{metrics['metric']}", f"train_{metrics['metric']}", "train_loss") if name in row
+    )
+    return column, row[column]
+
+
+def ranking(folder: RunFolder, runs: dict[str, Settings]) -> list[str]:
+    """The finished runs, the best first."""
+    finished = [(name, *best_score(run)) for name in runs if (run := RunFolder(folder.path / name)).metrics.exists()]
+    finished.sort(key=lambda entry: (entry[1], -gain(entry[1].partition("_")[2], entry[2])))
+    return as_table([{"run": name, **runs[name], column: f"{value:.4f}"} for name, column, value in finished])
+
+
+def _cell(value: Any) -> Any:
+    return str(value) if isinstance(value, list | dict) else value
