@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: train setup test lint format
+.PHONY: train setup test lint format notebooks cpp gpu-check bench rename
 
 train: $(READY)
 	$(BIN)/imgcls train $(ARGS)
@@ -10,7 +10,7 @@ train: $(READY)
 setup: $(READY)
 
 test: $(READY)
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist worksteal $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -19,8 +19,37 @@ lint: $(READY)
 	$(BIN)/lint-imports
 
 format: $(READY)
+	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
-	$(BIN)/ruff check --fix .
+
+# Runs each notebook, and keeps none of its output.
+notebooks: $(READY)
+	PATH="$(CURDIR)/$(BIN):$$PATH" jupyter execute notebooks/*.ipynb
+
+cpp: $(READY)
+	cmake -S scripts/cpp -B build/cpp -DTORCH="$$($(BIN)/python -c 'import torch; print(torch.__path__[0])')"
+	cmake --build build/cpp
+	$(BIN)/python scripts/cpp/compare.py build/cpp/classify
+
+gpu-check: $(READY)
+	$(BIN)/pytest -m gpu --verbose tests/test_gpu.py
+
+# docs/performance.md says what the four folders hold.
+bench: $(READY)
+	@test -d "$(CLOTHING)" -a -d "$(LEAVES)" -a -d "$(PHOTOS)" -a -d "$(FASHION)" \
+		|| { echo "Usage: make bench CLOTHING=DIR LEAVES=DIR PHOTOS=DIR FASHION=DIR"; exit 2; }
+	$(BIN)/python scripts/benchmarks/finetune.py "$(CLOTHING)"
+	$(BIN)/python scripts/benchmarks/epoch.py "$(FASHION)" "$(CLOTHING)"
+	$(BIN)/python scripts/benchmarks/loading.py "$(PHOTOS)"
+	$(BIN)/python scripts/benchmarks/predicting.py "$(PHOTOS)"
+	$(BIN)/python scripts/benchmarks/gpu.py "$(FASHION)" "$(CLOTHING)"
+	$(BIN)/python scripts/benchmarks/checking.py "$(FASHION)"
+	$(BIN)/python scripts/benchmarks/duplicates.py "$(CLOTHING)" "$(LEAVES)"
+
+rename: $(READY)
+	$(BIN)/python scripts/rename.py "$(NAME)"
+	$(BIN)/pip uninstall --quiet --yes imgcls
+	$(MAKE) format
 
 $(READY): pyproject.toml constraints.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv

@@ -1,6 +1,7 @@
 """The `imgcls` command: picks the command, composes its config, and turns how it ended into a status."""
 
 import errno
+import gc
 import importlib
 import os
 import sys
@@ -21,7 +22,10 @@ _BAD_PATH = (errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOTDIR, errno.EISDIR
 
 def console() -> None:
     handle_signals()
+    # Importing torch makes a million objects that never die. Looking for garbage among them costs seconds.
+    gc.set_threshold(10_000, 20, 100)
     status = main(sys.argv[1:])
+    gc.freeze()
     if status and kill_children():
         os._exit(status)  # an orderly exit would wait for the ranks that are gone
     sys.exit(status)
@@ -57,7 +61,7 @@ def execute(command: str, arguments: Sequence[str]) -> Path | None:
     with command_log():
         try:
             stored = resumed_config(command, arguments)
-            jobs = [stored] if stored else compose_jobs(command, arguments)
+            jobs = [stored] if stored else compose_jobs(command, [a for a in arguments if not a.startswith("resume=")])
             if not jobs:
                 return None
             return importlib.import_module(f"{__package__}.{jobs[0].record.command}").run(*jobs)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from omegaconf import DictConfig, OmegaConf
 
+from ...console import log
 from ...errors import UserError, some
 from ...files import absolute_path
 from ...runs import RunFolder
@@ -26,12 +27,17 @@ _MAY_CHANGE = {
 def resumed_config(command: str, arguments: Sequence[str]) -> DictConfig | None:
     """None unless the arguments ask to resume. The command that started the run may be repeated beside it."""
     asked = [argument for argument in arguments if split_override(argument)[0] == "resume"]
-    if command not in RESUMABLE or not asked or not (folder := override_value(asked[-1])):
+    if not asked or not (folder := override_value(asked[-1])):
         return None
+    if command not in RESUMABLE:
+        raise UserError(f"`imgcls {command}` has nothing to resume. Remove resume=.")
     run = RunFolder(absolute_path(OmegaConf.create({"path": str(folder)}).path))
     if run.path.suffix == ".ckpt":
         raise UserError(f"resume= takes a run's folder, such as {run.path.parents[1]}. For weights alone: init_from=.")
     if not run.config.exists():
+        if asked[-1].replace("resume", "run_dir", 1) in arguments:  # one command both starts a run and resumes it
+            log.info(f"There is nothing to resume in {run.path}, so the run starts afresh.")
+            return None
         raise UserError(
             f"There is no run to resume in {run.path}. Check the path. If it was stopped while it read the "
             "images, it has to start afresh: repeat its command."

@@ -1,0 +1,25 @@
+"""Predicts with an exported model, without torch: python predict_onnx.py model.onnx IMAGE..."""
+
+import json
+import sys
+
+import cv2
+import numpy as np
+import onnxruntime
+
+session = onnxruntime.InferenceSession(sys.argv[1])
+about = session.get_modelmeta().custom_metadata_map
+classes, (height, width) = json.loads(about["classes"]), json.loads(about["image_size"])
+assert about["resize"] == "stretch", f"Adapt this script: {about['resize_rule']}"
+
+for path in sys.argv[2:]:
+    image = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_COLOR_RGB)
+    image = cv2.resize(image, (min(width, image.shape[1]), min(height, image.shape[0])), interpolation=cv2.INTER_AREA)
+    image = cv2.resize(image, (width, height), interpolation=cv2.INTER_LINEAR)
+    if about["channels"] == "1":
+        image = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)[..., None]
+    output = session.run(None, {"images": image.transpose(2, 0, 1)[None]})[0][0]
+    if about["task"] == "multilabel":
+        print(path, " ".join(name for name, p in zip(classes, output, strict=True) if p > 0.5), sep="\t")
+    else:
+        print(path, classes[output.argmax()] if classes else output[0], sep="\t")

@@ -1,0 +1,43 @@
+import os
+
+os.environ["OMP_NUM_THREADS"] = "1"  # the tests run side by side
+
+import pytest
+from helpers import class_folders, cli, quick
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=40)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    os.environ["IMGCLS_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(autouse=True)
+def own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def photos(tmp_path_factory):
+    """Three classes in train/, val/ and test/. Tests must not change it."""
+    root = tmp_path_factory.mktemp("photos")
+    for seed, (split, each) in enumerate({"train": 11, "val": 3, "test": 5}.items()):
+        class_folders(root / split, ("cat", "dog", "owl"), each, seed)
+    return root
+
+
+@pytest.fixture(scope="session")
+def data(photos):
+    return ["data=folder", f"data.root={photos}"]
+
+
+@pytest.fixture(scope="session")
+def trained(data, tmp_path_factory, own_cache):
+    """A finished run on `photos`. Tests must not change it."""
+    run = tmp_path_factory.mktemp("trained") / "run"
+    keys = ["model=small_cnn", "data.image_size=16", "trainer.max_epochs=4", "logger=tensorboard", f"run_dir={run}"]
+    cli("train", *quick(*data, *keys, report=True))
+    return run

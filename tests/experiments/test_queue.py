@@ -1,0 +1,196 @@
+"""Cross-validation, grids and tuning. Each job is a real process."""
+
+import json
+import os
+import shlex
+import signal
+from pathlib import Path
+
+import psutil
+import pytest
+import torch
+import yaml
+from helpers import (
+    class_folders,
+    cli,
+    column,
+    finish,
+    metrics,
+    picture,
+    quick,
+    refused,
+    rows,
+    save,
+    start,
+    train,
+    wait_for,
+)
+
+from imgcls.commands.config.compose import compose_jobs
+from imgcls.commands.jobs import build_slots
+from imgcls.experiments.queue import Queue
+from imgcls.experiments.search import Search, read_space
+from imgcls.runs import RunFolder
+
+FOLDER = ["data=folder", "data.root=photos"]
+
+
+def test_crossval_survives_a_kill_and_finds_the_wrong_label():
+    class_folders("photos", each=20)
+    save(picture(5, colour=1), "photos/cat/wrong.png")
+    keys = [*FOLDER, "data.folds=2", "trainer.max_epochs=5", "optimizer.lr=0.01"]
+    process = start("crossval", *quick(*keys, report=True), "run_dir=cv")
+    wait_for(Path("cv/fold_1/output.txt").exists, process)
+    jobs = psutil.Process(process.pid).children()
+    process.kill()
+    process.communicate()
+    assert all(job.status() == psutil.STATUS_ZOMBIE for job in psutil.wait_procs(jobs, timeout=5)[1])
+    finished = Path("cv/fold_0/checkpoints/last.ckpt").stat().st_mtime_ns
+    cli("crossval", "resume=cv")
+    assert Path("cv/fold_0/checkpoints/last.ckpt").stat().st_mtime_ns == finished
+
+    oof = rows("cv/predictions/oof.csv")
+    assert len({row["image_id"] for row in oof}) == len(oof) == metrics("cv")["oof"]["count"] == 41
+    assert metrics("cv")["oof"]["accuracy"] == pytest.approx(40 / 41)
+    assert len(metrics("cv")["folds"]["accuracy"]["values"]) == 2
+    assert [list(row.values())[:3] for row in rows("cv/label_issues.csv")] == [["cat/wrong.png", "cat", "dog"]]
+    assert "Suspect labels" in Path("cv/report.html").read_text(encoding="utf-8")
+    assert rows("cv/fold_1/predictions/val.csv") == rows(train(*keys, "data.fold=1") / "predictions/val.csv")
+    assert "cat/wrong.png" not in column(train(*FOLDER, "data.exclude=cv/exclude.txt") / "split.csv", "split")
+    cli("predict", "checkpoint=cv", "input=photos/dog")
+    assert set(column("predictions.csv", "label").values()) == {"dog"}
+    save(picture(6), "photos/cat/new.png")
+    assert "have changed" in cli("crossval", "resume=cv", status=2)
+
+
+def test_a_grid_finishes_around_a_failing_setting(data):
+    keys = quick(*data, "loss=l1,cross_entropy", "trainer.max_epochs=2", "logger=tensorboard")
+    output = cli("train", "-m", *keys, "run_dir=grid", status=1)
+    assert output.index("does not fit a multiclass task") < output.index("Starting 01_")
+    table = rows("grid/results.csv")
+    assert [(row["run"], row["epoch"], row["loss"]) for row in table] == [
+        ("01_loss-cross_entropy", n, "cross_entropy") for n in "12"
+    ]
+    assert (
+        {"val_accuracy", "run_seconds"}
+        <= table[0].keys()
+        == json.loads(Path("grid/results.json").read_bytes())[0].keys()
+    )
+    assert "already finished" in cli("train", "resume=grid", status=1)
+
+
+def test_a_two_by_two_grid_under_ddp(data):
+    output = cli("train", "-m", *quick(*data, "trainer=ddp_cpu", "optimizer.lr=1e-6,1e-2", "seed=1,2"), "run_dir=grid")
+    table = rows("grid/results.csv")
+    assert {(float(row["optimizer.lr"]), row["seed"]) for row in table} == {
+        (lr, s) for lr in (1e-6, 1e-2) for s in "12"
+    }
+    assert all("2 × cpu" in Path("grid", row["run"], "log.txt").read_text(encoding="utf-8") for row in table)
+    ranked = [float(line.split()[-1]) for line in output.splitlines()[-5:-1]]
+    assert ranked == sorted(ranked, reverse=True)
+    assert "mean ± sd of 2 seeds" in cli("compare", "runs=grid")
+
+
+def test_a_mistake_in_every_setting_is_refused_at_once(data):
+    assert "does not exist" in refused("-m", "data=folder", "data.root=nowhere", "seed=1,2")
+    assert "data.folds" in refused(*data, "data.folds=90", command="crossval")
+    assert "optimizer.lr" in refused(*data, "+space.optimizer.rl=[1,2]", command="tune")
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
+def test_ctrl_c_stops_all_children(data):
+    process = start(
+        "train", "-m", *quick(*data, "seed=1,2", "trainer.max_epochs=100000"), "queue.jobs=2", "run_dir=grid"
+    )
+    wait_for(lambda: list(Path("grid").glob("01*/output.txt")), process)
+    jobs = psutil.Process(process.pid).children()
+    process.send_signal(signal.SIGINT)
+    assert "imgcls train resume=" in finish(process, 130)
+    assert jobs
+    assert not any(job.is_running() for job in jobs)
+
+
+def test_submitit_through_its_local_executor(data):
+    cli("train", "-m", *quick(*data), "queue.cluster=local", "queue.submitit.gpus_per_node=0", "run_dir=grid")
+    assert metrics("grid/00")["val"]["count"] == 9
+    assert list(Path("grid/00/submitit").glob("*_result.pkl"))
+
+
+@pytest.mark.parametrize(
+    ("keys", "visible", "expected"),
+    [
+        ([], None, ["0", "1", "2"]),
+        ([], "4,5,7", ["4", "5", "7"]),
+        (["queue.gpus=[2,0]", "queue.jobs=3"], "4,5,7", ["7", "4", "7"]),
+        (["trainer=ddp"], None, [None]),
+        (["trainer=cpu", "queue.jobs=2"], None, [None, None]),
+    ],
+)
+def test_jobs_are_dealt_to_gpus(monkeypatch, keys, visible, expected):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 3)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible or "")
+    slots = build_slots(compose_jobs("crossval", keys)[0], 5)
+    assert [slot.environment.get("CUDA_VISIBLE_DEVICES") for slot in slots] == expected
+
+
+class ScriptedSlot:
+    """Its jobs write an epoch at each look, with a score that is their rate."""
+
+    def start(self, job):
+        assert getattr(self, "epochs", 6) == 6, "two jobs in one slot"
+        self.job, self.epochs, self.score = job, 0, job.config.read_text()
+        return self
+
+    def ended(self):
+        self.epochs += 1
+        self.job.history.write_text(
+            "epoch,val_accuracy\n" + "".join(f"{n + 1},{self.score}\n" for n in range(self.epochs))
+        )
+        if self.epochs == 6:
+            self.job.metrics.write_text(json.dumps({"metric": "accuracy", "best_epoch": 6}))
+        return self.epochs == 6
+
+    def stop(self):
+        self.epochs = 6
+
+
+def test_poor_trials_are_pruned(tmp_path, monkeypatch):
+    monkeypatch.setattr("imgcls.experiments.queue._POLL_SECONDS", 0)
+    search = Search(RunFolder(tmp_path), read_space({"rate": {"low": 0.0, "high": 1.0}}), "accuracy", 6, True, 0)
+
+    def prepare(job, settings):
+        job.path.mkdir()
+        job.config.write_text(str(settings["rate"]))
+
+    queue = Queue([ScriptedSlot(), ScriptedSlot()], 12, 6, search.should_prune, search.record)
+    queue.run(search.jobs(12, prepare))
+    states = [trial.state.name for trial in search.study.trials]
+    assert (len(states), set(states), queue.failed) == (12, {"COMPLETE", "PRUNED"}, [])
+    assert search.best()["rate"] == max(settings["rate"] for settings in search.settings().values())
+
+
+def test_tune_resumes_and_writes_an_experiment_that_train_takes(data):
+    cli("tune", *quick(*data, "optimizer.weight_decay=0.123"), "trials=1", "run_dir=tuned")
+    output = cli("tune", "resume=tuned", "trials=2")
+    table = rows("tuned/results.csv")
+    assert [row["run"] for row in table] == ["trial_00", "trial_01"]
+    assert "optimizer.weight_decay" not in table[0]
+    assert (table[0]["optimizer.lr"], table[0]["augment"]) == ("0.001", "light")
+    assert "test" not in metrics("tuned/trial_01")
+
+    cli(*shlex.split(output.partition("To train the best: imgcls ")[2].splitlines()[0]), "run_dir=best")
+    best = max(table, key=lambda row: float(row["val_accuracy"]))
+    assert rows("best/history.csv")[0]["val_loss"] == rows(f"tuned/{best['run']}/history.csv")[0]["val_loss"]
+    assert yaml.safe_load(Path("best/config.yaml").read_bytes())["optimizer"]["weight_decay"] == 0.123
+
+
+def test_compare(trained, data):
+    poor = train(*data, "optimizer.lr=0")
+    output = cli("compare", f"runs=[{trained},{poor},{trained}]", "run_dir=compared")
+    assert "It is worse, by more than noise" in output
+    assert "This is within noise" in output
+    assert [row["model"] for row in rows("compared/comparison.csv")] == ["small_cnn", "net_lin", "small_cnn"]
+    assert Path("compared/plots/curves.png").exists()
+    class_folders("photos")
+    assert "different images" in cli("compare", f"runs=[{trained},{train(*FOLDER)}]")
