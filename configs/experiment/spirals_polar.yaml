@@ -4,6 +4,7 @@ defaults:
   - override /model: polar_net
   - override /data: spirals
 
-data: {task: binary, batch_size: 16}
+data: {task: binary, batch_size: 49}
+optimizer: {weight_decay: 0.0}
 metric: loss
-trainer: {max_epochs: 200, precision: 32-true}
+trainer: {max_epochs: 250, precision: 32-true}

@@ -1,3 +1,3 @@
 _target_: imgcls.models.nets.points.ShortNet
-hidden: 24 # units a layer
-adamw_lr: 2e-2 # measured on the spirals
+hidden: 64 # units a layer
+adamw_lr: 3e-2 # measured on the spirals

@@ -1,4 +1,4 @@
-"""The second epoch of a run, checkpoints apart, against the tutorial loop and against bare loops with the same maths."""
+"""A run's second epoch, checkpoints apart, against the tutorial loop and against bare loops with the same maths."""
 
 import csv
 

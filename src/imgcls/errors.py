@@ -9,7 +9,7 @@ class UserError(Exception):
 
 
 class JobsFailedError(Exception):
-    """Some jobs of a queue failed; their own errors have been shown."""
+    """Other processes of ours, a queue's jobs or DDP's ranks, failed. Their own errors have been shown."""
 
 
 class DivergedError(UserError):

@@ -212,7 +212,7 @@ class Regression(Task):
 
     def surprise(self, predictions: Tensor, targets: Tensor) -> Tensor:
         errors = (predictions[:, 0] - targets).abs().double()
-        return 1 - (-errors / errors.mean().clamp(min=1e-30) / 2).exp()  # 0.95 at six times the mean error
+        return 1 - (-errors / errors.mean().clamp(min=1e-30) / 2).exp()  # 0.9 at 4.6 times the mean error
 
     def class_counts(self, targets: Tensor) -> Tensor:
         return torch.zeros(0)

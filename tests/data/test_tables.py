@@ -69,7 +69,7 @@ def test_workbook():
     assert truth(source=["data=csv", "data.table=train.xlsx", "data.images=images"])[1] == TRUTH
 
 
-@pytest.mark.parametrize(("encoding", "name"), [("gbk", "猫"), ("windows-1252", "bébé")])
+@pytest.mark.parametrize(("encoding", "name"), [("gbk", "小狗"), ("windows-1252", "bébé")])
 def test_other_encodings_are_refused_until_named(encoding, name):
     write("train.csv", text(CLEAN).replace("cat", name), encoding)
     assert "data.encoding" in refused(*TABLE)

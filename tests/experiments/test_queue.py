@@ -107,7 +107,7 @@ def test_ctrl_c_stops_all_children(data):
     process.send_signal(signal.SIGINT)
     assert "imgcls train resume=" in finish(process, 130)
     assert jobs
-    assert not any(job.is_running() for job in jobs)
+    assert all(job.status() == psutil.STATUS_ZOMBIE for job in psutil.wait_procs(jobs, timeout=1)[1])
 
 
 def test_submitit_through_its_local_executor(data):

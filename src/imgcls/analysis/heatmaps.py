@@ -47,10 +47,11 @@ def overlay(pixels: np.ndarray, heat: np.ndarray) -> np.ndarray:
 
 def _as_grid(classifier: Classifier, tensor: Tensor | None) -> Tensor | None:
     """N × channels × height × width, from a convolution's output or a transformer's tokens."""
-    if tensor is not None and tensor.ndim == 4:
-        grid = tensor.permute(0, 3, 1, 2) if getattr(classifier.net, "output_fmt", "") == "NHWC" else tensor
+    channels_last = getattr(classifier.net, "output_fmt", "") == "NHWC"
+    patches = not channels_last and getattr(getattr(classifier.net, "patch_embed", None), "grid_size", None)
+    if tensor is not None and tensor.ndim == 4 and not patches:  # in a transformer, these are attention's heads
+        grid = tensor.permute(0, 3, 1, 2) if channels_last else tensor
         return grid if grid.shape[2] * grid.shape[3] > 1 else None
-    patches = getattr(getattr(classifier.net, "patch_embed", None), "grid_size", None)
     if tensor is None or tensor.ndim != 3 or not patches or tensor.shape[1] < math.prod(patches):
         return None
     return tensor[:, -math.prod(patches) :].transpose(1, 2).unflatten(2, patches)

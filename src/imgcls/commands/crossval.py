@@ -15,7 +15,7 @@ from ..files import write_json
 from ..inference.scored import summarise
 from ..runs import RunFolder
 from .build.data import settle_seed
-from .config.stored import make_paths_absolute, resume_command, set_text, typed_keys
+from .config.stored import make_paths_absolute, set_text, typed_keys
 from .jobs import build_slots, job_arguments, open_folder, rehearse, require_same_data, write_job
 from .lifecycle import announce, recording, write_report
 
@@ -37,7 +37,7 @@ def run(cfg: DictConfig) -> Path:
                 write_job(_fold_config(cfg, number), fold)
         queue = Queue(slots, count, cfg.trainer.max_epochs)
         queue.run(folds)
-        queue.raise_failures(f"To try them again: {resume_command(cfg, folder)}")
+        queue.raise_failures("Resuming tries them again.")
 
         metrics = pool_folds(folder)
         write_json(folder.metrics, metrics)

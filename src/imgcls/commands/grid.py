@@ -12,7 +12,7 @@ from ..experiments.queue import Queue
 from ..experiments.results import Settings, ranking, save_results
 from ..runs import RunFolder
 from .config.overrides import is_override, override_value, split_override
-from .config.stored import plain, resume_command, set_text
+from .config.stored import plain, set_text
 from .jobs import build_slots, job_arguments, open_folder, rehearse, write_job
 from .lifecycle import announce, recording
 
@@ -47,7 +47,7 @@ def run(*configs: DictConfig) -> Path:
             queue = Queue(slots, len(runs), cfg.trainer.max_epochs, on_epoch=update, on_end=update)
             queue.run(RunFolder(folder.path / job_name) for job_name in runs)
             announce(cfg, folder, ranking(folder, runs))
-            queue.raise_failures(f"To try them again: {resume_command(cfg, folder)}")
+            queue.raise_failures("Resuming tries them again.")
     return folder.path
 
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from omegaconf import DictConfig
 
 from ..console import log, save_log_to
+from ..errors import JobsFailedError
 from ..processes import Stopped
 from ..runs import RunFolder
 from ..training.provenance import save_provenance, save_readme
@@ -34,7 +35,7 @@ def recording(cfg: DictConfig, folder: RunFolder, resolve: bool = True) -> Itera
             save_provenance(folder)
         save_readme(folder, repeat_command(cfg), cfg.record.folder, cfg.get("note"), [])
         yield
-    except (Stopped, OSError) as error:
+    except (Stopped, OSError, JobsFailedError) as error:
         if resumable and folder.config.exists():
             error.add_note(f"To carry on: {resume_command(cfg, folder)}")
         raise

@@ -6,14 +6,14 @@ from typing import Any
 
 from omegaconf import DictConfig
 from pytorch_lightning import Trainer
-from pytorch_lightning.loggers import TensorBoardLogger
+from pytorch_lightning.loggers import TensorBoardLogger, WandbLogger
 
 from ..console import keep_quiet, log
 from ..files import write_json
 from ..inference.scored import save_predictions, summarise
 from ..models.checkpoint import load_weights
 from ..runs import RunFolder, new_run
-from ..training.devices import share_with_ranks
+from ..training.devices import naming_lost_ranks, share_with_ranks
 from ..training.results import predict_split, save_split
 from .build.trainer import build_trainer, settle_devices
 from .build.training import Training, build_training
@@ -42,7 +42,8 @@ def run(cfg: DictConfig) -> Path:
             training.range_test.plot(folder.path / "plots/lr_find.png")
 
         share_with_ranks(devices, folder.path)
-        metrics = _fit_and_score(cfg, trainer, training, folder)
+        with naming_lost_ranks(devices):
+            metrics = _fit_and_score(cfg, trainer, training, folder)
         _log_hyperparameters(cfg, trainer, metrics)
         write_json(folder.metrics, metrics)
         write_report(cfg, folder, training.data)
@@ -114,3 +115,5 @@ def _log_hyperparameters(cfg: DictConfig, trainer: Trainer, metrics: dict[str, A
         else:
             logger.log_hyperparams(settings)
         logger.finalize("success")
+        if isinstance(logger, WandbLogger):  # or the next run of this process would continue it
+            logger.experiment.finish()

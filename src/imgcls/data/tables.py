@@ -143,12 +143,13 @@ def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[objec
     """Write rows as they come, and return how many cells had to be escaped. `exact` escapes none."""
     escaped = 0
     with write_atomically(path) as file:
-        writer = csv.writer(file, lineterminator="\n")
+        plain, quoting = (csv.writer(file, lineterminator="\n", quoting=q) for q in (csv.QUOTE_MINIMAL, csv.QUOTE_ALL))
         for part in ([header], rows):
             for row in part:
                 safe = row if exact else [escape(cell) if isinstance(cell, str) else cell for cell in row]
                 escaped += sum(new is not old for new, old in zip(safe, row, strict=True))
-                writer.writerow(safe)
+                # The csv module may leave a carriage return unquoted, and it would end the row.
+                (quoting if any("\r" in cell for cell in row if isinstance(cell, str)) else plain).writerow(safe)
     return escaped
 
 

@@ -6,7 +6,7 @@ from ..inference.columns import as_rows, prediction_columns
 from ..inference.scored import Scored
 from ..runs import RunFolder
 
-_EXCLUDED_FROM = 0.95  # surprise: the given label has a probability under 5%
+_EXCLUDED_FROM = 0.9  # surprise: the given label has a probability under 10%
 
 
 def save_suspects(folder: RunFolder, oof: Scored) -> None:

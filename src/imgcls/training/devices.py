@@ -1,12 +1,14 @@
 """Which devices a run uses, and starting its other ranks."""
 
-from collections.abc import Sequence
+import subprocess
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
 import torch
 from pytorch_lightning import Trainer
 
-from ..errors import UserError
+from ..errors import JobsFailedError, UserError
 from ..hardware import best_device_type, usable_cores
 from ..processes import children_follow_us
 
@@ -51,3 +53,17 @@ def share_with_ranks(trainer: Trainer, value: T) -> T:
     with children_follow_us():
         trainer.strategy.launcher.launch(trainer.strategy.setup_environment)
     return trainer.strategy.broadcast(value)
+
+
+@contextmanager
+def naming_lost_ranks(trainer: Trainer) -> Iterator[None]:
+    """When another rank ends, all that this one sees is a broken connection."""
+    try:
+        yield
+    except RuntimeError as error:
+        for rank, process in enumerate(getattr(trainer.strategy.launcher, "procs", []), 1):
+            with suppress(subprocess.TimeoutExpired):
+                if status := process.wait(1):
+                    cause = "its error is above" if status > 0 else f"signal {-status} killed it (out of memory?)"
+                    raise (UserError if status == 2 else JobsFailedError)(f"Lost rank {rank}: {cause}.") from error
+        raise

@@ -33,7 +33,9 @@ def settle_devices(cfg: DictConfig) -> Trainer:
     logging.getLogger("pytorch_lightning").setLevel(logging.WARNING)
     logging.getLogger("lightning_fabric.utilities").setLevel(logging.WARNING)
     warnings.filterwarnings("ignore", category=PossibleUserWarning)  # about settings that we choose on purpose
-    warnings.filterwarnings("ignore", ".*(LeafSpec|sync_dist=True|ReduceLROnPlateau conditioned).*")
+    warnings.filterwarnings(
+        "ignore", ".*(LeafSpec|sync_dist=True|ReduceLROnPlateau conditioned|Total length of `list`).*"
+    )
     trainer = cfg.trainer
     trainer.accelerator = choose_accelerator(trainer.accelerator)
     if trainer.accelerator == "cuda":

@@ -12,7 +12,7 @@ class PolarNet(nn.Module):
     def __init__(self, input_shape: tuple[int, int, int], outputs: int, hidden: int) -> None:
         super().__init__()
         _require_points(input_shape)
-        self.first = nn.Sequential(nn.Linear(2, hidden), nn.Tanh())
+        self.first = _first_layer(hidden)
         self.output = nn.Linear(hidden, outputs)
 
     def forward(self, points: Tensor) -> Tensor:
@@ -26,7 +26,7 @@ class ShortNet(nn.Module):
     def __init__(self, input_shape: tuple[int, int, int], outputs: int, hidden: int) -> None:
         super().__init__()
         _require_points(input_shape)
-        self.first = nn.Sequential(nn.Linear(2, hidden), nn.Tanh())
+        self.first = _first_layer(hidden)
         self.second = nn.Sequential(nn.Linear(2 + hidden, hidden), nn.Tanh())
         self.output = nn.Linear(2 + 2 * hidden, outputs)
 
@@ -35,6 +35,14 @@ class ShortNet(nn.Module):
         for layer in (self.first, self.second):
             seen = torch.cat([seen, layer(seen)], dim=1)
         return self.output(seen)
+
+
+def _first_layer(hidden: int) -> nn.Module:
+    """Sharp edges all over the plane: torch's gentle ones near the origin never resolve the outer turns."""
+    linear = nn.Linear(2, hidden)
+    nn.init.normal_(linear.weight, std=2)
+    nn.init.normal_(linear.bias, std=6)
+    return nn.Sequential(linear, nn.Tanh())
 
 
 def _require_points(input_shape: tuple[int, int, int]) -> None:

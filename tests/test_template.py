@@ -1,0 +1,90 @@
+"""What users do to their clone: extend it, rename it, trim it and package it."""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+import tomllib
+import zipfile
+from pathlib import Path
+
+import pytest
+from helpers import ROOT, column, log_of, metrics, picture, quick, rows, save
+
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]["name"]
+
+
+@pytest.fixture
+def clone():
+    for folder in ("src", "configs", "scripts", "docs", "tests"):
+        shutil.copytree(ROOT / folder, folder, ignore=shutil.ignore_patterns("__pycache__", "local"))
+    for file in ("pyproject.toml", "README.md", "LICENSE", "Makefile"):
+        shutil.copy(ROOT / file, file)
+
+
+def run_all(commands, package=PROJECT, path="src"):
+    """In one process, which imports the package from `path`."""
+    code = (
+        f"import {package}; from {package}.commands.cli import main\n"
+        f"assert {package}.__file__.startswith({str(Path(path).resolve())!r})\n"
+        f"for words in {commands!r}: assert main(words) == 0, words"
+    )
+    environment = os.environ | {"PYTHONPATH": str(Path(path).resolve())}
+    done = subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True, encoding="utf-8")
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_the_guides_examples_run(clone):
+    guide = Path("docs/extending.md").read_text("utf-8")
+    for name, content in re.findall(r"(?s)```\w+\n# (\S+)\n(.*?)```", guide):
+        Path(name).write_text(content, "utf-8")
+    for number in range(80):
+        save(picture(number, number % 2), f"pets/{('cat', 'dog')[number % 2]}.{number}.jpg")
+    run_all([shlex.split(line) for line in re.findall(r"(?m)^imgcls (.*)", guide)])
+
+    assert len(rows("runs/gem/history.csv")) == 3
+    assert Path("model.onnx").exists()
+    assert metrics("runs/gem")["val"]["accuracy"] > 0.5
+    assert metrics("runs/parts")["val"]["accuracy"] > 0.8
+    assert log_of("runs/parts").count("Norm of the weights") == 2
+    assert metrics("runs/pets")["classes"] == ["cat", "dog"]
+    assert len(rows("predictions.csv")) == 80
+
+
+@pytest.mark.skipif(PROJECT != "img" + "cls", reason="a project is renamed only once")
+def test_a_renamed_project_opens_the_runs_from_before(clone, trained, photos):
+    shutil.copytree(trained, "old")
+    subprocess.run([sys.executable, "scripts/rename.py", "petals"], check=True)
+    files = [file for file in Path().rglob("*") if file.is_file() and not {"old", "stored_runs"} & set(file.parts)]
+    assert [file for file in files if PROJECT.encode() in file.read_bytes().lower() and file.name != "LICENSE"] == []
+
+    predict = ["predict", "checkpoint=old", f"input={photos}"]
+    run_all([predict, ["train", "resume=old", "trainer.max_epochs=5"]], "petals")
+    assert column(trained / "predictions/test.csv", "label").items() <= column("predictions.csv", "label").items()
+    assert len(rows("old/history.csv")) == 5
+
+
+@pytest.mark.skipif(not shutil.which("bash"), reason="the page's commands are bash")
+def test_training_survives_deleting_experiments_and_analysis(clone, data, photos):
+    removals = re.findall(r"(?m)^rm .*", Path("docs/architecture.md").read_text("utf-8"))
+    subprocess.run(["bash", "-ec", "\n".join(removals)], check=True)
+    config = Path("configs/train.yaml")
+    config.write_text(re.sub(r"(?m)^report:.*\n.*\n", "", config.read_text("utf-8")), "utf-8")
+    assert not any(Path("src", PROJECT, folder).exists() for folder in ("experiments", "analysis"))
+
+    train = ["train", *quick(*data, "run_dir=run", report=True)]
+    others = [["predict", f"input={photos}"], ["evaluate"], ["export", "format=torchscript"]]
+    run_all([train, *([*words, "checkpoint=run"] for words in others)])
+    assert "Warning" not in log_of("run")
+    assert len(rows("predictions.csv")) == len(rows("run/split.csv"))
+
+
+def test_the_wheel_trains_outside_the_checkout(data):
+    subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", Path.cwd()], cwd=ROOT, check=True)
+    with zipfile.ZipFile(next(Path().glob("*.whl"))) as wheel:
+        wheel.extractall("site")
+    run_all([["train", *quick(*data, "run_dir=run", report=True)]], path="site")
+    assert Path("run/report.html").exists()
+    assert Path("run/code/configs/train.yaml").exists()
