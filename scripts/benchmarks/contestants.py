@@ -11,6 +11,8 @@ from typing import Any
 import torch
 from torch import nn
 
+from imgcls.memory import tune_memory
+
 WEIGHTS = "resnet18.a1_in1k"
 GPU = torch.cuda.is_available()
 DEVICE = "cuda" if GPU else "cpu"
@@ -191,4 +193,5 @@ def resident_step(checkpoint: str, batch_size: str, steps: str) -> dict[str, flo
 
 
 if __name__ == "__main__":
+    tune_memory()  # anyone can set this, so the rivals get it too
     print("\n" + json.dumps(globals()[sys.argv[1]](*sys.argv[2:])))

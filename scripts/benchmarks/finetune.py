@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from race import Figures, arguments, python, race, rival, scratch
+from race import Contestants, Figures, arguments, fastai_modes, python, race, rival, scratch
 
 
 def ours(root: Path, seed: int) -> Figures:
@@ -25,12 +25,14 @@ if __name__ == "__main__":
     parser.add_argument("--long-trials", type=int, default=3, help="of fastai's 8-epoch run")
     options = parser.parse_args()
     root = options.clothing
-    contestants = {
-        "imgcls": lambda seed: ours(root, seed),
-        "fastai": lambda seed: rival("fastai_train", root, seed, 3, "own"),
-        "fastai patched for bf16": lambda seed: rival("fastai_train", root, seed, 3, "patched"),
-    }
+
+    def fastai(epochs: int, modes: dict[str, str]) -> Contestants:
+        return {
+            title: lambda seed, mode=mode: rival("fastai_train", root, seed, epochs, mode)
+            for title, mode in modes.items()
+        }
+
+    contestants = {"imgcls": lambda seed: ours(root, seed)} | fastai(3, fastai_modes())
     race("Three epochs, whole process, cold image cache", options.trials, contestants)
     if options.long_trials:
-        longer = {"fastai patched for bf16": lambda seed: rival("fastai_train", root, seed, 8, "patched")}
-        race("Eight epochs with augmentation", options.long_trials, longer)
+        race("Eight epochs with augmentation", options.long_trials, fastai(8, dict([fastai_modes().popitem()])))

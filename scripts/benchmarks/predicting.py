@@ -1,6 +1,6 @@
 """`predict` with ResNet-18 at 224 px, the whole process. PHOTOS is a folder of 2048×1024 JPEGs."""
 
-from race import arguments, copy_photos, python, race, rival, scratch
+from race import arguments, copy_photos, fastai_modes, python, race, rival, scratch
 
 if __name__ == "__main__":
     options = arguments(__doc__, "photos").parse_args()
@@ -14,9 +14,7 @@ if __name__ == "__main__":
             "import torch, timm": lambda _: python("-c", "import torch, timm"),
         }
         race("One photo", options.trials, one)
-        many = {
-            "imgcls": lambda _: python(*predict, f"input={images}"),
-            "fastai": lambda _: rival("fastai_predict", images, "own"),
-            "fastai patched for bf16": lambda _: rival("fastai_predict", images, "patched"),
-        }
+        many = {"imgcls": lambda _: python(*predict, f"input={images}")}
+        for title, mode in fastai_modes().items():
+            many[title] = lambda _, mode=mode: rival("fastai_predict", images, mode)
         race("1,000 large JPEGs", options.trials, many)

@@ -13,6 +13,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 Figures = dict[str, float]
+Contestants = dict[str, Callable[[int], Figures]]  # each is given the number of the trial
 
 
 def arguments(description: str | None, *paths: str) -> argparse.ArgumentParser:
@@ -46,7 +47,15 @@ def rival(name: str, *words: object) -> Figures:
     return python(Path(__file__).with_name("contestants.py"), name, *words)
 
 
-def race(title: str, trials: int, contestants: dict[str, Callable[[int], Figures]]) -> None:
+def fastai_modes() -> dict[str, str]:
+    """By their titles. On a CPU fastai has no bf16, so where that pays it also races with a patch that adds it."""
+    from imgcls.hardware import best_device_type, choose_precision
+
+    patch_pays = best_device_type() == "cpu" and choose_precision("auto", "cpu", "") != "32-true"
+    return {"fastai": "own"} | ({"fastai patched for bf16": "patched"} if patch_pays else {})
+
+
+def race(title: str, trials: int, contestants: Contestants) -> None:
     """Ours comes first. A figure whose name has `seconds` is also given as a ratio to ours."""
     from imgcls.hardware import describe_hardware
 

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from ..console import command_log, log
 from ..errors import JobsFailedError, UserError, did_you_mean
+from ..memory import tune_memory
 from ..processes import Stopped, handle_signals, kill_children
 from .help import command_help, commands, overview
 
@@ -22,8 +23,7 @@ _BAD_PATH = (errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOTDIR, errno.EISDIR
 
 def console() -> None:
     handle_signals()
-    # Importing torch makes a million objects that never die. Looking for garbage among them costs seconds.
-    gc.set_threshold(10_000, 20, 100)
+    tune_memory()
     status = main(sys.argv[1:])
     gc.freeze()
     if status and kill_children():

@@ -1,0 +1,16 @@
+"""Settings of Python's collector and of the C allocator, for a process that is ours alone."""
+
+import ctypes
+import gc
+import platform
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # of glibc's malloc.h
+
+
+def tune_memory() -> None:
+    # Importing torch makes a million objects that never die. Looking for garbage among them costs seconds.
+    gc.set_threshold(10_000, 20, 100)
+    # glibc hands large blocks back to the kernel, so each step on a CPU would fault its tensors in anew.
+    if platform.libc_ver()[0] == "glibc":
+        for setting in (_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD):
+            ctypes.CDLL(None).mallopt(setting, 2**30)
