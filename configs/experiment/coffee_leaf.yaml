@@ -9,4 +9,4 @@ data: {label_column: predominant_stress, image_size: [128, 256]}
 model: {frozen: [conv1, bn1]}
 augment: {vertical_flip: true, min_area: 0.85, colour: 0.1}
 optimizer: {lr: 3e-3, weight_decay: 0.05}
-trainer: {max_epochs: 18}
+trainer: {max_epochs: 28}

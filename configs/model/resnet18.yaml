@@ -2,4 +2,4 @@ defaults: [timm]
 
 name: resnet18.a1_in1k # timm's network and weights
 adamw_lr: 4e-3 # measured; these weights need a high rate
-frozen: [conv1, bn1, layer1, layer2] # measured: as accurate, in two thirds of the time; [] trains all
+frozen: [conv1, bn1, layer1, layer2] # a third faster, at a cost on fine textures; [] trains all

@@ -63,7 +63,11 @@ def write_report(run: RunFolder, settings: dict[str, Any], command: str, data: I
 
 def _details(run: RunFolder, scored: Scored, gallery: Gallery, model: Classifier) -> dict[str, Any]:
     task, mistakes = scored.task, scored.mistakes()
-    page: dict[str, Any] = {"mistakes": _explained(run, mistakes[:_MISTAKES_SHOWN], gallery, model)}
+    worst = mistakes
+    if task.classes:
+        confidence = task.confidence(scored.predictions).tolist()
+        worst = sorted(mistakes, key=confidence.__getitem__, reverse=True)
+    page: dict[str, Any] = {"mistakes": _explained(run, worst[:_MISTAKES_SHOWN], gallery, model)}
     if run.folds():
         page["suspects"] = {"count": len(mistakes), "cards": [gallery.card(row) for row in mistakes[:_SUSPECTS_SHOWN]]}
     if not task.classes:

@@ -65,7 +65,7 @@ class DeviceAugmentation(Augmentation):
             angle, ratio = (2 * angle - 1) * math.radians(self.rotation), size[0] / size[1]
             cos, sin = angle.cos(), angle.sin()
             across, down = cos * across - sin * ratio * down, sin / ratio * across + cos * down
-        grid = torch.stack(torch.broadcast_tensors(across + x, down + y), dim=-1)
+        grid = torch.stack(torch.broadcast_tensors(across + x, down + y), dim=1).permute(0, 2, 3, 1)
         # A plain shift moves by whole pixels: blending would blur training images and no others.
         mode = "nearest" if (self.min_area, self.max_aspect, self.rotation) == (1, 1, 0) else "bilinear"
         return grid_sample(images, grid, mode, padding_mode="border", align_corners=False)

@@ -6,7 +6,7 @@ from ..inference.columns import as_rows, prediction_columns
 from ..inference.scored import Scored
 from ..runs import RunFolder
 
-_EXCLUDED_FROM = 0.9  # surprise: the given label has a probability under 10%
+_EXCLUDED_BELOW = 0.2  # the given label's probability, as a share of a blind guess's
 
 
 def save_suspects(folder: RunFolder, oof: Scored) -> None:
@@ -17,5 +17,6 @@ def save_suspects(folder: RunFolder, oof: Scored) -> None:
     columns = {"image_id": suspects.ids, "truth": task.decode(suspects.targets), "label": answers["label"]}
     columns["confidence"] = answers.get("confidence", [""] * len(mistakes))
     write_table(folder.path / "label_issues.csv", list(columns), as_rows(task, columns))
-    surprise = task.surprise(oof.predictions, oof.targets)
-    write_exclusions(folder.path / "exclude.txt", (oof.ids[at] for at in mistakes if surprise[at] > _EXCLUDED_FROM))
+    answers_possible = 2 if task.several_labels else max(2, len(task.classes))
+    unlikely = 1 - task.surprise(oof.predictions, oof.targets) < _EXCLUDED_BELOW / answers_possible
+    write_exclusions(folder.path / "exclude.txt", (oof.ids[at] for at in mistakes if unlikely[at]))
