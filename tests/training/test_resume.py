@@ -3,6 +3,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from contextlib import chdir
 from pathlib import Path
 
 import pytest
@@ -20,6 +21,7 @@ from helpers import (
     start,
     train,
     wait_for,
+    write,
 )
 
 from imgcls import runs
@@ -86,6 +88,18 @@ def test_what_cannot_be_resumed(monkeypatch):
     cli("train", f"resume={run}", "data.root=elsewhere", "trainer.max_epochs=2")
     save(picture(1234), "elsewhere/cat/0.png")
     assert "have changed" in cli("train", f"resume={run}", "trainer.max_epochs=3", status=2)
+
+
+def test_a_moved_project_resumes_with_the_command_that_started_it():
+    class_folders("old/photos")
+    class_folders("old/more", seed=1)
+    write("old/bad.txt", "cat/0.png")
+    words = ["data=folder", "data.root=photos", "data.extra=[more]", "data.exclude=bad.txt", "run_dir=run"]
+    with chdir("old"):
+        cli("train", *quick(*words))
+    with chdir(Path("old").rename("new")):
+        cli("train", *quick(*words, "trainer.max_epochs=2"), "resume=run")
+    assert len(rows("new/run/history.csv")) == 2
 
 
 @posix

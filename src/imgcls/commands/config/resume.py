@@ -8,7 +8,7 @@ from ...console import log
 from ...errors import UserError, some
 from ...files import absolute_path
 from ...runs import RunFolder
-from .overrides import override_value, quote_override, split_override
+from .overrides import PATH_KEYS, override_value, quote_override, split_override
 from .stored import load_config, set_text
 
 RESUMABLE = ("train", "grid", "crossval", "tune")
@@ -16,7 +16,8 @@ RESUMABLE = ("train", "grid", "crossval", "tune")
 _MAY_CHANGE = {
     "train": (
         *("trainer.max_epochs", "trainer.accelerator", "trainer.devices", "trainer.precision", "note"),
-        *("data.num_workers", "data.cache", "data.batch_size", "data.root", "data.table", "data.images"),
+        *("data.num_workers", "data.cache", "data.batch_size"),
+        *("data.root", "data.table", "data.images", "data.exclude", "data.extra"),
     ),
     "grid": ("queue.jobs",),
     "crossval": ("queue.jobs",),
@@ -48,7 +49,8 @@ def resumed_config(command: str, arguments: Sequence[str]) -> DictConfig | None:
     allowed = _MAY_CHANGE[cfg.record.command]
     for argument in arguments:
         key = split_override(argument)[0]
-        if argument in asked or argument in cfg.record.arguments:
+        may_have_moved = key in allowed and key in PATH_KEYS  # the same relative path, from another folder
+        if argument in asked or (argument in cfg.record.arguments and not may_have_moved):
             continue
         if key in allowed and OmegaConf.select(cfg, key, default=...) is not ...:
             OmegaConf.update(cfg, key, override_value(argument))

@@ -1,0 +1,41 @@
+"""Runs that earlier code wrote still open. Add a folder for each new format, and never change an old one."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+from helpers import ROOT, cli, column, rows
+
+from imgcls import runs
+from imgcls.models import checkpoint
+
+STORED = ROOT / "tests/stored_runs"
+
+
+@pytest.fixture(params=sorted(folder.name for folder in STORED.glob("format_*")))
+def stored(request):
+    shutil.copytree(STORED / request.param, ".", dirs_exist_ok=True)
+
+
+def test_the_current_format_is_stored():
+    assert all((STORED / f"format_{part.FORMAT_VERSION}").is_dir() for part in (runs, checkpoint))
+
+
+def test_it_predicts_what_it_did(stored):
+    cli("predict", "checkpoint=run", "input=photos", "probabilities=true", "device=cpu")
+    now = column("predictions.csv", "p_cat")
+    for image_id, then in column("run/predictions/val.csv", "p_cat").items():
+        assert float(now[image_id]) == pytest.approx(float(then), abs=1e-4)
+
+
+def test_it_resumes(stored):
+    before = rows("run/history.csv")
+    cli("train", "resume=run", "data.root=photos", "trainer.max_epochs=3")
+    *kept, added = rows("run/history.csv")
+    assert (kept, added["epoch"]) == (before, "3")
+
+
+@pytest.mark.skipif(not (ROOT / "configs/report.yaml").exists(), reason="analysis/ is deleted")
+def test_its_report_is_written_again(stored):
+    cli("report", "run=run")
+    assert "Confusion" in Path("run/report.html").read_text("utf-8")
