@@ -10,6 +10,11 @@ settings.register_profile("seeded", derandomize=True, database=None, deadline=No
 settings.load_profile("seeded")
 
 
+def pytest_configure(config):
+    if config.option.markexpr != "gpu":  # the other tests compare results to a CPU's rounding
+        os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
+
+
 @pytest.fixture(scope="session", autouse=True)
 def own_cache(tmp_path_factory):
     os.environ["IMGCLS_CACHE"] = str(tmp_path_factory.mktemp("cache"))

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from helpers import assert_same_run, cli, column, finish, log_of, metrics, quick, start, train, weights
+from helpers import assert_same_run, cli, column, finish, log_of, metrics, quick, rows, start, train, weights
 
 pytestmark = pytest.mark.gpu
 NET = ["model=small_cnn", "data.image_size=16", "trainer.max_epochs=5"]
@@ -13,7 +13,9 @@ NET = ["model=small_cnn", "data.image_size=16", "trainer.max_epochs=5"]
 
 def needs(count):
     present = torch.cuda.device_count()
-    return pytest.mark.skipif(present < count, reason=f"needs {count} GPU(s), and this machine has {present}")
+    return pytest.mark.skipif(
+        present < count, reason=f"needs {count} GPU(s), and {present} can be seen; run `make gpu-check`"
+    )
 
 
 @needs(1)
@@ -22,6 +24,31 @@ def test_precision(data, precision):
     run = train(*data, *NET, "trainer=gpu", f"trainer.precision={precision}", "augment=strong", "callbacks=ema")
     assert f"cuda, {precision}" in log_of(run)
     assert metrics(run)["test"]["accuracy"] > 0.9
+
+
+@needs(1)
+@pytest.mark.parametrize(
+    "keys",
+    [
+        "optimizer=sgd optimizer.lr=0.05 trainer.precision=16-mixed",
+        "data.batch_size=auto optimizer.lr=find",
+        "mixing.mixup=0.3 mixing.cutmix=1 trainer.gradient_clip_val=1 trainer.precision=16-mixed",
+        "compile=true",
+    ],
+)
+def test_training_aids(data, trained, keys):
+    run = train(*data, *NET, "trainer=gpu", *keys.split())
+    history = rows(run / "history.csv")
+    assert float(history[-1]["train_loss"]) < float(history[0]["train_loss"])
+    assert weights(run).keys() == weights(trained).keys()
+
+
+@needs(2)
+def test_evaluate_over_nccl(trained):
+    words = ["evaluate", f"checkpoint={trained}", "data.batch_size=4"]
+    finish(start(*words, "trainer=ddp", "trainer.devices=2", "run_dir=shared"))
+    cli(*words, "run_dir=alone")
+    assert rows("shared/predictions/test.csv") == rows("alone/predictions/test.csv")
 
 
 @needs(2)

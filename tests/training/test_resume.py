@@ -71,6 +71,16 @@ def test_more_epochs_stretch_the_schedule(data):
     assert "stretches from 2 epochs to 4" in log_of(run)
 
 
+@pytest.mark.parametrize("batch_size", [2, 32])
+def test_the_schedule_keeps_its_place_with_another_batch_size(data, monkeypatch, batch_size):
+    words = [*data, "trainer.max_epochs=5"]
+    stop_in_epoch(monkeypatch, 3, *words)
+    cli("train", "resume=stopped", f"data.batch_size={batch_size}")
+    runs = Path("stopped"), train(*words, f"data.batch_size={batch_size}")
+    resumed, unbroken = ([row["lr"] for row in rows(run / "history.csv")[2:]] for run in runs)
+    assert resumed == unbroken
+
+
 def test_a_finished_run_resumes_to_the_same_result(trained):
     cli("train", f"resume={shutil.copytree(trained, 'copy')}")
     assert_same_run(Path("copy"), trained)

@@ -2,6 +2,7 @@ import json
 import shlex
 from collections import Counter
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -11,6 +12,7 @@ from helpers import assert_same_run, class_folders, cli, log_of, metrics, quick,
 import imgcls
 from imgcls.data.folder import FolderDataModule
 from imgcls.spec import Preprocess
+from imgcls.training import devices
 
 
 def config_of(run):
@@ -193,3 +195,10 @@ def test_runs_that_start_at_once_get_folders_of_their_own():
 
     with ThreadPoolExecutor(8) as pool:
         assert set(pool.map(claim, range(8))) == {Path(f"runs/same_0{n}").resolve() for n in range(1, 9)}
+
+
+@pytest.mark.parametrize(("shared_mb", "workers"), [(8000, 8), (64, 1), (8, 0)])
+def test_workers_fit_a_containers_shared_memory(monkeypatch, shared_mb, workers):
+    monkeypatch.setattr(devices, "usable_cores", lambda: 32)
+    monkeypatch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(free=shared_mb * 2**20))
+    assert devices.choose_workers("cuda", 2, True, 32 * 3 * 256 * 256) == workers

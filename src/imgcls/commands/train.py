@@ -21,6 +21,8 @@ from .config.hints import flatten
 from .config.stored import load_config, plain
 from .lifecycle import announce, recording, write_report
 
+_NOT_HYPERPARAMETERS = ("record", "run_dir", "resume", "logger", "report", "queue")
+
 
 def run(cfg: DictConfig) -> Path:
     devices = settle_devices(cfg)
@@ -106,7 +108,7 @@ def _log_resuming(cfg: DictConfig, folder: RunFolder, training: Training) -> Non
 
 
 def _log_hyperparameters(cfg: DictConfig, trainer: Trainer, metrics: dict[str, Any]) -> None:
-    settings = flatten({key: plain(cfg)[key] for key in ("seed", "data", "model", "optimizer", "trainer", "mixing")})
+    settings = flatten({key: value for key, value in plain(cfg).items() if key not in _NOT_HYPERPARAMETERS})
     settings = {key: value for key, value in settings.items() if "_target_" not in key} | plain(cfg.record.choices)
     best = {f"best/val_{name}": value for name, value in metrics.get("val", {}).items() if isinstance(value, float)}
     for logger in trainer.loggers:

@@ -1,6 +1,7 @@
 """The one LightningModule, around any network and any task."""
 
 import inspect
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -66,6 +67,7 @@ class ClassifierModule(LightningModule):
         torch.manual_seed(int(sequence.generate_state(1)[0]))
         self.scores = {}
         self.train()
+        self._place_schedule()
 
     def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
         loss, logits = self.compute_loss(batch)
@@ -116,9 +118,14 @@ class ClassifierModule(LightningModule):
         if not isinstance(scheduler, ReduceLROnPlateau):
             scheduler.step()
 
-    def on_train_start(self) -> None:
-        # A checkpoint's rates are those of the old schedule, which a larger max_epochs has stretched.
-        if isinstance(scheduler := self.lr_schedulers(), LambdaLR):
+    def _place_schedule(self) -> None:
+        """A run may resume with more epochs, or with other steps an epoch, than its checkpoint's schedule had."""
+        for config in self.trainer.lr_scheduler_configs:
+            if not isinstance(scheduler := config.scheduler, LambdaLR):
+                continue
+            if config.interval == "step":
+                steps = math.ceil(self.trainer.num_training_batches / self.trainer.accumulate_grad_batches)
+                scheduler.last_epoch = self.current_epoch * steps
             for group, factor in zip(scheduler.optimizer.param_groups, scheduler.lr_lambdas, strict=True):
                 group["lr"] = group["initial_lr"] * factor(scheduler.last_epoch)
 

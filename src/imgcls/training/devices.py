@@ -1,5 +1,6 @@
 """Which devices a run uses, and starting its other ranks."""
 
+import shutil
 import subprocess
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -13,6 +14,7 @@ from ..hardware import best_device_type, usable_cores
 from ..processes import children_follow_us
 
 T = TypeVar("T")
+_BATCHES_IN_FLIGHT = 4  # for each worker: two of training, and two of validation
 
 
 def choose_accelerator(accelerator: str) -> str:
@@ -39,11 +41,14 @@ def choose_gpus(devices: Any, key: str = "trainer.devices") -> list[int]:
     return list(chosen)
 
 
-def choose_workers(device_type: str, processes: int, busy_loader: bool) -> int:
+def choose_workers(device_type: str, processes: int, busy_loader: bool, batch_bytes: int) -> int:
     """Loader processes for each rank. `busy_loader`: it decodes or augments image by image."""
     if device_type == "cpu":
         return 0  # they would only take cores from the network
-    return max(0, min(8 if busy_loader else 2, usable_cores() // processes - 1))
+    workers = min(8 if busy_loader else 2, usable_cores() // processes - 1)
+    with suppress(OSError):  # on Linux, batches pass through shared memory, of which Docker gives 64 MB
+        workers = min(workers, shutil.disk_usage("/dev/shm").free // (_BATCHES_IN_FLIGHT * batch_bytes * processes))
+    return max(0, workers)
 
 
 def share_with_ranks(trainer: Trainer, value: T) -> T:

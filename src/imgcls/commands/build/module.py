@@ -39,8 +39,11 @@ def build_module(cfg: DictConfig, classifier: Classifier, data: ImageDataModule)
 
 
 def _build_optimizer(cfg: DictConfig, classifier: Classifier) -> OptimizerRecipe:
-    if cfg.optimizer.get("fused") == "auto":  # Lightning refuses to clip a fused optimiser in mixed precision
-        cfg.optimizer.fused = None if cfg.trainer.get("gradient_clip_val") else True
+    if cfg.optimizer.get("fused") == "auto":
+        # Lightning refuses to clip a fused optimiser in mixed precision; and if fp16 overflows in its first
+        # step, fused SGD keeps uninitialised momentum.
+        fp16_sgd = cfg.optimizer._target_ == "torch.optim.SGD" and cfg.trainer.precision == "16-mixed"
+        cfg.optimizer.fused = None if cfg.trainer.get("gradient_clip_val") or fp16_sgd else True
     rate = 1.0 if cfg.optimizer.get("lr") == "find" else cfg.optimizer.get("lr")
     if isinstance(rate, bool) or not isinstance(rate, int | float) or rate < 0:
         raise UserError(f"optimizer.lr={rate} must be a number, such as 1e-3, or find.")

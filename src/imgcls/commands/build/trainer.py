@@ -45,7 +45,7 @@ def settle_devices(cfg: DictConfig) -> Trainer:
     elif trainer.devices != 1 and not str(trainer.strategy).startswith("ddp"):
         raise UserError(
             f"trainer.devices={trainer.devices} cannot be met: this machine has no CUDA GPU. "
-            "Remove it, or try several processes with trainer=ddp_cpu."
+            "Set trainer.devices=1, or try several processes with trainer=ddp_cpu."
         )
     return _trainer(cfg, logger=False, enable_checkpointing=False)
 

@@ -1,5 +1,6 @@
 """Everything that a training run needs, in the order that the facts flow: data, model, module."""
 
+import math
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -78,11 +79,12 @@ def _settle_loading(cfg: DictConfig, data: ImageDataModule, classifier: Classifi
     count = devices.world_size * max(1, len(parallel_gpus(cfg)))
     if cfg.data.batch_size == "auto":
         cfg.data.batch_size = choose_batch_size(classifier, device, images // count)
-    if cfg.data.num_workers == "auto":
-        per_image = type(data.augmentation).per_image is not Augmentation.per_image
-        cfg.data.num_workers = choose_workers(device.type, devices.num_devices, per_image or cfg.data.cache == "none")
     batch_size = whole_number(cfg, "data.batch_size", 1)
     data.batch_size = batch_size * count // devices.world_size
+    if cfg.data.num_workers == "auto":
+        busy = type(data.augmentation).per_image is not Augmentation.per_image or cfg.data.cache == "none"
+        batch_bytes = data.batch_size * data.preprocess.channels * math.prod(data.preprocess.train_size)
+        cfg.data.num_workers = choose_workers(device.type, devices.num_devices, busy, batch_bytes)
     data.num_workers = whole_number(cfg, "data.num_workers", 0)
     if images < batch_size * count:
         log.warning(f"The batch is reduced to the {images} training images that there are.")
