@@ -17,6 +17,7 @@ from helpers import (
     train,
     write,
 )
+from PIL import Image
 
 FOLDER = ["data=folder", "data.root=photos"]
 
@@ -166,3 +167,33 @@ def test_extra_data_only_trains_and_never_repeats_a_scored_image(photos, data):
     run = train(*data, "data.extra=more")
     assert [split for name, split in splits_of(run).items() if name.startswith(("cat/", "dog/"))] == ["train"] * 12
     assert list(column(run / "skipped.csv", "reason")) == ["cat/leak.png"]
+
+
+def test_extra_data_cannot_add_a_class(data):
+    class_folders("more", ("Cat", "dog"), seed=8)
+    assert "Did you mean 'cat'" in refused(*data, "data.extra=more")
+
+
+@pytest.mark.parametrize(
+    "folders", ["training_set test_set", "seg_train/seg_train seg_test/seg_test", "TrainData ValData unsorted"]
+)
+def test_splits_under_other_names_are_not_taken_for_classes(folders):
+    for seed, folder in enumerate(folders.split()):
+        class_folders(f"photos/{folder}", each=2, seed=seed)
+    assert "look like splits" in refused(*FOLDER)
+
+
+def test_a_class_may_have_a_splits_word_and_subfolders():
+    for seed, folder in enumerate(["steam_train", "valley", "contest"]):
+        class_folders(f"photos/{folder}", ("day", "night"), each=2, seed=seed)
+    assert metrics(train(*FOLDER))["classes"] == ["contest", "steam_train", "valley"]
+
+
+def test_the_cache_tries_an_unreadable_file_again(monkeypatch):
+    class_folders("photos")
+    save(picture(77), "photos/cat/rare.tiff")
+    Image.init()
+    with monkeypatch.context() as patch:  # as before a plug-in is installed
+        patch.setitem(Image.OPEN, "TIFF", (Image.OPEN["TIFF"][0], lambda _: False))
+        assert "rare.tiff" in refused(*FOLDER)
+    assert "cat/rare.tiff" in splits_of(train(*FOLDER))

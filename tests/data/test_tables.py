@@ -241,3 +241,39 @@ def test_any_id_and_class_survive_from_table_to_checkpoint_to_prediction(seed):
         == set(classes)
         >= {row["label"] for row in predicted}
     )
+
+
+def test_a_split_column_of_two_numbers_needs_its_fold():
+    with_labels(["cat,0", "dog,0", "cat,0", "dog,1", "cat,1"], "image_id,label,is_valid")
+    assert "data.fold=1" in refused(*TABLE, "data.split_column=is_valid")
+    assert metrics(train(*TABLE, "data.split_column=is_valid", "data.fold=1"))["val"]["count"] == 4
+
+
+def test_multilabel_needs_two_classes():
+    with_labels(["rust", ""])
+    assert "two classes" in refused(*TABLE, "data.task=multilabel", "data.label_column=label")
+
+
+def test_an_extra_table_of_pseudo_labels_trains():
+    write("train.csv", text(CLEAN[:9]))
+    write("pseudo.csv", text([CLEAN[0], *CLEAN[9:]]))
+    splits = column(train(*TABLE, "data.extra=pseudo.csv") / "split.csv", "split")
+    assert (len(splits), splits["a8.jpg"], splits["a9.jpg"]) == (10, "train", "train")
+
+
+def test_checks_exclusions_keep_earlier_ones_and_suit_any_encoding():
+    write("train.csv", text([*CLEAN, ["没有.jpg", "cat"]]), "gbk")
+    write("mine.txt", "a0")
+    keys = [*TABLE, "data.encoding=gbk"]
+    cli("check", *keys, "data.exclude=mine.txt", "run_dir=checked", status=2)
+    run = train(*keys, "data.exclude=checked/exclude.txt")
+    assert column(run / "split.csv", "split").keys() == TRUTH.keys() - {"a0.jpg"}
+
+
+def test_evaluate_misses_no_column_and_no_row():
+    with_labels(["1,1,0,train", "0,1,1,train", "1,0,1,val"], "image_id,a,b,c,part")
+    keys = [*TABLE, "data.split_column=part"]
+    words = ["evaluate", f"checkpoint={train(*keys)}", *keys]
+    assert "no column for c" in cli(*words, "data.label_column=[a,b]", status=2)
+    write("train.csv", Path("train.csv").read_text().replace("val", "vaal", 1))
+    assert "'vaal'" in cli(*words, status=2)

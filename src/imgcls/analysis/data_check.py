@@ -32,7 +32,7 @@ def write_check(run: RunFolder, data: ImageDataModule, command: str) -> list[str
     findings = [*inventory.findings, *_imbalance(counts)]
     rows = ((finding.kind, finding.image_id, finding.other_id, finding.detail) for finding in findings)
     write_table(run.path / "findings.csv", ["kind", "image_id", "other_id", "detail"], rows)
-    excluded = _worth_excluding(inventory)
+    excluded = [*data.listing.excluded, *_worth_excluding(inventory)]
     write_exclusions(run.path / "exclude.txt", excluded)
 
     by_kind: dict[str, list[Finding]] = defaultdict(list)

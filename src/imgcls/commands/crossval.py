@@ -39,7 +39,7 @@ def run(cfg: DictConfig) -> Path:
         queue.run(folds)
         queue.raise_failures("Resuming tries them again.")
 
-        metrics = pool_folds(folder)
+        metrics = pool_folds(folder, data.listing.excluded)
         write_json(folder.metrics, metrics)
         write_report(cfg, folder, data)
         names = list(dict.fromkeys([*data.task.headline, metrics["metric"]]))

@@ -42,6 +42,8 @@ def run(cfg: DictConfig) -> Path:
     data, listing, samples = _choose_samples(cfg, predictor)
     usable = [sample for sample in samples if not sample.fault]
     raise_or_warn(_unknown_classes(usable, predictor.classes), skip_bad_images=False)
+    if predictor.task.several_labels and listing.classes and (lost := set(predictor.classes) - set(listing.classes)):
+        raise UserError(f"The labels have no column for {some(sorted(lost))}. Name them all in data.label_column.")
     _warn_if_trained_on(cfg, predictor, usable)
 
     share_with_ranks(devices, None)
@@ -105,7 +107,8 @@ def _choose_samples(cfg: DictConfig, predictor: Predictor) -> tuple[ImageDataMod
     listed = {sample.id for sample in listing.samples}
     if gone := [image_id for image_id, split in splits.items() if split == name and image_id not in listed]:
         log.warning(f"{len(gone):,} images of that split are no longer in the data: {some(gone, 4)}")
-    return data, listing, by_split[name] if name else listing.samples
+    unplaced = [sample for sample in by_split.get(None, []) if sample.fault]  # any of them may belong to it
+    return data, listing, by_split[name] + unplaced if name else listing.samples
 
 
 def _run_of(checkpoint: Path) -> RunFolder | None:

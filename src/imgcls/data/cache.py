@@ -127,10 +127,14 @@ def _load_from_disk(sources: Sequence[ImageSource], preprocess: Preprocess, size
             (folder / name).exists() and (folder / name).stat().st_size == len(sources) * math.prod(shape)
             for name, shape in shapes.items()
         )
+        # A file that was unreadable may be readable now, such as HEIC once its plug-in is installed.
+        whole = whole and not any(
+            facts.error and _is_readable(source) for source, facts in zip(sources, _read_facts(index), strict=True)
+        )
         if not whole:
             _build(folder, sources, preprocess, size)
         os.utime(folder)
-        facts = [ImageFacts(*row) for row in json.loads(index.read_bytes())]
+        facts = _read_facts(index)
     log.info(f"Image cache: {folder} ({size / 1e6:,.0f} MB, {'reused' if whole else 'built'})")
     return ImageStore(sources, preprocess, facts, folder)
 
@@ -155,6 +159,18 @@ def _build(folder: Path, sources: Sequence[ImageSource], preprocess: Preprocess,
     except BaseException:
         shutil.rmtree(folder, ignore_errors=True)
         raise
+
+
+def _read_facts(index: Path) -> list[ImageFacts]:
+    return [ImageFacts(*row) for row in json.loads(index.read_bytes())]
+
+
+def _is_readable(source: ImageSource) -> bool:
+    try:
+        read_image(source, THUMBNAIL_SIZE)
+    except BadImageError:
+        return False
+    return True
 
 
 def _stamp(path: str) -> tuple[int, ...]:

@@ -12,6 +12,7 @@ from .datamodule import ImageDataModule
 from .finder import ImageFinder, is_image_name
 from .labels import read_labels
 from .samples import SPLIT_SPELLINGS, Finding, Listing, Sample
+from .splits import count_own_folds
 from .tables import NUMBER, Table, read_table
 
 
@@ -34,7 +35,13 @@ class CsvDataModule(ImageDataModule):
 
     def list_samples(self) -> Listing:
         table = read_table(self.table, self.options.encoding)
-        return list_table(table, self.images_folder, self.options.task, *self.columns)
+        listing = list_table(table, self.images_folder, self.options.task, *self.columns)
+        if count_own_folds(listing.samples) == 2 and self.options.fold is None and self.options.val_fraction:
+            raise UserError(  # is_valid and is_train look alike
+                "data.split_column has two numbers. Say which one validates: data.fold=0 for the lower, "
+                "data.fold=1 for the higher."
+            )
+        return listing
 
 
 def list_table(

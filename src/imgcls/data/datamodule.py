@@ -58,8 +58,8 @@ class ImageDataModule(LightningDataModule):
 
             add_extra(listing, options, self.images_folder)
         if options.exclude:
-            count = apply_exclusions(listing, existing_path(options.exclude, "data.exclude"), options.encoding)
-            log.info(f"data.exclude leaves out {count:,} images")
+            apply_exclusions(listing, existing_path(options.exclude, "data.exclude"), options.encoding)
+            log.info(f"data.exclude leaves out {len(listing.excluded):,} images")
         listing.check_numbers()
         raise_or_warn(check_class_limit(listing), skip_bad_images=False)
         return listing

@@ -12,11 +12,11 @@ from .tables import escape, read_text, unescape
 
 
 def write_exclusions(path: Path, ids: Iterable[str]) -> None:
-    write_text(path, "".join(f"{escape(image_id)}\n" for image_id in dict.fromkeys(ids) if image_id))
+    text = "".join(f"{escape(image_id)}\n" for image_id in dict.fromkeys(ids) if image_id)
+    write_text(path, text if text.isascii() else "\ufeff" + text)  # the mark overrides the table's data.encoding
 
 
-def apply_exclusions(listing: Listing, path: Path, encoding: str) -> int:
-    """Drop the listed samples, and return how many they were."""
+def apply_exclusions(listing: Listing, path: Path, encoding: str) -> None:
     exact: dict[str, set[str]] = defaultdict(set)
     by_suffix: dict[str, set[str]] = defaultdict(set)
     by_file_name: dict[str, set[str]] = defaultdict(set)
@@ -42,6 +42,5 @@ def apply_exclusions(listing: Listing, path: Path, encoding: str) -> int:
         elif not found:
             listing.findings.append(Finding("unmatched_exclusion", f"{where} matches no image", line))
         excluded |= found
-    before = len(listing.samples)
+    listing.excluded = sorted(excluded)
     listing.samples = [sample for sample in listing.samples if sample.id not in excluded]
-    return before - len(listing.samples)

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from ..errors import UserError, some
+from ..errors import UserError, did_you_mean, some
 from ..files import existing_path
 from .csv import list_table
 from .folder import list_folder
@@ -19,10 +19,17 @@ def add_extra(listing: Listing, options: DataOptions, images: Path | None) -> No
     entries = options.extra if isinstance(options.extra, list) else [options.extra]
     paths = {sample.path for sample in listing.samples}
     ids = {sample.id for sample in listing.samples}
+    classes = {*listing.classes, *(name for sample in listing.samples for name in sample.labels)}
     for number, entry in enumerate(entries, 1):
         extra = _list_entry(entry if isinstance(entry, dict) else {"table": entry}, listing.task, options, images)
         if not extra.samples:
             raise UserError(f"data.extra: {entry} holds no labelled images. {extra.layout_help}")
+        strangers = sorted({name for sample in extra.samples for name in sample.labels} - classes)
+        if strangers and listing.task != "regression":
+            raise UserError(
+                f"data.extra: {entry} has the class {some(map(repr, strangers))}, which the data lacks and could not "
+                f"score.{did_you_mean(strangers[0], classes)} Rename or remove it."
+            )
         listing.findings += [finding for finding in extra.findings if finding.kind != "no_row"]
         listing.class_parents += extra.class_parents
         for sample in extra.samples:

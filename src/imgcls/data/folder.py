@@ -1,6 +1,7 @@
 """Class folders: `root/cat/1.jpg`, or the same below `train/`, `val/` and `test/`."""
 
 import os
+import re
 from collections import defaultdict
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from .finder import find_images, is_clutter
 from .samples import SPLIT_SPELLINGS, Finding, Listing, Sample
 
 LAYOUT = "Expected ROOT/CLASS/image.jpg, or ROOT/train/CLASS/image.jpg beside val/ and test/."
+_SPLIT_WORD = re.compile(r"(?<![a-zA-Z])((?i:train|test|valid)|(?i:val)(?![a-z]))")
 
 
 class FolderDataModule(ImageDataModule):
@@ -71,6 +73,13 @@ def _split_folders(root: Path, paths: list[list[str]]) -> dict[str, str]:
         raise UserError(
             f"{root} has {some(held_out)} beside {some(sorted(children - set(held_out)))}: is it a class or a "
             f"split? Move the classes into train/, or rename it. {LAYOUT}"
+        )
+    # Such as training_set/ and test_set/, which would train as two classes.
+    likely = [name for name in nested if _SPLIT_WORD.search(name)]
+    if 2 * len(likely) > len(children) > 1:
+        raise UserError(
+            f"{root} has {some(likely)}, which look like splits. Name them train, val and test, each with the class "
+            f"folders right below it. If they are classes, rename them. {LAYOUT}"
         )
     for name, inner in nested.items():
         if len(children) == 1 or all(folder.lower() in SPLIT_SPELLINGS for folder in inner):

@@ -78,7 +78,7 @@ class Inventory:
         )
         if "train" not in self.splits:
             yield Finding("too_few", f"{found} None is left to train on. {listing.layout_help}", severity="fatal")
-        elif not self.numeric and len(classes) < (1 if listing.task == "multilabel" else 2):
+        elif not self.numeric and len(classes) < 2:
             yield Finding("too_few", f"{found} Training needs two classes. {listing.layout_help}", severity="fatal")
         elif listing.task == "binary" and len(classes) > 2:
             yield Finding("task", f"{found} data.task=binary takes two; use multiclass.", severity="fatal")

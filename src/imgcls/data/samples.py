@@ -50,6 +50,7 @@ class Listing:
     classes: tuple[str, ...] = ()  # where the source fixes them; else they come from the labels
     findings: list[Finding] = field(default_factory=list)
     class_parents: list[Path] = field(default_factory=list)  # a folder made in these would become a class
+    excluded: list[str] = field(default_factory=list)  # the ids that data.exclude took out
     layout_help: str = ""  # ends the message when there are too few images or classes
 
     def check_numbers(self) -> None:

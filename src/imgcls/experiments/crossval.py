@@ -5,18 +5,23 @@ from typing import Any
 
 import torch
 
-from ..data.tables import write_table
+from ..data.tables import read_written_table, write_table
+from ..errors import UserError
 from ..inference.scored import Scored, read_predictions, save_predictions
 from ..runs import RunFolder
 from .suspects import save_suspects
 
 
-def pool_folds(folder: RunFolder) -> dict[str, Any]:
+def pool_folds(folder: RunFolder, excluded: list[str]) -> dict[str, Any]:
     """Write the pooled files, and return the content of metrics.json."""
     folds = folder.folds()
     results = [fold.read_metrics() for fold in folds]
     parts = [read_predictions(fold, "val") for fold in folds]
     ids = [image_id for part in parts for image_id in part.ids]
+    for fold in folds:
+        used = {row["image_id"] for row in read_written_table(fold.split)}
+        if len(set(ids)) < len(ids) or not used.issuperset(ids):
+            raise UserError("The data changed while the folds ran, so they cannot be pooled. Start a new crossval.")
     oof = Scored(
         parts[0].task, ids, torch.cat([part.predictions for part in parts]), torch.cat([part.targets for part in parts])
     )
@@ -34,5 +39,5 @@ def pool_folds(folder: RunFolder) -> dict[str, Any]:
         metrics["test"] = save_predictions(folder, "test", tests[0]._replace(predictions=average))
     fold_of = ((image_id, number) for number, part in enumerate(parts) for image_id in part.ids)
     write_table(folder.path / "folds.csv", ["image_id", "fold"], fold_of)
-    save_suspects(folder, oof)
+    save_suspects(folder, oof, excluded)
     return metrics

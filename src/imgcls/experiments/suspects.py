@@ -9,8 +9,8 @@ from ..runs import RunFolder
 _EXCLUDED_BELOW = 0.2  # the given label's probability, as a share of a blind guess's
 
 
-def save_suspects(folder: RunFolder, oof: Scored) -> None:
-    """label_issues.csv ranks every mistake; exclude.txt has those that are hardest to put down to the model."""
+def save_suspects(folder: RunFolder, oof: Scored, excluded: list[str]) -> None:
+    """label_issues.csv ranks every mistake; exclude.txt adds to `excluded` those hardest to blame on the model."""
     task, mistakes = oof.task, oof.mistakes()
     suspects = oof.select(mistakes)
     answers = prediction_columns(task, suspects.predictions)
@@ -19,4 +19,5 @@ def save_suspects(folder: RunFolder, oof: Scored) -> None:
     write_table(folder.path / "label_issues.csv", list(columns), as_rows(task, columns))
     answers_possible = 2 if task.several_labels else max(2, len(task.classes))
     unlikely = 1 - task.surprise(oof.predictions, oof.targets) < _EXCLUDED_BELOW / answers_possible
-    write_exclusions(folder.path / "exclude.txt", (oof.ids[at] for at in mistakes if unlikely[at]))
+    if not (path := folder.path / "exclude.txt").exists():  # users edit it
+        write_exclusions(path, [*excluded, *(oof.ids[at] for at in mistakes if unlikely[at])])
