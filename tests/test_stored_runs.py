@@ -35,7 +35,6 @@ def test_it_resumes(stored):
     assert (kept, added["epoch"]) == (before, "3")
 
 
-@pytest.mark.skipif(not (ROOT / "configs/report.yaml").exists(), reason="analysis/ is deleted")
 def test_its_report_is_written_again(stored):
     cli("report", "run=run")
     assert "Confusion" in Path("run/report.html").read_text("utf-8")

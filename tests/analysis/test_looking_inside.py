@@ -19,7 +19,8 @@ def test_tensorboard_has_every_kind_of_entry_and_changes_no_weight(data):
     assert set(tags["images"]) == {"training_images", "confusion_matrix"}
     assert tags["graph"]
     assert {tag.split("/")[0] for tag in tags["histograms"]} == {"weights", "gradients"}
-    assert b"optimizer.lr" in events.PluginTagToContent("hparams")["_hparams_/session_start_info"]
+    settings = events.PluginTagToContent("hparams")["_hparams_/session_start_info"]
+    assert all(key in settings for key in (b"optimizer.lr", b"scheduler.warmup", b"augment.horizontal_flip"))
     assert "sprite.png" in (run / "tensorboard/projector_config.pbtxt").read_text()
     assert len(next(run.glob("tensorboard/*/features/tensors.tsv")).read_text().splitlines()) == 9
     assert_same_run(run, train(*keys))
@@ -44,6 +45,12 @@ def test_inspect(data, tmp_path):
     assert re.search(r"Conv2d .*\[1, 20, 24, 24\] +1,520 +875,520", output)
     assert all(text in output for text in ("Memory for a batch of 8", "Estimated training time"))
     assert not list(tmp_path.iterdir())
+
+
+def test_inspect_counts_every_token_of_a_transformer(data):
+    keys = ["model=timm", "model.name=test_vit", "model.pretrained=false", "data.image_size=160"]
+    output = cli("inspect", *quick(*data, *keys), "depth=5")
+    assert re.search(rf"\(qkv\) +\[1, 101, 192\] +12,480 +{12_480 * 101:,}", output)
 
 
 def test_trace_shows_outputs_and_gradients(data):

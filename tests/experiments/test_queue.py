@@ -15,6 +15,7 @@ from helpers import (
     cli,
     column,
     finish,
+    log_of,
     metrics,
     picture,
     quick,
@@ -24,10 +25,13 @@ from helpers import (
     start,
     train,
     wait_for,
+    write,
 )
 
 from imgcls.commands.config.compose import compose_jobs
 from imgcls.commands.jobs import build_slots
+from imgcls.errors import UserError
+from imgcls.experiments.crossval import pool_folds
 from imgcls.experiments.queue import Queue
 from imgcls.experiments.search import Search, read_space
 from imgcls.runs import RunFolder
@@ -38,9 +42,9 @@ FOLDER = ["data=folder", "data.root=photos"]
 def test_crossval_survives_a_kill_and_finds_the_wrong_label():
     class_folders("photos", each=20)
     save(picture(5, colour=1), "photos/cat/wrong.png")
-    keys = [*FOLDER, "data.folds=2", "trainer.max_epochs=5", "optimizer.lr=0.01"]
+    keys = [*FOLDER, "data.folds=2", "trainer.max_epochs=25", "optimizer.lr=0.01"]
     process = start("crossval", *quick(*keys, report=True), "run_dir=cv")
-    wait_for(Path("cv/fold_1/output.txt").exists, process)
+    wait_for(Path("cv/fold_1/checkpoints/last.ckpt").exists, process)
     jobs = psutil.Process(process.pid).children()
     process.kill()
     process.communicate()
@@ -48,6 +52,7 @@ def test_crossval_survives_a_kill_and_finds_the_wrong_label():
     finished = Path("cv/fold_0/checkpoints/last.ckpt").stat().st_mtime_ns
     cli("crossval", "resume=cv")
     assert Path("cv/fold_0/checkpoints/last.ckpt").stat().st_mtime_ns == finished
+    assert "Resuming after epoch" in log_of("cv/fold_1")
 
     oof = rows("cv/predictions/oof.csv")
     assert len({row["image_id"] for row in oof}) == len(oof) == metrics("cv")["oof"]["count"] == 41
@@ -59,6 +64,9 @@ def test_crossval_survives_a_kill_and_finds_the_wrong_label():
     assert "cat/wrong.png" not in column(train(*FOLDER, "data.exclude=cv/exclude.txt") / "split.csv", "split")
     cli("predict", "checkpoint=cv", "input=photos/dog")
     assert set(column("predictions.csv", "label").values()) == {"dog"}
+    write("cv/exclude.txt", "edited")
+    cli("crossval", "resume=cv")
+    assert Path("cv/exclude.txt").read_text() == "edited"
     save(picture(6), "photos/cat/new.png")
     assert "have changed" in cli("crossval", "resume=cv", status=2)
 
@@ -194,3 +202,29 @@ def test_compare(trained, data):
     assert Path("compared/plots/curves.png").exists()
     class_folders("photos")
     assert "different images" in cli("compare", f"runs=[{trained},{train(*FOLDER)}]")
+
+
+def test_compare_shows_an_added_key_and_counts_split_seeds(data):
+    runs = [train(*data, *keys.split()) for keys in ("", "data.split_seed=5", "+optimizer.eps=0.1")]
+    assert "mean ± sd of 2 seeds" in cli("compare", f"runs=[{','.join(map(str, runs))}]", "run_dir=compared")
+    assert [row["optimizer.eps"] for row in rows("compared/comparison.csv")] == ["", "", "0.1"]
+
+
+def test_folds_of_different_data_are_not_pooled():
+    class_folders("photos")
+    for fold in range(2):
+        cli("train", *quick(*FOLDER, "data.folds=2", f"data.fold={fold}"), f"run_dir=cv/fold_{fold}")
+        class_folders("photos", each=12)
+    with pytest.raises(UserError, match="changed"):
+        pool_folds(RunFolder(Path("cv")), [])
+
+
+def test_a_stopped_trial_is_taken_up_again(tmp_path):
+    def first_job():
+        search = Search(RunFolder(tmp_path), read_space({"rate": {"low": 0.0, "high": 1.0}}), "accuracy", 6, True, 0)
+        return next(iter(search.jobs(3, prepare))).path, search.settings()
+
+    def prepare(job, settings):
+        write(job.config, str(settings))
+
+    assert first_job() == first_job()

@@ -128,6 +128,23 @@ def test_submissions_follow_the_sample(trained):
     assert not Path("submission.csv").exists()
 
 
+def test_a_submission_of_one_probability():
+    run = train("data=folder", f"data.root={class_folders('photos', ('0', '1'))}")
+    write("sample.csv", "id,label\n0,0\n1,0\n")
+    words = ["predict", f"checkpoint={run}", "input=photos/1", "probabilities=true"]
+    cli(*words)
+    cli(*words, "like=sample.csv", "output=submission.csv")
+    assert [row["label"] for row in rows("submission.csv")] == [row["p_1"] for row in rows("predictions.csv")[:2]]
+
+
+def test_a_nan_is_never_written_as_a_prediction(trained, photos):
+    content = torch.load(trained / "checkpoints/best.ckpt", weights_only=True)
+    [*content["state_dict"].values()][-1].fill_(torch.nan)
+    torch.save(content, "nan.ckpt")
+    assert "NaN" in cli("predict", "checkpoint=nan.ckpt", f"input={photos}", status=2)
+    assert not Path("predictions.csv").exists()
+
+
 class Payload:
     def __reduce__(self):
         return Path.touch, (Path("ran"),)

@@ -30,6 +30,11 @@ def layer_table(classifier: Classifier, depth: int) -> str:
         verbose=0,
         row_settings=["var_names"],
     )
+    for layer in summary.summary_list:
+        if isinstance(layer.module, torch.nn.Linear) and layer.executed:  # torchinfo counts one token of each image
+            extra = layer.macs * (math.prod(layer.output_size[1:-1]) - 1)
+            layer.macs += extra
+            summary.total_mult_adds += extra
     return str(summary)
 
 

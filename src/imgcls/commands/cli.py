@@ -74,7 +74,7 @@ def execute(command: str, arguments: Sequence[str]) -> Path | None:
             raise
         except ModuleNotFoundError as error:
             if extra := _EXTRAS.get(error.name or ""):
-                raise UserError(f'This needs {error.name}. In the clone, run: pip install ".[{extra}]"') from error
+                raise UserError(f'This needs {error.name}. In the clone, run: pip install -e ".[{extra}]"') from error
             raise
         except Exception as error:
             if type(error).__name__ == "OutOfMemoryError":  # torch's, which this file must not import

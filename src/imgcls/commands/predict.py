@@ -38,10 +38,9 @@ def run(cfg: DictConfig) -> Path:
     if switch(cfg, "probabilities") and predictor.classes:
         header = columns = [*columns, "confidence", *(f"p_{name}" for name in predictor.classes)]
     if like:
-        if cfg.probabilities:
-            raise UserError("like= sets the columns, so probabilities=true cannot. Remove one.")
         table = read_table(like, cfg.data.encoding)
-        header, (samples, columns) = table.header, follow_sample(table, samples, folder, predictor.task, cfg.id_column)
+        header = table.header
+        samples, columns = follow_sample(table, samples, folder, predictor.task, cfg.id_column, cfg.probabilities)
     rows = _rows(predictor, samples, columns, _thresholds(cfg, predictor), _min_confidence(cfg, predictor))
     if escaped := write_table(output, header, rows, exact=switch(cfg, "exact") or bool(like)):
         log.warning(

@@ -49,7 +49,7 @@ def over_seeds(entries: list[Entry], metric: str) -> list[str]:
     lines = []
     for setting, group in repeats.items():
         for split in _SPLITS:
-            by_seed = {entry.settings.get("seed"): entry.metrics.get(split, {}).get(metric) for entry in group}
+            by_seed = {tuple(map(e.settings.get, _SEEDS)): e.metrics.get(split, {}).get(metric) for e in group}
             if len(values := [value for value in by_seed.values() if value is not None]) > 1:
                 spread = f"{statistics.mean(values):.4f} ± {statistics.stdev(values):.4f}"
                 lines.append(f"{setting or 'All runs'}: {split} {metric} {spread} (mean ± sd of {len(values)} seeds)")
@@ -94,6 +94,11 @@ def _same_images(one: Scored, other: Scored) -> bool:
 
 
 def _differing_keys(entries: list[Entry]) -> list[str]:
-    """A key that only some runs have comes with a group's choice, which is shown itself."""
-    keys = dict.fromkeys(key for entry in entries for key in entry.settings)
-    return [key for key in keys if len({repr(entry.settings[key]) for entry in entries if key in entry.settings}) > 1]
+    def differs(key: str) -> bool:
+        # A key that comes with one choice of a group says no more than that choice, which is shown itself.
+        group = key.partition(".")[0]
+        choices = {repr(entry.settings.get(group)) for entry in entries if key in entry.settings}
+        alike = [entry for entry in entries if repr(entry.settings.get(group)) in choices]
+        return len({repr(entry.settings.get(key)) for entry in alike}) > 1
+
+    return list(filter(differs, dict.fromkeys(key for entry in entries for key in entry.settings)))

@@ -4,7 +4,7 @@ import math
 from itertools import accumulate
 from typing import Any
 
-from ..console import as_table
+from ..console import as_table, log
 from ..data.tables import write_table
 from ..files import write_json
 from ..metrics import gain
@@ -21,7 +21,10 @@ def save_results(folder: RunFolder, runs: dict[str, Settings]) -> None:
             scores = {key: None if math.isnan(value) else value for key, value in row.items()}
             rows.append({"run": name, **scores, "run_seconds": round(seconds, 3), **settings})
     columns = list(dict.fromkeys(["run", "epoch", *(column for row in rows for column in row)]))
-    write_table(folder.path / "results.csv", columns, ([_cell(row.get(key)) for key in columns] for row in rows))
+    try:
+        write_table(folder.path / "results.csv", columns, ([_cell(row.get(key)) for key in columns] for row in rows))
+    except PermissionError:  # on Windows, while Excel has it open; that must not end the night's jobs
+        log.warning("results.csv is open in another program, and was not updated.")
     write_json(folder.path / "results.json", rows)
 
 

@@ -98,7 +98,10 @@ class Predictor:
             member.weight * self._predict(member.classifier, images.to(self.device).permute(0, 3, 1, 2))
             for member, images in zip(self.members, inputs, strict=True)
         ]
-        return torch.stack(weighted).sum(dim=0).cpu()
+        average = torch.stack(weighted).sum(dim=0).cpu()
+        if not average.isfinite().all():
+            raise UserError("The model's output is NaN or infinite. Try precision=32-true, or another checkpoint.")
+        return average
 
     def _predict(self, model: Classifier, images: Tensor) -> Tensor:
         flips = [_FLIP_DIMENSIONS[flip] for flip in model.preprocess.flips if self.tta]

@@ -11,7 +11,7 @@ from .inputs import locate_rows
 
 
 def follow_sample(
-    table: Table, inputs: list[Sample], folder: Path, task: Task, id_column: str | None
+    table: Table, inputs: list[Sample], folder: Path, task: Task, id_column: str | None, probabilities: bool
 ) -> tuple[list[Sample], list[str]]:
     """The images in the sample's order, and which of our columns fills each of its columns."""
     samples, position = locate_rows(table, folder, id_column)
@@ -28,7 +28,8 @@ def follow_sample(
         log.warning(f"{len(unused):,} images are not in {table.path.name}, and are left out: {some(unused, 4)}")
 
     others = [at for at in range(len(table.header)) if at != position]
-    columns = [_only_column(table, others[0], task)] if len(others) == 1 else _class_columns(table, others, task)
+    only = len(others) == 1
+    columns = [_only_column(table, others[0], task, probabilities)] if only else _class_columns(table, others, task)
     return samples, [*columns[:position], "image_id", *columns[position:]]
 
 
@@ -43,13 +44,15 @@ def _class_columns(table: Table, positions: list[int], task: Task) -> list[str]:
     )
 
 
-def _only_column(table: Table, position: int, task: Task) -> str:
+def _only_column(table: Table, position: int, task: Task, probabilities: bool) -> str:
     title, cells = table.header[position], set(table.column(position)) - {""}
     unknown = sorted({name for cell in cells for name in task.parse(cell)} - set(task.classes))
-    if not task.classes or not unknown:
+    if probabilities and len(task.classes) != 2:
+        raise UserError(f"{table.path} has one column to fill: probabilities=true needs two classes. Remove it.")
+    if not probabilities and (not task.classes or not unknown):
         return "label"
     fractions = len(task.classes) == 2 and all(NUMBER.fullmatch(cell) and 0 <= float(cell) <= 1 for cell in cells)
-    if fractions and (title in task.classes or any(0 < float(cell) < 1 for cell in cells)):
+    if probabilities or (fractions and (title in task.classes or any(0 < float(cell) < 1 for cell in cells))):
         name = title if title in task.classes else task.classes[1]
         log.info(f"{title} holds probabilities: writing that of {name!r}")
         return f"p_{name}"
