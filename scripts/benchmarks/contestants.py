@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from race import EPOCHS
 from torch import nn
 
 from imgcls.memory import tune_memory
@@ -109,14 +110,14 @@ def tutorial_fashion(root: str) -> dict[str, float]:
     loader = torch.utils.data.DataLoader(FromGzip(root, transform=transforms.ToTensor()), batch_size=100, shuffle=True)
     model = fashion_net()
     optimizer = torch.optim.Adam(model.parameters(), 0.01)
-    return {"epoch seconds": [epoch_seconds(model, optimizer, loader) for _ in range(2)][1]}
+    return {"epoch seconds": min(epoch_seconds(model, optimizer, loader) for _ in range(EPOCHS))}
 
 
 def bare_epoch(model: nn.Module, optimizer: Any, images: Any, labels: Any, size: int, bf16: bool) -> dict[str, float]:
     images = (images.to(DEVICE) / 255).contiguous(memory_format=torch.channels_last)
-    orders = (torch.randperm(len(images)).split(size) for _ in range(2))
+    orders = (torch.randperm(len(images)).split(size) for _ in range(EPOCHS))
     seconds = [epoch_seconds(model, optimizer, ((images[at], labels[at]) for at in order), bf16) for order in orders]
-    return {"epoch seconds": seconds[1]}
+    return {"epoch seconds": min(seconds)}
 
 
 def bare_fashion(root: str) -> dict[str, float]:
@@ -189,7 +190,7 @@ def resident_step(checkpoint: str, batch_size: str, steps: str) -> dict[str, flo
     optimizer = torch.optim.AdamW(model.parameters(), fused=True)
     images = torch.rand(int(batch_size), *model.preprocess.input_shape, device=DEVICE)
     batches = [(images, torch.zeros(len(images), dtype=torch.long, device=DEVICE))] * int(steps)
-    return {"epoch seconds": [epoch_seconds(model, optimizer, batches, BF16) for _ in range(2)][1]}
+    return {"epoch seconds": min(epoch_seconds(model, optimizer, batches, BF16) for _ in range(EPOCHS))}
 
 
 if __name__ == "__main__":

@@ -1,8 +1,8 @@
-"""A run's second epoch, checkpoints apart, against the tutorial loop and against bare loops with the same maths."""
+"""A run's fastest epoch, checkpoints apart, against the tutorial loop and against bare loops with the same maths."""
 
 import csv
 
-from race import Figures, arguments, python, race, rival, scratch
+from race import EPOCHS, Figures, arguments, python, race, rival, scratch
 
 
 def our_epoch(*keys: str) -> Figures:
@@ -12,13 +12,13 @@ def our_epoch(*keys: str) -> Figures:
             "imgcls",
             "train",
             *keys,
-            "trainer.max_epochs=2",
+            f"trainer.max_epochs={EPOCHS}",
             "score_test=false",
             "~report",
             f"run_dir={folder}/run",
         )
         rows = list(csv.DictReader((folder / "run/history.csv").read_text().splitlines()))
-    return {"epoch seconds": float(rows[1]["epoch_seconds"])}
+    return {"epoch seconds": min(float(row["epoch_seconds"]) for row in rows)}
 
 
 def only_epoch(figures: Figures) -> Figures:

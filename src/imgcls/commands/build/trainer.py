@@ -38,6 +38,8 @@ def settle_devices(cfg: DictConfig) -> Trainer:
     )
     trainer = cfg.trainer
     trainer.accelerator = choose_accelerator(trainer.accelerator)
+    if trainer.accelerator == "cpu":  # Lightning sets this, and each optimiser step then looks for NVIDIA's library
+        os.environ.pop("PYTORCH_NVML_BASED_CUDA_CHECK", None)
     if trainer.accelerator == "cuda":
         trainer.devices = choose_gpus(plain(trainer.devices))
     elif trainer.devices == "auto":
