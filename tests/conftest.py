@@ -6,6 +6,9 @@ import pytest
 from helpers import class_folders, cli, quick
 from hypothesis import settings
 
+from imgcls.memory import tune_memory
+
+tune_memory()  # as the command does
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=40)
 settings.load_profile("seeded")
 

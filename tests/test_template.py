@@ -27,7 +27,7 @@ def clone():
 def run_all(commands, package=PROJECT, path="src"):
     """In one process, which imports the package from `path`."""
     code = (
-        f"import {package}; from {package}.commands.cli import main\n"
+        f"import {package}; from {package}.commands.cli import main, tune_memory; tune_memory()\n"
         f"assert {package}.__file__.startswith({str(Path(path).resolve())!r})\n"
         f"for words in {commands!r}: assert main(words) == 0, words"
     )

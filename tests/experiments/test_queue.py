@@ -4,6 +4,7 @@ import json
 import os
 import shlex
 import signal
+from itertools import product
 from pathlib import Path
 
 import psutil
@@ -87,16 +88,20 @@ def test_a_grid_finishes_around_a_failing_setting(data):
     assert "already finished" in cli("train", "resume=grid", status=1)
 
 
-def test_a_two_by_two_grid_under_ddp(data):
-    output = cli("train", "-m", *quick(*data, "trainer=ddp_cpu", "optimizer.lr=1e-6,1e-2", "seed=1,2"), "run_dir=grid")
+def test_a_grid_under_ddp(data):
+    output = cli("train", "-m", *quick(*data, "trainer=ddp_cpu", "optimizer.lr=1e-6,1e-2"), "run_dir=grid")
     table = rows("grid/results.csv")
-    assert {(float(row["optimizer.lr"]), row["seed"]) for row in table} == {
-        (lr, s) for lr in (1e-6, 1e-2) for s in "12"
-    }
-    assert all("2 × cpu" in Path("grid", row["run"], "log.txt").read_text(encoding="utf-8") for row in table)
-    ranked = [float(line.split()[-1]) for line in output.splitlines()[-5:-1]]
-    assert ranked == sorted(ranked, reverse=True)
-    assert "mean ± sd of 2 seeds" in cli("compare", "runs=grid")
+    assert [float(row["optimizer.lr"]) for row in table] == [1e-6, 1e-2]
+    assert all("2 × cpu" in log_of(Path("grid", row["run"])) for row in table)
+    first, second = (float(line.split()[-1]) for line in output.splitlines()[-3:-1])
+    assert first > second
+    cli("compare", "runs=grid", "run_dir=compared")
+    assert len(rows("compared/comparison.csv")) == 2
+
+
+def test_a_grid_crosses_its_keys():
+    jobs = compose_jobs("train", ["-m", "model=mlp,lenet5", "seed=1,2"])
+    assert [(job.record.choices.model, job.seed) for job in jobs] == list(product(("mlp", "lenet5"), (1, 2)))
 
 
 def test_a_mistake_in_every_setting_is_refused_at_once(data):

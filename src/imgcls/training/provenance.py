@@ -5,6 +5,7 @@ import shutil
 import subprocess
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import cache
 from importlib import metadata
 
 from ..files import CONFIGS, PACKAGE, write_json, write_text
@@ -28,11 +29,8 @@ def save_provenance(run: RunFolder) -> None:
     patterns = [f"{folder}/*{suffix}" for folder in (PACKAGE, CONFIGS) for suffix in _SOURCE_SUFFIXES]
     if diff := commit and _git("diff", "HEAD", "--", *patterns):
         write_text(code / "uncommitted.diff", diff)
-    packages = sorted(
-        {(entry["Name"] or "", entry["Version"]) for entry in (d.metadata for d in metadata.distributions())}
-    )
     facts = {"git_commit": commit or None, "python": platform.python_version(), "system": platform.platform()}
-    write_json(environment, facts | {"hardware": describe_hardware(), "packages": dict(packages)})
+    write_json(environment, facts | {"hardware": describe_hardware(), "packages": _packages()})
 
 
 def save_readme(run: RunFolder, command: str, folder: str, note: str | None, result: Sequence[str]) -> None:
@@ -42,6 +40,12 @@ def save_readme(run: RunFolder, command: str, folder: str, note: str | None, res
     parts = [f"# {run.path.name}", note and verbatim(note), "To repeat it:", verbatim(command)]
     parts += ["It was started in:", verbatim(folder), "Result:", verbatim("\n".join(result) or "not finished")]
     write_text(run.path / "README.md", "\n\n".join(filter(None, parts)) + "\n")
+
+
+@cache
+def _packages() -> dict[str, str]:
+    entries = (distribution.metadata for distribution in metadata.distributions())
+    return dict(sorted({(entry["Name"] or "", entry["Version"]) for entry in entries}))
 
 
 def _git(*arguments: str) -> str:

@@ -4,10 +4,11 @@ import os
 import re
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from unittest.mock import patch
 
 import hydra
+from hydra.conf import HydraConf
 from hydra.core.hydra_config import HydraConfig
 from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf
@@ -35,27 +36,44 @@ def compose_jobs(command: str, arguments: Sequence[str]) -> list[DictConfig]:
     _refuse_contradictions(overrides)
     jobs: list[DictConfig] = []
 
-    @hydra.main(str(CONFIGS), command, version_base="1.3")
-    def collect(cfg: DictConfig) -> None:
-        _refuse_unread_keys(command, cfg)
-        state = HydraConfig.get()
-        typed = [*state.overrides.task, *(f for f in flags if f not in ("-m", "--multirun"))] if sweeping else arguments
+    def collect(cfg: DictConfig, state: HydraConf) -> None:
         job = OmegaConf.create(OmegaConf.to_container(cfg))
         assert isinstance(job, DictConfig)
+        job.pop("hydra", None)
+        _refuse_unread_keys(command, job)
+        typed = [*state.overrides.task, *(f for f in flags if f not in ("-m", "--multirun"))] if sweeping else arguments
         choices = {group: choice for group, choice in state.runtime.choices.items() if "/" not in group and choice}
         add_record(job, "grid" if sweeping else command, typed, choices, arguments if sweeping else None)
         jobs.append(job)
+
+    try:
+        if flags:
+            _run_hydra_main(command, overrides, flags, collect)
+        else:  # in half the time, since hydra.main composes twice
+            with hydra.initialize_config_dir(str(CONFIGS), version_base="1.3"):
+                cfg = hydra.compose(command, overrides, return_hydra_config=True)
+                collect(cfg, cfg.hydra)
+    except (HydraException, OmegaConfBaseException, ValueError) as error:
+        raise UserError(explain(error, command, overrides)) from error
+    return jobs
+
+
+def _run_hydra_main(
+    command: str, overrides: list[str], flags: list[str], collect: Callable[[DictConfig, HydraConf], None]
+) -> None:
+    """Hydra's own command line, which knows -m, --cfg and its other flags."""
+
+    @hydra.main(str(CONFIGS), command, version_base="1.3")
+    def main(cfg: DictConfig) -> None:
+        collect(cfg, HydraConfig.get())
 
     with tempfile.TemporaryDirectory() as unused:
         argv = [f"imgcls {command}", *overrides, *_QUIET, quote_override(f"hydra.sweep.dir={unused}"), *flags]
         try:
             with patch.object(sys, "argv", argv), patch.dict(os.environ, HYDRA_FULL_ERROR="1"):
-                collect()
-        except (HydraException, OmegaConfBaseException, ValueError) as error:
-            raise UserError(explain(error, command, overrides)) from error
+                main()
         finally:
             HydraConfig.instance().cfg = None  # or Lightning would start DDP's ranks with Hydra's arguments
-    return jobs
 
 
 def _refuse_contradictions(overrides: list[str]) -> None:
