@@ -16,6 +16,7 @@ from ..data.images import BadImageError, ImageSource, in_threads, prepare_image,
 from ..errors import UserError
 from ..hardware import autocast, choose_device, choose_precision
 from ..models.classifier import Classifier
+from ..models.step_results import StepResults
 from .columns import prediction_columns
 from .members import Checkpoints, load_members
 
@@ -59,8 +60,11 @@ class Predictor:
         return pandas.DataFrame({"image_id": ids, **prediction_columns(self.task, predictions)})
 
     def predict_all(self, sources: Iterable[ImageSource]) -> tuple[Tensor, list[str]]:
-        batches = list(self.stream(sources)) or [(self._nothing(0), [])]
-        return torch.cat([predictions for predictions, _ in batches]), [e for _, errors in batches for e in errors]
+        results, errors = StepResults(), []
+        for predictions, reasons in self.stream(sources):
+            results.append(predictions)
+            errors += reasons
+        return results.take()[0] if errors else self._nothing(0), errors
 
     def stream(self, sources: Iterable[ImageSource]) -> Iterator[tuple[Tensor, list[str]]]:
         """Each batch's predictions, and for each image the reason, if any, why its row is NaN."""

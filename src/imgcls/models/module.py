@@ -20,6 +20,7 @@ from .classifier import Classifier
 from .mixing import Mixing
 from .optimizers import OptimizerRecipe
 from .parallel import data_parallel, gather_columns, gather_once
+from .step_results import StepResults
 
 
 class ClassifierModule(LightningModule):
@@ -40,9 +41,7 @@ class ClassifierModule(LightningModule):
         self.metric, self.head_only, self.seed = metric, head_only, seed
         self.parallel_gpus: list[int] = []  # under trainer=dp
         self.scores: dict[str, float] = {}  # of the epoch in progress
-        # Results stay on the device until the epoch ends, so that no step waits for it.
-        self.train_steps: list[tuple[Tensor, ...]] = []
-        self.val_steps: list[tuple[Tensor, ...]] = []
+        self.train_steps, self.val_steps = StepResults(), StepResults()
 
     def forward(self, images: Tensor) -> Tensor:
         if len(self.parallel_gpus) > 1:
@@ -71,16 +70,15 @@ class ClassifierModule(LightningModule):
 
     def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
         loss, logits = self.compute_loss(batch)
-        self.train_steps.append((loss.detach().expand(len(logits)), self.task.condense(logits.detach()), batch.targets))
+        self.train_steps.append(loss.detach().expand(len(logits)), self.task.condense(logits.detach()), batch.targets)
         self.scores["lr"] = self.trainer.optimizers[0].param_groups[0]["lr"]
         return loss if batch.weight == 1 else loss * batch.weight
 
     def validation_step(self, batch: Batch, batch_idx: int) -> None:
-        self.val_steps.append((batch.indices, self(batch.images), batch.targets))
+        self.val_steps.append(batch.indices, self(batch.images), batch.targets)
 
     def on_validation_epoch_end(self) -> None:
         _, logits, targets = gather_once(self.val_steps)
-        self.val_steps.clear()
         if not logits.isfinite().all():
             raise DivergedError(self.current_epoch)
         calibrate(self.classifier, logits, targets)
@@ -90,7 +88,6 @@ class ClassifierModule(LightningModule):
 
     def on_train_epoch_end(self) -> None:
         losses, predictions, targets = gather_columns(self.train_steps)
-        self.train_steps.clear()
         self._record("train", losses.mean(), predictions, targets, list(self.task.headline))
         self.log_dict({"step": float(self.current_epoch + 1), **self.scores})
         if "val_loss" in self.scores:

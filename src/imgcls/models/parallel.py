@@ -1,10 +1,11 @@
 """Several devices: gathering the ranks' results, and DataParallel within one process."""
 
-from collections.abc import Sequence
 from typing import TypeVar
 
 import torch
 from torch import Tensor, distributed, nn
+
+from .step_results import StepResults
 
 T = TypeVar("T")
 
@@ -18,13 +19,13 @@ def gather(items: list[T]) -> list[T]:
     return [item for part in lists for item in part]
 
 
-def gather_columns(steps: Sequence[tuple[Tensor, ...]]) -> list[Tensor]:
-    """Each column of the steps' results, over all steps and ranks, on the CPU."""
-    own = [torch.cat(column).cpu() for column in zip(*steps, strict=True)]
+def gather_columns(steps: StepResults) -> list[Tensor]:
+    """Takes each column of the steps' results, over all steps and ranks, on the CPU."""
+    own = steps.take()
     return [torch.cat(column) for column in zip(*gather([own] if own else []), strict=True)]
 
 
-def gather_once(steps: Sequence[tuple[Tensor, ...]]) -> list[Tensor]:
+def gather_once(steps: StepResults) -> list[Tensor]:
     """The same, in the order of the first column, the samples' indices, and with each sample once."""
     columns = gather_columns(steps)
     indices, order = columns[0].sort(stable=True)

@@ -13,16 +13,17 @@ from ..hardware import autocast
 from ..inference.scored import Scored
 from ..models.classifier import Classifier
 from ..models.parallel import gather_once
+from ..models.step_results import StepResults
 from ..runs import RunFolder
 
 
 @torch.inference_mode()
 def predict_split(classifier: Classifier, data: ImageDataModule, split: str, batches: int | None = None) -> Scored:
     """Every rank takes part, and every image counts once."""
-    device, steps = classifier.scale.device, []
+    device, steps = classifier.scale.device, StepResults()
     with autocast(device.type, classifier.precision):
         for batch in islice(data.scoring_dataloader(split), batches):
-            steps.append((batch.indices, classifier(batch.images.to(device, non_blocking=True)), batch.targets))
+            steps.append(batch.indices, classifier(batch.images.to(device, non_blocking=True)), batch.targets)
     indices, logits, targets = gather_once(steps)
     ids = [data.inventory.samples[at].id for at in indices.tolist()]
     return Scored(classifier.task, ids, classifier.task.rounded(classifier.activate(logits)), targets)
