@@ -63,8 +63,9 @@ def keep_quiet() -> None:
 
 
 def say(text: str) -> None:
-    """Print, above any progress bar."""
-    tqdm.write(text)
+    """Print, above any progress bar. What the output's encoding lacks is escaped, as Python does on stderr."""
+    encoding = sys.stdout.encoding or "utf-8"
+    tqdm.write(text.encode(encoding, "backslashreplace").decode(encoding))
     sys.stdout.flush()
 
 

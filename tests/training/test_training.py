@@ -1,6 +1,9 @@
+import io
 import json
 import shlex
+import weakref
 from collections import Counter
+from contextlib import redirect_stdout
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -10,7 +13,9 @@ import yaml
 from helpers import assert_same_run, class_folders, cli, log_of, metrics, quick, refused, rows, train, weights
 
 import imgcls
+from imgcls.commands.cli import main
 from imgcls.data.folder import FolderDataModule
+from imgcls.models.step_results import StepResults
 from imgcls.spec import Preprocess
 from imgcls.training import devices
 
@@ -202,3 +207,26 @@ def test_workers_fit_a_containers_shared_memory(monkeypatch, shared_mb, workers)
     monkeypatch.setattr(devices, "usable_cores", lambda: 32)
     monkeypatch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(free=shared_mb * 2**20))
     assert devices.choose_workers("cuda", 2, True, 32 * 3 * 256 * 256) == workers
+
+
+@pytest.mark.parametrize("encoding", ["ascii", "cp1252"])
+def test_an_output_that_cannot_show_the_class_names(encoding):
+    """As when Windows sends it to a file."""
+    class_folders("photos", ("猫", "狗"))
+    with redirect_stdout(output := io.TextIOWrapper(io.BytesIO(), encoding)):
+        assert main(["train", "--help"]) == 0
+        assert main(["train", *quick("data=folder", "data.root=photos"), "run_dir=run"]) == 0
+    assert b"\\u732b" in output.buffer.getvalue()
+    assert "猫" in log_of("run")
+
+
+def test_step_results_keep_the_values_and_none_of_the_tensors():
+    results, expected = StepResults(), torch.arange(120.0).view(40, 3)
+    for _ in range(2):
+        for part in expected.split([1, 2, 20, 17]):
+            step = part.clone()
+            results.append(step, step[:, 0].long())
+            kept = weakref.ref(step)
+            del step
+            assert kept() is None
+        torch.testing.assert_close(results.take(), [expected, expected[:, 0].long()])

@@ -9,7 +9,7 @@ import traceback
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..console import command_log, log
+from ..console import command_log, log, say
 from ..errors import JobsFailedError, UserError, did_you_mean
 from ..memory import tune_memory
 from ..processes import Stopped, handle_signals, kill_children
@@ -35,9 +35,9 @@ def main(arguments: Sequence[str]) -> int:
     command, *rest = arguments or ["--help"]
     try:
         if command in ("-h", "--help"):
-            print(overview())
+            say(overview())
         elif command in commands() and {"-h", "--help"} & set(rest):
-            print(command_help(command))
+            say(command_help(command))
         else:
             execute(command, rest)
     except Stopped as stop:

@@ -38,7 +38,7 @@ class LocalSlot:
 
     def start(self, job: RunFolder) -> Running:
         with children_follow_us(), (job.path / OUTPUT).open("wb") as output:
-            environment = os.environ | self.environment
+            environment = os.environ | self.environment | {"PYTHONIOENCODING": "utf-8"}
             return _Process(subprocess.Popen(job_command(job), stdout=output, stderr=output, env=environment))
 
 
