@@ -38,6 +38,7 @@ gpu-check: $(READY)
 bench: $(READY)
 	@test -d "$(CLOTHING)" -a -d "$(LEAVES)" -a -d "$(PHOTOS)" -a -d "$(FASHION)" \
 		|| { echo "Usage: make bench CLOTHING=DIR LEAVES=DIR PHOTOS=DIR FASHION=DIR"; exit 2; }
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[bench]"
 	$(BIN)/python scripts/benchmarks/finetune.py "$(CLOTHING)"
 	$(BIN)/python scripts/benchmarks/epoch.py "$(FASHION)" "$(CLOTHING)"
 	$(BIN)/python scripts/benchmarks/loading.py "$(PHOTOS)"
@@ -49,9 +50,10 @@ bench: $(READY)
 rename: $(READY)
 	$(BIN)/python scripts/rename.py "$(NAME)"
 	$(BIN)/pip uninstall --quiet --yes imgcls
-	$(MAKE) format
+	$(MAKE) --silent format PIP_QUIET=1
+	@echo 'Renamed. Now: source .venv/bin/activate; git add -A; git commit -m "Rename"; $(NAME) --help'
 
 $(READY): pyproject.toml constraints.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --constraint constraints.txt --editable ".[experiments,export,inspect,loggers,dev,bench]"
+	$(BIN)/pip install --constraint constraints.txt --editable ".[experiments,export,inspect,loggers,dev]"
 	touch $@

@@ -4,6 +4,6 @@
 #   imgcls export checkpoint=runs/NAME format=torchscript output=model.pt
 
 checkpoint: null # a file, or a run
-format: onnx # or torchscript, which libtorch loads
+format: null # onnx, or torchscript, which libtorch loads; by default onnx unless output ends in .pt
 output: null # by default model.onnx or model.pt
 tolerance: 1e-4 # the largest difference from the checkpoint that is accepted

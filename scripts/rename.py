@@ -25,10 +25,12 @@ def rename(new: str) -> None:
         if file.is_file() and file.suffix in SUFFIXES and "stored_runs" not in file.parts and file.name != "LICENSE":
             content = file.read_bytes()
             changed = content.replace(old.encode(), new.encode()).replace(old.upper().encode(), new.upper().encode())
+            if file.name.startswith("README"):  # which need no longer offer this
+                changed = re.sub(rb"(?m)^\|.*make rename.*\n", b"", changed)
             if changed != content:
                 file.write_bytes(changed)
     (ROOT / "src" / old).rename(ROOT / "src" / new)
-    print(f"Renamed {old} to {new}. Once it is installed again, the command is `{new}`.")
+    print(f"Once it is installed again, the command is `{new}`.")
 
 
 if __name__ == "__main__":

@@ -171,6 +171,12 @@ def test_running_out_of_gpu_memory_names_the_key(data, monkeypatch):
         ("trainer.devices=2", "ddp_cpu"),
         ("seed=1 seed=2", "twice"),
         ("photos", "key=value"),
+        ("--epochs 2", "no dashes"),
+        ("ckpt_path=last.ckpt", "resume="),
+        ("+ckpt_path=last.ckpt", "resume="),
+        ("logger=null", "none"),
+        ("model.optimizer.lr=1", "mean optimizer.lr?"),
+        ("data.image_size=64,128", "[64,128]"),
     ],
 )
 def test_mistakes_name_their_fix(data, keys, hint):
@@ -230,3 +236,10 @@ def test_step_results_keep_the_values_and_none_of_the_tensors():
             del step
             assert kept() is None
         torch.testing.assert_close(results.take(), [expected, expected[:, 0].long()])
+
+
+def test_a_class_that_is_never_recognised_is_named(trained, data):
+    assert "never recognised" not in log_of(trained)
+    run = train(*data, "optimizer.lr=0")
+    missed = [name for name, own in metrics(run)["val"]["per_class"].items() if own["recall"] == 0]
+    assert f"val: never recognised: {', '.join(missed)}." in log_of(run)

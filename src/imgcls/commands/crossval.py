@@ -6,6 +6,7 @@ from pathlib import Path
 
 from omegaconf import DictConfig
 
+from ..console import log
 from ..data.datamodule import ImageDataModule
 from ..data.splits import assign_splits, count_own_folds
 from ..errors import UserError
@@ -35,6 +36,7 @@ def run(cfg: DictConfig) -> Path:
         for number, fold in enumerate(folds):
             if not fold.config.exists():
                 write_job(_fold_config(cfg, number), fold)
+        log.info(f"Cross-validating over {count} folds; the counts above are fold 0's")
         queue = Queue(slots, count, cfg.trainer.max_epochs)
         queue.run(folds)
         queue.raise_failures("Resuming tries them again.")

@@ -17,7 +17,8 @@ _SUFFIXES = {"onnx": ".onnx", "torchscript": ".pt"}
 
 
 def run(cfg: DictConfig) -> Path:
-    kind = one_of(cfg, "format", list(FORMATS))
+    by_suffix = "torchscript" if str(cfg.output).lower().endswith(_SUFFIXES["torchscript"]) else "onnx"
+    kind = one_of(cfg, "format", [None, *FORMATS]) or by_suffix
     output = absolute_path(cfg.output or f"model{_SUFFIXES[kind]}")
     if output.suffix.lower() != _SUFFIXES[kind]:
         raise UserError(f"output={cfg.output} must end in {_SUFFIXES[kind]} for format={kind}. Change one of the two.")
@@ -34,5 +35,5 @@ def run(cfg: DictConfig) -> Path:
     with write_atomically(output, binary=True) as file:
         file.write(content)
     log.info(f"Largest difference from the checkpoint, at two batch sizes: {difference:.1e}")
-    log.info(f"Wrote {output} ({len(content) / 1e6:,.1f} MB)")
+    log.info(f"Wrote {output} ({len(content) / 1e6:,.2f} MB)")
     return output

@@ -52,7 +52,8 @@ def run(cfg: DictConfig) -> Path:
         if not skip:
             raise UserError(f"{listed}\nMend them, or accept that with data.on_bad_image=skip.")
         log.warning(listed)
-    log.info(f"Wrote {len(samples):,} rows to {output}")
+    averaged = f", the average of {len(predictor.members)} models," if len(predictor.members) > 1 else ""
+    log.info(f"Wrote {len(samples):,} rows{averaged} to {output}")
     return output
 
 

@@ -68,7 +68,7 @@ def raise_or_warn(findings: Iterable[Finding], skip_bad_images: bool, shown: int
         (stopping if stops_training(finding, skip_bad_images) else allowed)[finding.kind].append(finding)
     for kind, group in allowed.items():
         if kind == "duplicate":
-            log.info(f"{len(group):,} images are copies of others, and no split of ours parts them; see `imgcls check`")
+            log.info(f"Copies of other images: {len(group):,}. No split of ours parts them; see `imgcls check`")
         else:
             log.warning(_describe(kind, group, shown))
     if stopping:

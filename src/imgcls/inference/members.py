@@ -40,7 +40,7 @@ def checkpoint_files(checkpoint: str | Path | None, key: str = "checkpoint") -> 
 def single_checkpoint(checkpoint: Checkpoints | None, key: str) -> Path:
     files = checkpoint_files(checkpoint, key) if isinstance(checkpoint, str | Path | None) else []
     if len(files) != 1:
-        raise UserError(f"{key}={checkpoint} names several models, where one is needed. Choose one run or fold.")
+        raise UserError(f"{key}={checkpoint} names several models. Choose one run, or a fold such as runs/NAME/fold_0.")
     return files[0]
 
 

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from ..data.tables import read_written_table, write_table
+from ..errors import some
 from ..metrics import PER_CLASS, metric_names, score
 from ..runs import RunFolder
 from ..spec import DataSpec
@@ -66,10 +67,14 @@ def read_predictions(run: RunFolder, split: str) -> Scored:
 
 
 def summarise(metrics: dict[str, Any], names: Sequence[str]) -> list[str]:
-    """A line for each scored split."""
+    """A line for each scored split, and one for the classes that it misses altogether."""
     lines = []
     for split in ("val", "oof", "test"):
         if entry := metrics.get(split):
             scores = [f"{name} {entry[name]:.4f}" for name in dict.fromkeys(names) if entry.get(name) is not None]
             lines.append(f"{split}: {', '.join(scores)} on {entry['count']:,} images")
+            if missed := [
+                name for name, own in entry.get("per_class", {}).items() if own["count"] and not own["recall"]
+            ]:
+                lines.append(f"{split}: never recognised: {some(missed)}. Try more epochs, or data.balance=true.")
     return lines

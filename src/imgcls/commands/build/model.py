@@ -29,7 +29,9 @@ class ModelPlan:
         settings = {key: value for key, value in plain(cfg.model).items() if key not in _RECIPE_KEYS}
         target = settings.pop("_target_")
         if not target.startswith(f"{NETS}."):
-            raise UserError(f"model._target_={target}: put the network in {NETS}, the one place checkpoints load from.")
+            raise UserError(
+                f"model._target_={target} must read {NETS}.FILE.CLASS: checkpoints load networks from no other folder."
+            )
         arguments = {key: value for key, value in settings.items() if value is not None}
         name, channels_last = cfg.record.choices.get("model", ""), switch(cfg, "model.channels_last")
         self.network = Network(target.removeprefix(f"{NETS}."), arguments, name, channels_last)

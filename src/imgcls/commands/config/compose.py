@@ -72,6 +72,9 @@ def _run_hydra_main(
         try:
             with patch.object(sys, "argv", argv), patch.dict(os.environ, HYDRA_FULL_ERROR="1"):
                 main()
+        except SystemExit as stop:
+            if stop.code:  # argparse knows no such flag
+                raise UserError(f"Keys take no dashes: write key=value. See `imgcls {command} --help`.") from None
         finally:
             HydraConfig.instance().cfg = None  # or Lightning would start DDP's ranks with Hydra's arguments
 

@@ -13,8 +13,23 @@ from ...files import CONFIGS
 from ..help import groups
 from .overrides import split_override
 
+# What lightning-hydra-template calls things, for those who come from it.
+_OTHER_NAMES = {
+    "ckpt_path": "Use resume= to carry on a run, init_from= to start from its weights, or checkpoint= to evaluate it.",
+    "hparams_search": "Use `imgcls tune`.",
+    "tags": "Use note=.",
+    "task_name": "Use note=, or name the folder with run_dir=.",
+    "test": "Use score_test=.",
+}
+
 
 def explain(error: Exception, command: str, overrides: list[str]) -> str:
+    for key, value in map(split_override, overrides):
+        if key in groups() and value == "null":
+            return f"{key}=null is not a choice. Choose {some(groups()[key], 40)}."
+    if listed := re.match(r"Ambiguous value for argument '(.*?)=(.*)'", str(error)):
+        key, value = listed.groups()
+        return f"{key} has several values. For a list, write {key}=[{value}]; for a grid, use `imgcls train -m`."
     if isinstance(error, MissingConfigException) and error.options:
         group, _, choice = str(error.missing_cfg_file).rpartition("/")
         others = " For any other network of timm: model=timm model.name=NAME." if group == "model" else ""
@@ -28,6 +43,8 @@ def explain(error: Exception, command: str, overrides: list[str]) -> str:
 
 
 def unknown_key(key: str, cfg: DictConfig) -> str:
+    if key in _OTHER_NAMES:
+        return f"There is no key {key}. {_OTHER_NAMES[key]}"
     keys = list(flatten(OmegaConf.to_container(cfg)))
     group, _, name = key.partition(".")
     owners = [
@@ -40,9 +57,10 @@ def unknown_key(key: str, cfg: DictConfig) -> str:
     siblings = [other.partition(".")[2] for other in keys if other.startswith(f"{group}.")]
     nearest = did_you_mean(name, siblings).replace(" '", f" '{group}.") or did_you_mean(key, [*keys, *groups()])
     same_name = [other for other in keys if other.endswith(key.rpartition(".")[2])]
+    same_name = [other for other in same_name if f".{key}".endswith(f".{other}")] or same_name
     hint = f" Did you mean {some(same_name, 3)}?" if same_name else nearest
-    adding = f" To pass an argument that the YAML does not list, write +{key}=…" if siblings else ""
-    return f"There is no key {key}.{hint}{adding}"
+    adding = f"To pass an argument that the YAML does not list, write +{key}=…"
+    return f"There is no key {key}.{hint} {adding if siblings and not hint else '--help lists the keys.'}"
 
 
 def flatten(node: Any, prefix: str = "") -> dict[str, Any]:
