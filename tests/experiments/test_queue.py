@@ -1,11 +1,13 @@
-"""Cross-validation, grids and tuning. Each job is a real process."""
+"""Cross-validation, grids and tuning. A job is a real process, unless the test takes `jobs_in_process`."""
 
 import json
 import os
 import shlex
 import signal
-from itertools import product
+from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
+from types import SimpleNamespace
+from unittest.mock import patch
 
 import psutil
 import pytest
@@ -29,10 +31,13 @@ from helpers import (
     write,
 )
 
+from imgcls.commands.cli import main
 from imgcls.commands.config.compose import compose_jobs
 from imgcls.commands.jobs import build_slots
+from imgcls.console import log
 from imgcls.errors import UserError
 from imgcls.experiments.crossval import pool_folds
+from imgcls.experiments.launchers import OUTPUT, LocalSlot, job_command
 from imgcls.experiments.queue import Queue
 from imgcls.experiments.search import Search, read_space
 from imgcls.runs import RunFolder
@@ -40,7 +45,26 @@ from imgcls.runs import RunFolder
 FOLDER = ["data=folder", "data.root=photos"]
 
 
-def test_crossval_survives_a_kill_and_finds_the_wrong_label():
+@pytest.fixture
+def jobs_in_process(monkeypatch):
+    """Saves each job the seconds of its imports."""
+
+    def run_job(_, job):
+        own_log = patch.object(log, "handlers", [])
+        with (
+            own_log,
+            (job.path / OUTPUT).open("w", encoding="utf-8") as file,
+            redirect_stdout(file),
+            redirect_stderr(file),
+        ):
+            main(job_command(job)[3:])
+        log.propagate = False
+        return SimpleNamespace(ended=lambda: True, stop=lambda: None)
+
+    monkeypatch.setattr(LocalSlot, "start", run_job)
+
+
+def test_crossval_survives_a_kill_and_finds_the_wrong_label(jobs_in_process):
     class_folders("photos", each=20)
     save(picture(5, colour=1), "photos/cat/wrong.png")
     keys = [*FOLDER, "data.folds=2", "trainer.max_epochs=25", "optimizer.lr=0.01"]
@@ -72,7 +96,7 @@ def test_crossval_survives_a_kill_and_finds_the_wrong_label():
     assert "have changed" in cli("crossval", "resume=cv", status=2)
 
 
-def test_a_grid_finishes_around_a_failing_setting(data):
+def test_a_grid_finishes_around_a_failing_setting(data, jobs_in_process):
     keys = quick(*data, "loss=l1,cross_entropy", "trainer.max_epochs=2", "logger=tensorboard")
     output = cli("train", "-m", *keys, "run_dir=grid", status=1)
     assert output.index("does not fit a multiclass task") < output.index("Starting 01_")
@@ -88,20 +112,19 @@ def test_a_grid_finishes_around_a_failing_setting(data):
     assert "already finished" in cli("train", "resume=grid", status=1)
 
 
-def test_a_grid_under_ddp(data):
-    output = cli("train", "-m", *quick(*data, "trainer=ddp_cpu", "optimizer.lr=1e-6,1e-2"), "run_dir=grid")
-    table = rows("grid/results.csv")
-    assert [float(row["optimizer.lr"]) for row in table] == [1e-6, 1e-2]
-    assert all("2 × cpu" in log_of(Path("grid", row["run"])) for row in table)
-    first, second = (float(line.split()[-1]) for line in output.splitlines()[-3:-1])
-    assert first > second
-    cli("compare", "runs=grid", "run_dir=compared")
-    assert len(rows("compared/comparison.csv")) == 2
+def test_a_two_by_two_grid(data, jobs_in_process):
+    output = cli("train", "-m", *quick(*data, "optimizer.lr=1e-6,1e-2", "seed=1,2"), "run_dir=grid")
+    settings = [(float(row["optimizer.lr"]), row["seed"]) for row in rows("grid/results.csv")]
+    assert settings == [(lr, seed) for lr in (1e-6, 1e-2) for seed in "12"]
+    ranked = [float(line.split()[-1]) for line in output.splitlines()[-5:-1]]
+    assert ranked == sorted(ranked, reverse=True)
+    assert "mean ± sd of 2 seeds" in cli("compare", "runs=grid")
 
 
-def test_a_grid_crosses_its_keys():
-    jobs = compose_jobs("train", ["-m", "model=mlp,lenet5", "seed=1,2"])
-    assert [(job.record.choices.model, job.seed) for job in jobs] == list(product(("mlp", "lenet5"), (1, 2)))
+def test_a_grids_job_under_ddp(data):
+    cli("train", "-m", *quick(*data, "trainer=ddp_cpu"), "run_dir=grid")
+    (row,) = rows("grid/results.csv")
+    assert "2 × cpu" in log_of(Path("grid", row["run"]))
 
 
 def test_a_mistake_in_every_setting_is_refused_at_once(data):
@@ -183,7 +206,7 @@ def test_poor_trials_are_pruned(tmp_path, monkeypatch):
     assert search.best()["rate"] == max(settings["rate"] for settings in search.settings().values())
 
 
-def test_tune_resumes_and_writes_an_experiment_that_train_takes(data):
+def test_tune_resumes_and_writes_an_experiment_that_train_takes(data, jobs_in_process):
     cli("tune", *quick(*data, "optimizer.weight_decay=0.123"), "trials=1", "run_dir=tuned")
     output = cli("tune", "resume=tuned", "trials=2")
     table = rows("tuned/results.csv")
