@@ -29,6 +29,7 @@ class RunFolder:
         self.path = path
         self.config, self.log = path / "config.yaml", path / "log.txt"
         self.history, self.split = path / "history.csv", path / "split.csv"
+        self.report = path / "report.html"
         self.metrics = path / "metrics.json"  # written last, so it marks a finished run
         self.best, self.last = path / "checkpoints/best.ckpt", path / "checkpoints/last.ckpt"
 

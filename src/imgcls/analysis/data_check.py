@@ -42,7 +42,7 @@ def write_check(run: RunFolder, data: ImageDataModule, command: str) -> list[str
     splits = {split: count for split in ("train", "val", "test") if (count := inventory.splits.count(split))}
     has_pictures = "train" in splits and not data.preprocess.takes_points
     write_page(
-        run.path / "report.html",
+        run.report,
         "check.html",
         title=f"Data check: {data.name}",
         command=command,

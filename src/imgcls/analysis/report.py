@@ -57,7 +57,7 @@ def write_report(run: RunFolder, settings: dict[str, Any], command: str, data: I
         gallery = Gallery(splits[split], data.inventory if data and samples is not None else None)
         page |= {"split": _SPLIT_NAMES[split], "per_class": metrics[split].get("per_class")}
         page |= _details(run, splits[split], gallery, model)
-    write_page(run.path / "report.html", "report.html", **page)
+    write_page(run.report, "report.html", **page)
     add_pictures(run, samples, metrics.get("best_epoch", 0))
 
 

@@ -46,7 +46,7 @@ def write_report(cfg: DictConfig, folder: RunFolder, data: "ImageDataModule") ->
         try:
             settings = plain(load_config((folder.folds() or [folder])[0]))
             make(cfg.report, "report", _partial_=True)(folder, settings, repeat_command(cfg), data)
-            log.info(f"Report: {folder.path / 'report.html'}")
+            log.info(f"Report: {folder.report}")
         except Exception as error:  # the run is done, and a report can be written again
             log.warning(f"The report failed ({error!r}). The run is whole; `imgcls report` shows the cause.")
 

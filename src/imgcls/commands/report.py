@@ -31,7 +31,7 @@ def run(cfg: DictConfig) -> Path:
         data = None
         log.warning(f"The report will have no images. {error}")
     write_report(folder, plain(load_config(trained)), repeat_command(started), data)
-    log.info(f"Wrote {folder.path / 'report.html'}")
+    log.info(f"Wrote {folder.report}")
     return folder.path
 
 

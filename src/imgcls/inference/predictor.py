@@ -64,7 +64,7 @@ class Predictor:
         for predictions, reasons in self.stream(sources):
             results.append(predictions)
             errors += reasons
-        return results.take()[0] if errors else self._nothing(0), errors
+        return results.take()[0] if results.rows else self._nothing(0), errors
 
     def stream(self, sources: Iterable[ImageSource]) -> Iterator[tuple[Tensor, list[str]]]:
         """Each batch's predictions, and for each image the reason, if any, why its row is NaN."""

@@ -73,8 +73,7 @@ def summarise(metrics: dict[str, Any], names: Sequence[str]) -> list[str]:
         if entry := metrics.get(split):
             scores = [f"{name} {entry[name]:.4f}" for name in dict.fromkeys(names) if entry.get(name) is not None]
             lines.append(f"{split}: {', '.join(scores)} on {entry['count']:,} images")
-            if missed := [
-                name for name, own in entry.get("per_class", {}).items() if own["count"] and not own["recall"]
-            ]:
+            per_class = entry.get("per_class", {})
+            if missed := [name for name, own in per_class.items() if own["count"] and not own["recall"]]:
                 lines.append(f"{split}: never recognised: {some(missed)}. Try more epochs, or data.balance=true.")
     return lines
