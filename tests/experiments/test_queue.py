@@ -96,7 +96,7 @@ def test_crossval_survives_a_kill_and_finds_the_wrong_label(jobs_in_process):
     assert "have changed" in cli("crossval", "resume=cv", status=2)
 
 
-def test_a_grid_finishes_around_a_failing_setting(data, jobs_in_process):
+def test_a_grid_finishes_around_a_failing_setting(data):
     keys = quick(*data, "loss=l1,cross_entropy", "trainer.max_epochs=2", "logger=tensorboard")
     output = cli("train", "-m", *keys, "run_dir=grid", status=1)
     assert output.index("does not fit a multiclass task") < output.index("Starting 01_")

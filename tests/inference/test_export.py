@@ -45,7 +45,9 @@ def test_the_docs_show_the_script_that_is_tested():
 
 @pytest.mark.filterwarnings("ignore:.*torch.jit.*")
 def test_torchscript_holds_the_calibration(trained, photos):
-    cli("export", f"checkpoint={trained}", "output=model.pt")
+    cli("export", f"checkpoint={trained}", "output=by_suffix.pt")
+    torch.jit.load("by_suffix.pt")
+    cli("export", f"checkpoint={trained}", "format=torchscript")
     model = torch.jit.load("model.pt", _extra_files=(extras := {"metadata.json": ""}))
     classifier = imgcls.load(trained).members[0].classifier
     pixels = prepare_image(read_image(photos / "val/cat/0.png").pixels, classifier.preprocess)
