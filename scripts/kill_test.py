@@ -50,7 +50,7 @@ class Bench:
         process, started = self.start(run), time.time()
         history = run / "history.csv"
         reached = {
-            "cache build": lambda: any(self.cache.glob("images/*/thumbnails")),
+            "cache build": lambda: any(self.cache.glob("*/images/*/thumbnails")),
             "checkpoint write": lambda: any(run.glob(f"checkpoints/.*.{process.pid}.partial")),
             "training": lambda: history.exists() and history.stat().st_mtime > started,
             "start-up": lambda: time.time() > started + 1,

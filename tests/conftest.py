@@ -2,10 +2,16 @@ import os
 
 os.environ["OMP_NUM_THREADS"] = "1"  # the tests run side by side
 
+from contextlib import redirect_stderr, redirect_stdout
+from types import SimpleNamespace
+from unittest.mock import patch
+
 import pytest
 from helpers import class_folders, cli, quick
 from hypothesis import settings
 
+from imgcls.commands.cli import main
+from imgcls.console import log
 from imgcls.memory import tune_memory
 
 tune_memory()  # as the command does
@@ -49,3 +55,23 @@ def trained(data, tmp_path_factory, own_cache):
     keys = ["model=small_cnn", "data.image_size=16", "trainer.max_epochs=4", "logger=tensorboard", f"run_dir={run}"]
     cli("train", *quick(*data, *keys, report=True))
     return run
+
+
+@pytest.fixture
+def jobs_in_process(monkeypatch):
+    """Saves each job the seconds of its imports."""
+    from imgcls.experiments.launchers import OUTPUT, LocalSlot, job_command
+
+    def run_job(_, job):
+        own_log = patch.object(log, "handlers", [])
+        with (
+            own_log,
+            (job.path / OUTPUT).open("w", encoding="utf-8") as file,
+            redirect_stdout(file),
+            redirect_stderr(file),
+        ):
+            main(job_command(job)[3:])
+        log.propagate = False
+        return SimpleNamespace(ended=lambda: True, stop=lambda: None)
+
+    monkeypatch.setattr(LocalSlot, "start", run_job)

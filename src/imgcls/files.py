@@ -1,7 +1,9 @@
 """Paths that users give, and files that are whole or absent."""
 
+import itertools
 import json
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -29,11 +31,28 @@ def absolute_path(value: str | Path) -> Path:
     return Path(os.path.abspath(os.path.expanduser(value)))
 
 
+def partial_path(path: Path) -> Path:
+    """Where `path` is written before it is whole. The name shows that a leftover is ours."""
+    return path.with_name(f".{path.name[:50]}.{PACKAGE.name}.{os.getpid()}.partial")
+
+
+def leftover_partials(folder: Path) -> list[Path]:
+    """What killed processes of ours were writing in the folder."""
+    ours = re.compile(rf"\..+\.{PACKAGE.name}\.\d+\.partial")
+    return [file for file in folder.glob(".*.partial") if ours.fullmatch(file.name)]
+
+
+def keep_aside(path: Path) -> Path:
+    """Rename labels.csv to labels.kept-1.csv, or to the next such name that is free, and return that."""
+    names = (path.with_name(f"{path.stem}.kept-{number}{path.suffix}") for number in itertools.count(1))
+    return path.rename(next(name for name in names if not os.path.lexists(name)))
+
+
 @contextmanager
 def write_atomically(path: Path, binary: bool = False) -> Iterator[IO[Any]]:
     """Write beside `path` and rename, so that a crash or a full disk leaves the old file whole."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    partial = partial_path(path)
     try:
         with (
             partial.open("wb") if binary else partial.open("w", encoding="utf-8", errors="surrogateescape", newline="")

@@ -1,7 +1,6 @@
 """The scores of each task, from torchmetrics, over a whole split at once.
 
-A class that a split lacks is left out of balanced accuracy, AUROC and mean AP; torchmetrics would count
-it as 0.
+A class with no image in the split is left out of every average over classes; torchmetrics would count it as 0.
 """
 
 import warnings
@@ -14,6 +13,7 @@ from torchmetrics import functional as tm
 from torchmetrics.functional import classification as tmc
 
 from .spec import DataSpec
+from .tasks import Task
 
 Metric = Callable[[Tensor, Tensor], Tensor]  # predictions, targets
 LOWER_IS_BETTER = frozenset({"loss", "mae", "rmse"})
@@ -30,7 +30,7 @@ def _multiclass(count: int) -> dict[str, Metric]:
     metrics: dict[str, Metric] = {
         "accuracy": partial(tmc.multiclass_accuracy, num_classes=count, average="micro"),
         "balanced_accuracy": over_present_classes(tmc.multiclass_recall),
-        "macro_f1": partial(tmc.multiclass_f1_score, num_classes=count, average="macro"),
+        "macro_f1": over_present_classes(tmc.multiclass_f1_score),
         "auroc": over_present_classes(tmc.multiclass_auroc),
         "quadratic_kappa": partial(tmc.multiclass_cohen_kappa, num_classes=count, weights="quadratic"),
         "precision": partial(tmc.multiclass_precision, num_classes=count, average=None),
@@ -50,8 +50,11 @@ def _multilabel(count: int) -> dict[str, Metric]:
 
         return metric
 
+    def macro_f1(predictions: Tensor, targets: Tensor) -> Tensor:
+        return tmc.multilabel_f1_score(predictions, targets, count, average=None)[targets.bool().any(dim=0)].mean()
+
     return {
-        "macro_f1": partial(tmc.multilabel_f1_score, num_labels=count, average="macro"),
+        "macro_f1": macro_f1,
         "mean_ap": over_mixed_columns(tmc.multilabel_average_precision),
         "auroc": over_mixed_columns(tmc.multilabel_auroc),
         "precision": partial(tmc.multilabel_precision, num_labels=count, average=None),
@@ -80,6 +83,12 @@ def score(spec: DataSpec, predictions: Tensor, targets: Tensor, names: Iterable[
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # about absent classes, which are handled above
         return {name: metrics[name](predictions, targets).tolist() for name in names}
+
+
+def constant_guess(task: Task, targets: Tensor) -> Tensor:
+    """Predictions that give every image the commonest answer, or in regression the median."""
+    guess = (task.class_counts(targets) / len(targets)).double() if task.classes else targets.median()[None]
+    return guess.repeat(len(targets), 1)
 
 
 def gain(metric: str, value: float) -> float:

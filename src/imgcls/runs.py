@@ -3,6 +3,7 @@
 import csv
 import itertools
 import json
+import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -13,13 +14,13 @@ from filelock import FileLock, Timeout
 from natsort import natsorted
 
 from .errors import UserError, some
-from .files import absolute_path
+from .files import absolute_path, leftover_partials
 
-FORMAT_VERSION = 1  # of the folder; checkpoints have their own
+FORMAT_VERSION = 2  # of the folder; checkpoints have their own
 _LOCK_SECONDS = 7  # a killed run's loader workers hold its lock for up to five
 _OUR_FILES = (
     *("README.md", "config.yaml", "log.txt", "history.csv", "metrics.json", "split.csv", "skipped.csv"),
-    *("environment.json", "report.html", "findings.csv", "exclude.txt", "results.csv", "results.json"),
+    *("groups.csv", "environment.json", "report.html", "findings.csv", "exclude.txt", "results.csv", "results.json"),
     *("label_issues.csv", "folds.csv", "comparison.csv", "study.db", "predictions", "checkpoints", "code", "plots"),
 )
 
@@ -29,6 +30,7 @@ class RunFolder:
         self.path = path
         self.config, self.log = path / "config.yaml", path / "log.txt"
         self.history, self.split = path / "history.csv", path / "split.csv"
+        self.groups = path / "groups.csv"
         self.report = path / "report.html"
         self.metrics = path / "metrics.json"  # written last, so it marks a finished run
         self.best, self.last = path / "checkpoints/best.ckpt", path / "checkpoints/last.ckpt"
@@ -53,7 +55,7 @@ class RunFolder:
 
     def folds(self) -> list["RunFolder"]:
         """Of a cross-validation."""
-        return [RunFolder(path) for path in natsorted(self.path.glob("fold_*/"))]
+        return [RunFolder(file.parent) for file in natsorted(self.path.glob("fold_[0-9]*/config.yaml"))]
 
     @contextmanager
     def held(self) -> Iterator["RunFolder"]:
@@ -63,14 +65,19 @@ class RunFolder:
         except Timeout as error:
             raise UserError(f"{self.path} is in use by a live process. Stop that one, or wait for it.") from error
         with lock:
-            for leftover in itertools.chain(self.path.glob(".*.partial"), self.path.glob("checkpoints/.*.partial")):
+            for leftover in leftover_partials(self.path) + leftover_partials(self.last.parent):
                 leftover.unlink()
             yield self
 
 
 @contextmanager
-def new_run(run_dir: str | None, name: str, class_parents: Sequence[Path] = ()) -> Iterator[RunFolder]:
-    """Hold `run_dir`, or else a new numbered folder in runs/. If nothing is written, none is left."""
+def new_run(
+    run_dir: str | None, name: str, class_parents: Sequence[Path] = (), also_writes: Sequence[str] = ()
+) -> Iterator[RunFolder]:
+    """Hold `run_dir`, or else a new numbered folder in runs/. If nothing is written, none is left.
+
+    `also_writes` has patterns for what this command puts there beside a run's usual files.
+    """
     path = absolute_path(run_dir or "runs")
     for parent in class_parents:
         if path.resolve().is_relative_to(parent.resolve()):
@@ -79,11 +86,11 @@ def new_run(run_dir: str | None, name: str, class_parents: Sequence[Path] = ()) 
         path = _numbered_folder(path, re.sub(r"[^\w.+-]+", "-", name)[:120])
     elif path.is_file():
         raise UserError(f"run_dir={run_dir} is a file. Name a new folder.")
-    _require_unused(path)
+    _require_unused(path, also_writes)
     path.mkdir(parents=True, exist_ok=True)
     try:
         with RunFolder(path).held() as run:
-            _require_unused(path)  # another process may have got here first
+            _require_unused(path, also_writes)  # another process may have got here first
             yield run
     except BaseException:
         with suppress(OSError):
@@ -93,8 +100,12 @@ def new_run(run_dir: str | None, name: str, class_parents: Sequence[Path] = ()) 
         raise
 
 
-def _require_unused(path: Path) -> None:
-    if taken := [name for name in _OUR_FILES if (path / name).exists()]:
+def _require_unused(path: Path, also_writes: Sequence[str]) -> None:
+    taken = [name for name in _OUR_FILES if os.path.lexists(path / name)]
+    taken += [found.name for pattern in also_writes for found in path.glob(pattern)]
+    if (path / ".lock").exists() and (path / ".lock").stat().st_size:  # ours is empty, and locking may empty it
+        taken.append(".lock")
+    if taken:
         raise UserError(
             f"{path} holds another run, or files that this one would replace ({some(taken, 3)}). "
             "Choose a new run_dir, or carry that run on with resume=."

@@ -4,10 +4,7 @@ import json
 import os
 import shlex
 import signal
-from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
-from types import SimpleNamespace
-from unittest.mock import patch
 
 import psutil
 import pytest
@@ -31,37 +28,15 @@ from helpers import (
     write,
 )
 
-from imgcls.commands.cli import main
 from imgcls.commands.config.compose import compose_jobs
 from imgcls.commands.jobs import build_slots
-from imgcls.console import log
 from imgcls.errors import UserError
 from imgcls.experiments.crossval import pool_folds
-from imgcls.experiments.launchers import OUTPUT, LocalSlot, job_command
 from imgcls.experiments.queue import Queue
 from imgcls.experiments.search import Search, read_space
 from imgcls.runs import RunFolder
 
 FOLDER = ["data=folder", "data.root=photos"]
-
-
-@pytest.fixture
-def jobs_in_process(monkeypatch):
-    """Saves each job the seconds of its imports."""
-
-    def run_job(_, job):
-        own_log = patch.object(log, "handlers", [])
-        with (
-            own_log,
-            (job.path / OUTPUT).open("w", encoding="utf-8") as file,
-            redirect_stdout(file),
-            redirect_stderr(file),
-        ):
-            main(job_command(job)[3:])
-        log.propagate = False
-        return SimpleNamespace(ended=lambda: True, stop=lambda: None)
-
-    monkeypatch.setattr(LocalSlot, "start", run_job)
 
 
 def test_crossval_survives_a_kill_and_finds_the_wrong_label(jobs_in_process):
@@ -118,6 +93,7 @@ def test_a_two_by_two_grid(data, jobs_in_process):
     assert settings == [(lr, seed) for lr in (1e-6, 1e-2) for seed in "12"]
     ranked = [float(line.split()[-1]) for line in output.splitlines()[-5:-1]]
     assert ranked == sorted(ranked, reverse=True)
+    assert all(text in output for text in ("winner's score leans high", "at_last_epoch"))
     assert "mean ± sd of 2 seeds" in cli("compare", "runs=grid")
 
 
@@ -209,6 +185,7 @@ def test_poor_trials_are_pruned(tmp_path, monkeypatch):
 def test_tune_resumes_and_writes_an_experiment_that_train_takes(data, jobs_in_process):
     cli("tune", *quick(*data, "optimizer.weight_decay=0.123"), "trials=1", "run_dir=tuned")
     output = cli("tune", "resume=tuned", "trials=2")
+    assert "winner's score leans high" in output
     table = rows("tuned/results.csv")
     assert [row["run"] for row in table] == ["trial_00", "trial_01"]
     assert "optimizer.weight_decay" not in table[0]

@@ -1,27 +1,35 @@
 """`imgcls check`'s files: findings.csv, exclude.txt and report.html."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+
 from ..data.datamodule import ImageDataModule
+from ..data.duplicates import connect
 from ..data.exclusion import write_exclusions
+from ..data.groups import own_pairs
 from ..data.inventory import Inventory
-from ..data.samples import Finding, stops_training
+from ..data.samples import Finding, Sample, stops_training
 from ..data.tables import write_table
 from ..runs import RunFolder
+from .copies import confirm_copies
 from .page import write_page
 from .pictures import augmented_samples, pixels_of, thumbnail
 
 _IMBALANCE = 5  # the largest class over the smallest
 _SHOWN = 60  # findings of each kind on the page
-_PAIRS = ("conflicting_labels", "leak", "duplicate")
+_PAIRS = ("conflicting_labels", "leak", "duplicate", "alike_across_splits", "alike")
 _HELP = {
     "unreadable": "Replace these files, or leave them out with data.on_bad_image=skip.",
     "missing": "These rows name no file. Mend them, or leave them out with data.on_bad_image=skip.",
     "no_row": "These files are not in the table.",
-    "duplicate": "Copies of one picture. A split that the project makes keeps them together.",
+    "duplicate": "These are copies of one picture, compared in full detail. exclude.txt keeps one of each.",
+    "alike": "These look alike but differ in detail, so they are never excluded.",
+    "alike_across_splits": "Your own split parts these look-alikes. If they show one scene, that flatters the score.",
     "conflicting_labels": "One picture with two labels: at least one is wrong.",
-    "leak": "Your own split parts these, which flatters the score. exclude.txt drops the side that trains.",
+    "leak": "The split parts these, which flatters the score. exclude.txt drops the side that trains.",
 }
 
 
@@ -29,10 +37,13 @@ def write_check(run: RunFolder, data: ImageDataModule, command: str) -> list[str
     """Returns a summary."""
     inventory = data.inventory
     counts = _class_counts(inventory)
-    findings = [*inventory.findings, *_imbalance(counts)]
+    copies = confirm_copies(inventory.store, inventory.rows, inventory.grouping.alike)
+    # Training's findings about look-alikes give way to those that tell copies from the rest.
+    certain = [finding for finding in inventory.findings if finding.kind != "leak" and not _is_of_copies(finding)]
+    findings = [*certain, *_copy_findings(inventory, copies), *_imbalance(counts)]
     rows = ((finding.kind, finding.image_id, finding.other_id, finding.detail) for finding in findings)
     write_table(run.path / "findings.csv", ["kind", "image_id", "other_id", "detail"], rows)
-    excluded = [*data.listing.excluded, *_worth_excluding(inventory)]
+    excluded = [*data.listing.excluded, *_worth_excluding(inventory, copies, findings)]
     write_exclusions(run.path / "exclude.txt", excluded)
 
     by_kind: dict[str, list[Finding]] = defaultdict(list)
@@ -87,18 +98,55 @@ def _imbalance(counts: dict[str, Counter[str]]) -> list[Finding]:
     return [Finding("imbalance", detail)]
 
 
-def _worth_excluding(inventory: Inventory) -> list[str]:
+def _is_of_copies(finding: Finding) -> bool:
+    """The same kind also names one id that a table lists with two labels."""
+    return finding.kind == "conflicting_labels" and bool(finding.other_id)
+
+
+def _copy_findings(inventory: Inventory, copies: np.ndarray) -> Iterator[Finding]:
+    ids = [sample.id for sample in inventory.samples]
+    for first, second in copies:
+        yield Finding("duplicate", f"{ids[second]} is a copy of {ids[first]}", ids[second], ids[first])
+    yield from inventory.conflicts(copies)
+
+    leaks = dict(inventory.across_splits(connect(len(ids), np.concatenate([copies, own_pairs(inventory.samples)]))))
+    for one, other in leaks.items():
+        detail = f"{inventory.placed(one)} is a copy, or in the group, of {inventory.placed(other)}"
+        yield Finding("leak", detail, ids[one], ids[other])
+    for one, other in inventory.across_splits(inventory.groups):
+        if one not in leaks:
+            detail = f"{inventory.placed(one)} looks like {inventory.placed(other)}"
+            yield Finding("alike_across_splits", detail, ids[one], ids[other])
+
+    copy_groups = connect(len(ids), copies)
+    named: set[int] = set()  # each image is named once, and not with each of its many look-alikes
+    for first, second in inventory.grouping.alike:
+        if copy_groups[first] != copy_groups[second] and not {first, second} <= named:
+            named |= {first, second}
+            yield Finding("alike", f"{ids[second]} looks like {ids[first]}", ids[second], ids[first])
+
+
+def _worth_excluding(inventory: Inventory, copies: np.ndarray, findings: list[Finding]) -> list[str]:
     """What cannot be used; and all copies of a picture but one, or all of them where their labels differ."""
-    ids = [fault.image_id for fault in inventory.faults]
-    copies: dict[int, list[int]] = defaultdict(list)
-    for at, group in enumerate(inventory.copy_groups.tolist()):
-        copies[group].append(at)
-    for members in copies.values():
+    samples = inventory.samples
+    spare = [finding.image_id for finding in findings if finding.kind == "leak"]
+    pictures: dict[int, list[int]] = defaultdict(list)
+    for at, group in enumerate(connect(len(samples), copies).tolist()):
+        pictures[group].append(at)
+    for members in pictures.values():
         members.sort(key=lambda at: ["test", "val", "train", ""].index(inventory.splits[at]))
-        agree = len({inventory.samples[at].labels for at in members}) == 1
-        ids += [inventory.samples[at].id for at in members[agree:]]
-    ids += [finding.image_id for finding in inventory.findings if finding.kind == "leak"]
-    return [image_id for image_id in dict.fromkeys(ids) if image_id]
+        agree = len({samples[at].labels for at in members}) == 1
+        spare += [samples[at].id for at in members[agree:]]
+    needed = set() if inventory.numeric else _last_of_their_class(samples, set(spare))
+    ids = [*(fault.image_id for fault in inventory.faults), *spare]
+    return [image_id for image_id in dict.fromkeys(ids) if image_id and image_id not in needed]
+
+
+def _last_of_their_class(samples: list[Sample], spare: set[str]) -> set[str]:
+    """The ids among `spare` without which a class would have nothing to train on."""
+    trainable = [sample for sample in samples if sample.split not in ("val", "test")]
+    left = {name for sample in trainable if sample.id not in spare for name in sample.labels}
+    return {sample.id for sample in trainable if sample.id in spare and not left.issuperset(sample.labels)}
 
 
 def _section(data: ImageDataModule, kind: str, findings: list[Finding]) -> dict[str, Any]:

@@ -8,12 +8,14 @@ import yaml
 from matplotlib.figure import Figure
 from torch.utils.flop_counter import FlopCounterMode
 
+from ..advice import advise
 from ..data.datamodule import ImageDataModule
 from ..data.tables import read_written_table
 from ..inference.scored import Scored, read_predictions
 from ..models.checkpoint import load_classifier
 from ..models.classifier import Classifier
 from ..runs import RunFolder
+from ..stored_groups import read_groups
 from . import plots, views
 from .board import add_pictures
 from .gallery import Gallery
@@ -21,7 +23,7 @@ from .heatmaps import grad_cam, overlay
 from .page import data_uri, write_page
 from .pictures import augmented_samples, pixels_of, thumbnail
 
-_SPLIT_NAMES = {"val": "validation", "oof": "out-of-fold", "test": "test"}
+_SPLIT_NAMES = {"val": "validation", "oof": "out-of-fold", "oof_last_epoch": "last-epoch out-of-fold", "test": "test"}
 _MISTAKES_SHOWN, _SUSPECTS_SHOWN = 12, 36
 
 
@@ -37,7 +39,11 @@ def write_report(run: RunFolder, settings: dict[str, Any], command: str, data: I
         "title": run.path.name,
         "metrics": metrics,
         "metric": metric,
-        "results": {_SPLIT_NAMES[split]: views.headline(scored, metric) for split, scored in splits.items()},
+        "results": {
+            _SPLIT_NAMES[split]: views.headline(scored, metric, read_groups([run], scored.ids))
+            for split, scored in splits.items()
+        },
+        "advice": advise(run, settings),
         "scores": {_SPLIT_NAMES[split]: metrics[split] for split in splits},
         "curves": [_uri(plots.curves(histories, [name])) for name in curve_names],
         "model": _describe(model, trained),
@@ -56,6 +62,7 @@ def write_report(run: RunFolder, settings: dict[str, Any], command: str, data: I
         split = next(iter(splits))
         gallery = Gallery(splits[split], data.inventory if data and samples is not None else None)
         page |= {"split": _SPLIT_NAMES[split], "per_class": metrics[split].get("per_class")}
+        page["absent"] = [name for name, own in (page["per_class"] or {}).items() if not own["count"]]
         page |= _details(run, splits[split], gallery, model)
     write_page(run.report, "report.html", **page)
     add_pictures(run, samples, metrics.get("best_epoch", 0))
@@ -69,7 +76,10 @@ def _details(run: RunFolder, scored: Scored, gallery: Gallery, model: Classifier
         worst = sorted(mistakes, key=confidence.__getitem__, reverse=True)
     page: dict[str, Any] = {"mistakes": _explained(run, worst[:_MISTAKES_SHOWN], gallery, model)}
     if run.folds():
-        page["suspects"] = {"count": len(mistakes), "cards": [gallery.card(row) for row in mistakes[:_SUSPECTS_SHOWN]]}
+        from ..label_support import ranked_suspects
+
+        suspects = ranked_suspects(scored)[:_SUSPECTS_SHOWN]
+        page["suspects"] = {"count": len(mistakes), "cards": [gallery.card(row) for row in suspects]}
     if not task.classes:
         scatter = plots.truth_against_prediction(scored.targets.numpy(), scored.predictions[:, 0].numpy())
         return page | {"scatter": _saved(scatter, run, "truth_against_prediction")}

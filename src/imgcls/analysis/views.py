@@ -8,24 +8,24 @@ import torch
 
 from ..inference.scored import Scored
 from ..intervals import interval
-from ..metrics import score
+from ..metrics import constant_guess, score
 from .gallery import Gallery
 
 _MOST_CLASSES_IN_MATRIX = 25
 _MOST_CLICKABLE_CLASSES = 200
 
 
-def headline(scored: Scored, metric: str) -> dict[str, Any]:
+def headline(scored: Scored, metric: str, groups: np.ndarray | None = None) -> dict[str, Any]:
     """The score, its interval, and the score of giving every image the commonest answer."""
     task, targets = scored.task, scored.targets
-    guess = (task.class_counts(targets) / len(targets)).double() if task.classes else targets.median()[None]
     value, baseline = (
         score(task.spec, predictions, targets, [metric])[metric]
-        for predictions in (scored.predictions, guess.repeat(len(targets), 1))
+        for predictions in (scored.predictions, constant_guess(task, targets))
     )
     guessed = "the commonest answer" if task.several_labels else "the commonest class" if task.classes else "the median"
-    bounds = interval(metric, scored) if value == value else (value, value)
-    return {"value": value, "bounds": bounds, "baseline": baseline, "guess": guessed, "count": len(targets)}
+    bounds = interval(metric, scored, groups) if value == value else (value, value)
+    counts = {"count": len(targets), "groups": None if groups is None else int(groups.max()) + 1}
+    return {"value": value, "bounds": bounds, "baseline": baseline, "guess": guessed, **counts}
 
 
 def confusion(scored: Scored, gallery: Gallery) -> dict[str, Any]:

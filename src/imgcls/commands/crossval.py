@@ -6,17 +6,18 @@ from pathlib import Path
 
 from omegaconf import DictConfig
 
+from ..advice import advise
 from ..console import log
 from ..data.datamodule import ImageDataModule
 from ..data.splits import assign_splits, count_own_folds
 from ..errors import UserError
-from ..experiments.crossval import pool_folds
+from ..experiments.crossval import pool_folds, which_to_report
 from ..experiments.queue import Queue
 from ..files import write_json
 from ..inference.scored import summarise
 from ..runs import RunFolder
 from .build.data import settle_seed
-from .config.stored import make_paths_absolute, set_text, typed_keys
+from .config.stored import load_config, make_paths_absolute, plain, set_text, typed_keys
 from .jobs import build_slots, job_arguments, open_folder, rehearse, require_same_data, write_job
 from .lifecycle import announce, recording, write_report
 
@@ -31,7 +32,10 @@ def run(cfg: DictConfig) -> Path:
     count = _count_folds(cfg, data)
     slots = build_slots(cfg, count)
     name = f"crossval_{cfg.record.choices.model}_{data.name}"
-    with open_folder(cfg, name, data.listing.class_parents) as folder, recording(cfg, folder, resolve=False):
+    with (
+        open_folder(cfg, name, data.listing.class_parents, ["fold_[0-9]*"]) as folder,
+        recording(cfg, folder, resolve=False),
+    ):
         folds = [RunFolder(folder.path / f"fold_{number}") for number in range(count)]
         for number, fold in enumerate(folds):
             if not fold.config.exists():
@@ -51,7 +55,9 @@ def run(cfg: DictConfig) -> Path:
             if (over := metrics["folds"].get(name))
         ]
         hint = "Suspect labels are ranked in label_issues.csv; data.exclude takes exclude.txt."
-        announce(cfg, folder, [hint, *spreads, *summarise(metrics, names)])
+        to_report = which_to_report(metrics, "early_stopping" in cfg.callbacks)
+        advice = advise(folder, plain(load_config(folds[0])))
+        announce(cfg, folder, [hint, *spreads, *summarise(metrics, names), to_report, *advice])
     return folder.path
 
 

@@ -2,11 +2,16 @@
 
 from pathlib import Path
 
+import numpy as np
 import torch
 from omegaconf import DictConfig, OmegaConf
 
+from ..advice import advise
 from ..console import keep_quiet, log, progress
+from ..data.cache import load_images
 from ..data.datamodule import ImageDataModule
+from ..data.duplicates import THUMBNAIL_SIZE, connect
+from ..data.groups import find_groups, own_pairs
 from ..data.samples import Finding, Listing, Sample, raise_or_warn
 from ..data.tables import read_written_table
 from ..errors import UserError, did_you_mean, some
@@ -15,6 +20,8 @@ from ..inference.predictor import Predictor
 from ..inference.scored import Scored, save_predictions, summarise
 from ..models.parallel import gather
 from ..runs import RunFolder, new_run
+from ..spec import Preprocess
+from ..stored_groups import save_groups
 from ..tasks import TASKS
 from ..training.devices import share_with_ranks
 from ..training.results import save_skipped
@@ -68,10 +75,11 @@ def run(cfg: DictConfig) -> Path:
     with new_run(cfg.run_dir, f"evaluate_{data.name}", listing.class_parents) as folder, recording(cfg, folder):
         save_skipped(folder, faults)
         ids, targets = [sample.id for sample in scored], task.encode([sample.labels for sample in scored])
+        save_groups(folder, ids, _groups(data, scored))
         scores = save_predictions(folder, "test", Scored(task, ids, predictions, targets))
         metrics = {"task": task.spec.task, "classes": task.classes, "metric": task.headline[0], "test": scores}
         write_json(folder.metrics, metrics)
-        announce(cfg, folder, summarise(metrics, task.headline))
+        announce(cfg, folder, [*summarise(metrics, task.headline), *advise(folder, {})])
     return folder.path
 
 
@@ -109,6 +117,14 @@ def _choose_samples(cfg: DictConfig, predictor: Predictor) -> tuple[ImageDataMod
         log.warning(f"{len(gone):,} images of that split are no longer in the data: {some(gone, 4)}")
     unplaced = [sample for sample in by_split.get(None, []) if sample.fault]  # any of them may belong to it
     return data, listing, by_split[name] + unplaced if name else listing.samples
+
+
+def _groups(data: ImageDataModule, samples: list[Sample]) -> np.ndarray:
+    """The user's groups and the look-alikes, which `compare` needs for its intervals."""
+    if not data.options.group_duplicates:
+        return connect(len(samples), own_pairs(samples))
+    store = load_images([data.source(sample) for sample in samples], Preprocess(THUMBNAIL_SIZE), "none")
+    return find_groups(samples, store, np.arange(len(samples)), data.options).numbers
 
 
 def _run_of(checkpoint: Path) -> RunFolder | None:

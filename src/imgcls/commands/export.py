@@ -10,6 +10,7 @@ from ..files import absolute_path, write_atomically
 from ..inference.export import FORMATS, largest_difference
 from ..inference.members import single_checkpoint
 from ..models.checkpoint import load_classifier
+from ..outputs import protected_output
 from .build.objects import one_of
 from .config.stored import plain
 
@@ -24,7 +25,8 @@ def run(cfg: DictConfig) -> Path:
         raise UserError(f"output={cfg.output} must end in {_SUFFIXES[kind]} for format={kind}. Change one of the two.")
     if not isinstance(cfg.tolerance, int | float):
         raise UserError(f"tolerance={cfg.tolerance} must be a number, such as 1e-4.")
-    classifier = load_classifier(single_checkpoint(plain(cfg.checkpoint), "checkpoint")).requires_grad_(False)
+    checkpoint = single_checkpoint(plain(cfg.checkpoint), "checkpoint")
+    classifier = load_classifier(checkpoint).requires_grad_(False)
     content, exported = FORMATS[kind](classifier)
     difference = largest_difference(classifier, exported)
     if not difference <= cfg.tolerance:
@@ -32,7 +34,7 @@ def run(cfg: DictConfig) -> Path:
             f"The export differs from the checkpoint by {difference:.1e}, over tolerance={cfg.tolerance}, so it was "
             "not written. Does the network draw random numbers, or branch on its input? Try the other format=."
         )
-    with write_atomically(output, binary=True) as file:
+    with protected_output(output, checkpoint) as path, write_atomically(path, binary=True) as file:
         file.write(content)
     log.info(f"Largest difference from the checkpoint, at two batch sizes: {difference:.1e}")
     log.info(f"Wrote {output} ({len(content) / 1e6:,.2f} MB)")

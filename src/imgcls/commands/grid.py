@@ -34,7 +34,7 @@ def run(*configs: DictConfig) -> Path:
     runs: dict[str, Settings] = plain(cfg.record.jobs)
     slots = build_slots(cfg, len(runs), same_trainer=not any(_DEVICE_KEYS & set(each) for each in runs.values()))
 
-    with open_folder(cfg, name, class_parents) as folder:
+    with open_folder(cfg, name, class_parents, list(jobs)) as folder:
         for job_name, job in jobs.items():
             job.record.command, job.record.grid_arguments = "train", None
             set_text(job, "record.arguments", job_arguments(job))

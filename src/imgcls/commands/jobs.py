@@ -43,8 +43,12 @@ def require_same_data(cfg: DictConfig, data: ImageDataModule) -> None:
     cfg.record.digest = data.digest
 
 
-def open_folder(cfg: DictConfig, name: str, class_parents: Sequence[Path]) -> AbstractContextManager[RunFolder]:
-    return RunFolder(Path(cfg.resume)).held() if cfg.resume else new_run(cfg.run_dir, name, class_parents)
+def open_folder(
+    cfg: DictConfig, name: str, class_parents: Sequence[Path], also_writes: Sequence[str] = ()
+) -> AbstractContextManager[RunFolder]:
+    if cfg.resume:
+        return RunFolder(Path(cfg.resume)).held()
+    return new_run(cfg.run_dir, name, class_parents, also_writes)
 
 
 def job_arguments(cfg: DictConfig) -> list[str]:

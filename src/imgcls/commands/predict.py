@@ -14,6 +14,7 @@ from ..inference.columns import as_rows, prediction_columns
 from ..inference.inputs import list_inputs
 from ..inference.predictor import Predictor
 from ..inference.submission import follow_sample
+from ..outputs import protected_output
 from .build.objects import one_of, switch, whole_number
 from .config.stored import plain
 
@@ -42,7 +43,9 @@ def run(cfg: DictConfig) -> Path:
         header = table.header
         samples, columns = follow_sample(table, samples, folder, predictor.task, cfg.id_column, cfg.probabilities)
     rows = _rows(predictor, samples, columns, _thresholds(cfg, predictor), _min_confidence(cfg, predictor))
-    if escaped := write_table(output, header, rows, exact=switch(cfg, "exact") or bool(like)):
+    with protected_output(output) as file:
+        escaped = write_table(file, header, rows, exact=switch(cfg, "exact") or bool(like))
+    if escaped:
         log.warning(
             f"{escaped:,} cells got a leading ', lest a spreadsheet run them. exact=true or like= writes them as typed."
         )

@@ -8,8 +8,9 @@ from omegaconf import DictConfig
 from pytorch_lightning import Trainer
 from pytorch_lightning.loggers import TensorBoardLogger, WandbLogger
 
+from ..advice import advise
 from ..console import keep_quiet, log
-from ..files import write_json
+from ..files import keep_aside, write_json
 from ..inference.scored import save_predictions, summarise
 from ..models.checkpoint import load_weights
 from ..runs import RunFolder, new_run
@@ -18,6 +19,7 @@ from ..training.results import predict_split, save_split
 from .build.trainer import build_trainer, settle_devices
 from .build.training import Training, build_training
 from .config.hints import flatten
+from .config.resume import require_resumable
 from .config.stored import load_config, plain
 from .lifecycle import announce, recording, write_report
 
@@ -31,12 +33,15 @@ def run(cfg: DictConfig) -> Path:
     with ExitStack() as stack:
         if cfg.resume:
             folder = stack.enter_context(RunFolder(Path(cfg.resume)).held())
+            require_resumable(folder)
             training = build_training(cfg, devices, _last(folder))
             _log_resuming(cfg, folder, training)
         else:
             training = build_training(cfg, devices)
             name = _run_name(cfg, training)
-            folder = stack.enter_context(new_run(cfg.run_dir, name, training.data.listing.class_parents))
+            folder = stack.enter_context(
+                new_run(cfg.run_dir, name, training.data.listing.class_parents, _logger_files(cfg))
+            )
         trainer = build_trainer(cfg, folder)
         stack.enter_context(recording(cfg, folder))
         save_split(folder, training.data.inventory)
@@ -50,7 +55,7 @@ def run(cfg: DictConfig) -> Path:
         write_json(folder.metrics, metrics)
         write_report(cfg, folder, training.data)
         result = summarise(metrics, [*training.data.task.headline, cfg.metric])
-        announce(cfg, folder, [f"Best epoch: {metrics['best_epoch']}", *result])
+        announce(cfg, folder, [f"Best epoch: {metrics['best_epoch']}", *result, *advise(folder, plain(cfg))])
     return folder.path
 
 
@@ -67,6 +72,11 @@ def _fit_and_score(cfg: DictConfig, trainer: Trainer, training: Training, folder
     module, data = training.module, training.data
     trainer.fit(module, datamodule=data, ckpt_path=_last(folder), weights_only=True)
 
+    batches = trainer.limit_test_batches if isinstance(trainer.limit_test_batches, int) else None
+    if data.options.fold is not None and batches != 0:  # for the out-of-fold score that no choice of epoch lifts
+        scored = predict_split(module.classifier.to(trainer.strategy.root_device).eval(), data, "val", batches)
+        if trainer.is_global_zero:
+            save_predictions(folder, "val_last_epoch", scored)
     best_epoch = trainer.current_epoch
     if folder.best.exists():
         best_epoch = load_weights(module.classifier, folder.best)
@@ -79,7 +89,6 @@ def _fit_and_score(cfg: DictConfig, trainer: Trainer, training: Training, folder
         "metric": module.metric,
         "best_epoch": best_epoch,
     }
-    batches = trainer.limit_test_batches if isinstance(trainer.limit_test_batches, int) else None
     for split in ("val", "test") if cfg.score_test else ("val",):
         if split in data.inventory.splits and batches != 0:
             scored = predict_split(classifier, data, split, batches)
@@ -90,6 +99,12 @@ def _fit_and_score(cfg: DictConfig, trainer: Trainer, training: Training, folder
 
 def _last(folder: RunFolder) -> Path | None:
     return folder.last if folder.last.exists() else None
+
+
+def _logger_files(cfg: DictConfig) -> list[str]:
+    """A logger writes to a folder or a file that is called as it is, such as tensorboard/ and mlflow.db."""
+    name = cfg.logger.get("name") or cfg.record.choices.logger if cfg.get("logger") else None
+    return [name, f"{name}.db"] if name else []
 
 
 def _run_name(cfg: DictConfig, training: Training) -> str:
@@ -104,7 +119,8 @@ def _log_resuming(cfg: DictConfig, folder: RunFolder, training: Training) -> Non
         log.info(f"Resuming after epoch {done}{stretched}")
     elif folder.log.exists():
         log.info("No epoch was finished, so the run starts afresh.")
-        folder.best.unlink(missing_ok=True)
+        if folder.best.exists():
+            log.info(f"The weights of its first epoch are kept as {keep_aside(folder.best)}")
 
 
 def _log_hyperparameters(cfg: DictConfig, trainer: Trainer, metrics: dict[str, Any]) -> None:

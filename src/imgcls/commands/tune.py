@@ -13,6 +13,7 @@ from ..experiments.queue import Queue
 from ..experiments.results import Settings, ranking, save_results
 from ..experiments.search import Search, Space, read_space
 from ..files import PACKAGE, write_text
+from ..outputs import protected_output
 from ..runs import RunFolder
 from .build.data import settle_seed
 from .build.objects import switch, whole_number
@@ -41,7 +42,10 @@ def run(cfg: DictConfig) -> Path:
     slots = build_slots(cfg, min(trials, 4))  # with more at once, too few could learn from earlier ones
 
     name = f"tune_{cfg.record.choices.model}_{data.name}"
-    with open_folder(cfg, name, data.listing.class_parents) as folder, recording(cfg, folder, resolve=False):
+    with (
+        open_folder(cfg, name, data.listing.class_parents, ["trial_[0-9]*", "experiment"]) as folder,
+        recording(cfg, folder, resolve=False),
+    ):
         search = Search(folder, space, module.metric, cfg.trainer.max_epochs, prune, cfg.seed)
         search.start_from(untuned)
 
@@ -58,7 +62,8 @@ def run(cfg: DictConfig) -> Path:
         save_results(folder, search.settings())
         result = ranking(folder, search.settings())
         if best := search.best():
-            write_text(folder.path / "experiment/best.yaml", _experiment(cfg, best))
+            with protected_output(folder.path / "experiment/best.yaml") as file:  # the user may have edited it
+                write_text(file, _experiment(cfg, best))
             command = shlex.join([PACKAGE.name, "train", "experiment=best", "--config-dir", str(folder.path)])
             result.append(f"To train the best: {command}")
         announce(cfg, folder, result)

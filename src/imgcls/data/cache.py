@@ -8,7 +8,6 @@ import json
 import math
 import os
 import shutil
-import time
 import zlib
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
@@ -17,19 +16,17 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from filelock import FileLock
-from platformdirs import user_cache_path
 
+from ..cache_folders import cache_folder, own_cache_folder
 from ..console import log, progress
 from ..errors import UserError
-from ..files import write_text
 from ..hardware import usable_memory
 from ..spec import Preprocess, Size
+from .disk_cache import CacheEntry
 from .duplicates import THUMBNAIL_SIZE
 from .images import BadImageError, ImageSource, in_threads, prepare_image, read_image, stretch
 
 _VERSION = 1  # raise it when decoding or resizing changes
-_KEPT_DAYS = 14
 Shapes = dict[str, tuple[int, ...]]
 
 
@@ -51,7 +48,9 @@ class ImageStore:
         preprocess: Preprocess,
         facts: list[ImageFacts],
         arrays: dict[str, np.ndarray] | Path,
+        lease: object = None,
     ) -> None:
+        self.lease = lease  # while it lives, no other process removes the folder
         self.sources, self.preprocess, self.facts, self.home = sources, preprocess, facts, arrays
 
     @cached_property
@@ -65,7 +64,7 @@ class ImageStore:
 
     def __getstate__(self) -> dict[str, Any]:
         # A spawned worker maps the files again, and is not sent a copy.
-        return {name: value for name, value in vars(self).items() if name != "arrays"}
+        return {name: value for name, value in vars(self).items() if name not in ("arrays", "lease")}
 
     def take(self, rows: np.ndarray, size: Size) -> np.ndarray:
         """N × height × width × channels."""
@@ -83,10 +82,6 @@ class ImageStore:
 
 def array_name(size: Size) -> str:
     return f"{size[0]}x{size[1]}"
-
-
-def cache_folder() -> Path:
-    return Path(os.environ.get("IMGCLS_CACHE") or user_cache_path("imgcls"))
 
 
 def load_images(sources: Sequence[ImageSource], preprocess: Preprocess, cache: str) -> ImageStore:
@@ -115,49 +110,43 @@ def load_images(sources: Sequence[ImageSource], preprocess: Preprocess, cache: s
 
 
 def _load_from_disk(sources: Sequence[ImageSource], preprocess: Preprocess, size: int) -> ImageStore:
-    shapes, root = _shapes(preprocess), cache_folder() / "images"
-    key = hashlib.sha256(repr((_VERSION, shapes, preprocess.resize)).encode())
+    key = hashlib.sha256(repr((_VERSION, _shapes(preprocess), preprocess.resize)).encode())
     for source in sources:
         key.update(repr((source, _stamp(str(source)))).encode())
-    folder = root / key.hexdigest()[:24]
-    index = folder / "facts.json"  # written last, so a cache without it is unfinished
-    root.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder.with_suffix(".lock")):
-        whole = index.exists() and all(
-            (folder / name).exists() and (folder / name).stat().st_size == len(sources) * math.prod(shape)
-            for name, shape in shapes.items()
-        )
+    folder = own_cache_folder() / "images" / key.hexdigest()[:24]
+    folder.parent.mkdir(exist_ok=True)
+    entry, index = CacheEntry(folder), folder / "facts.json"
+    with entry.lock:
+        whole = entry.is_whole()
         # A file that was unreadable may be readable now, such as HEIC once its plug-in is installed.
         whole = whole and not any(
             facts.error and _is_readable(source) for source, facts in zip(sources, _read_facts(index), strict=True)
         )
         if not whole:
-            _build(folder, sources, preprocess, size)
-        os.utime(folder)
-        facts = _read_facts(index)
+            _build(entry, sources, preprocess, size)
+        store = ImageStore(sources, preprocess, _read_facts(index), folder, entry.use())
     log.info(f"Image cache: {folder} ({size / 1e6:,.0f} MB, {'reused' if whole else 'built'})")
-    return ImageStore(sources, preprocess, facts, folder)
+    return store
 
 
-def _build(folder: Path, sources: Sequence[ImageSource], preprocess: Preprocess, size: int) -> None:
-    for other in folder.parent.glob("*/"):
-        if other == folder or other.stat().st_mtime < time.time() - _KEPT_DAYS * 86400:
-            shutil.rmtree(other, ignore_errors=True)
-    if size > 0.8 * shutil.disk_usage(folder.parent).free:
+def _build(entry: CacheEntry, sources: Sequence[ImageSource], preprocess: Preprocess, size: int) -> None:
+    entry.clear()
+    entry.remove_old_neighbours()
+    if size > 0.8 * shutil.disk_usage(entry.folder).free:
         raise OSError("too little space is free")
-    folder.mkdir()
     shapes = _shapes(preprocess)
     try:
         # Plain writes: through a memory map, a full disk would kill the process.
         with ExitStack() as stack:
-            files = {name: stack.enter_context((folder / name).open("wb")) for name in shapes}
+            files = {name: stack.enter_context((entry.folder / name).open("wb")) for name in shapes}
             facts = _scan(sources, preprocess, shapes, lambda name, _, pixels: files[name].write(pixels.tobytes()))
             for file in files.values():
                 file.flush()
                 os.fsync(file.fileno())
-        write_text(folder / "facts.json", json.dumps(facts))
+        (entry.folder / "facts.json").write_text(json.dumps(facts), encoding="ascii")
+        entry.seal()
     except BaseException:
-        shutil.rmtree(folder, ignore_errors=True)
+        entry.clear()
         raise
 
 

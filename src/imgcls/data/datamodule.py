@@ -75,6 +75,8 @@ class ImageDataModule(LightningDataModule):
         """Make the data ready, or refuse. It runs before the Trainer, as the model is sized from the data."""
         inventory = self.survey(preprocess)
         raise_or_warn(inventory.findings, self.options.on_bad_image == "skip")
+        if shared := int((np.bincount(inventory.groups)[inventory.groups] > 1).sum()):
+            log.info(f"{shared:,} images look like others or share a group. No split of ours parts a group.")
         self.task = task_for(inventory.spec)
         self.targets = self.task.encode([sample.labels for sample in inventory.samples])
         if self.options.balance and inventory.numeric:

@@ -1,6 +1,5 @@
 """scikit-learn's 1,797 handwritten digits, written once as class folders."""
 
-import shutil
 from pathlib import Path
 from typing import Any
 
@@ -8,27 +7,37 @@ import numpy as np
 from filelock import FileLock
 from PIL import Image
 
-from .cache import cache_folder
+from ..cache_folders import own_cache_folder
 from .folder import FolderDataModule
+from .samples import Listing
+
+_COUNT = 1797
 
 
 class DigitsDataModule(FolderDataModule):
+    """The default data set. Its files are in the cache, and any that are missing or damaged are written again."""
+
     def __init__(self, **options: Any) -> None:
-        root = cache_folder() / "digits"
-        root.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(root.with_suffix(".lock")):
-            if len(list(root.glob("*/*.png"))) != 1797:
-                _write_digits(root)
+        root = own_cache_folder() / "digits"
+        root.mkdir(exist_ok=True)
         super().__init__(str(root), **options)
+
+    def list_samples(self) -> Listing:
+        with FileLock(self.root.with_suffix(".lock")):
+            if sum(map(_is_whole_png, self.root.glob("?/????.png"))) < _COUNT:
+                _write_digits(self.root)
+        return super().list_samples()
+
+
+def _is_whole_png(path: Path) -> bool:
+    return path.read_bytes().endswith(b"IEND\xaeB`\x82")
 
 
 def _write_digits(root: Path) -> None:
     from sklearn.datasets import load_digits
 
-    digits, partial = load_digits(), root.with_suffix(".partial")
+    digits = load_digits()
     for number, (image, label) in enumerate(zip(digits.images, digits.target, strict=True)):
-        folder = partial / str(label)
-        folder.mkdir(parents=True, exist_ok=True)
+        folder = root / str(label)
+        folder.mkdir(exist_ok=True)
         Image.fromarray(np.rint(image * 255 / 16).astype(np.uint8)).save(folder / f"{number:04}.png")
-    shutil.rmtree(root, ignore_errors=True)
-    partial.rename(root)

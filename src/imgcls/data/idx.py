@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from ..cache_folders import cache_folder
 from ..console import log
 from ..errors import UserError
 from ..files import absolute_path
 from ..spec import Preprocess
-from .cache import ImageFacts, ImageStore, array_name, cache_folder
+from .cache import ImageFacts, ImageStore, array_name
 from .datamodule import ImageDataModule
 from .samples import Listing, Sample
 
@@ -28,7 +29,7 @@ class IdxDataModule(ImageDataModule):
         self.pixels: dict[str, np.ndarray] = {}
 
     def list_samples(self) -> Listing:
-        if not self._find("train-images"):
+        if not self._find("*-*"):  # a download would replace any of the four files that is there
             self._download()
         samples = []
         for split, prefix in _PREFIXES.items():

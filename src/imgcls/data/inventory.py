@@ -9,7 +9,7 @@ from natsort import natsorted
 from ..errors import did_you_mean, some
 from ..spec import DataSpec
 from .cache import ImageStore
-from .duplicates import connect, find_duplicates
+from .groups import find_groups
 from .options import DataOptions
 from .samples import Finding, Listing, Sample
 from .splits import assign_splits
@@ -32,9 +32,8 @@ class Inventory:
         self.samples = [sample for sample in readable if not sample.fault]
         self.rows = np.array([row for row, sample in enumerate(readable) if not sample.fault], int)
 
-        self.copies = self._find_copies() if options.group_duplicates else np.empty((0, 2), int)
-        self.copy_groups = connect(len(self.samples), self.copies)
-        self.groups = connect(len(self.samples), np.concatenate([self.copies, self._pairs_in_own_groups()]))
+        self.grouping = find_groups(self.samples, store, self.rows, options)
+        self.groups = self.grouping.numbers
         self.splits = assign_splits(self.samples, self.groups.tolist(), self.numeric, options)
         self.findings = [*listing.findings, *self.faults, *self._withhold_extra_copies()]
         self.spec = self._make_spec(listing)
@@ -45,22 +44,13 @@ class Inventory:
     def indices(self, split: str) -> np.ndarray:
         return np.flatnonzero(np.array(self.splits) == split)
 
-    def _find_copies(self) -> np.ndarray:
-        sides = np.array([min(self.store.facts[row].height, self.store.facts[row].width) for row in self.rows])
-        return find_duplicates(self.store.arrays["thumbnails"], self.rows, sides)
-
-    def _pairs_in_own_groups(self) -> np.ndarray:
-        first: dict[str, int] = {}
-        pairs = [(first.setdefault(sample.group, at), at) for at, sample in enumerate(self.samples) if sample.group]
-        return np.array(pairs, int).reshape(-1, 2)
-
     def _withhold_extra_copies(self) -> Iterator[Finding]:
         held_out = {self.groups[at]: at for at, split in enumerate(self.splits) if split != "train"}
         for at, sample in enumerate(self.samples):
             if sample.split == "extra" and self.groups[at] in held_out:
                 self.splits[at] = ""
                 other = self.samples[held_out[self.groups[at]]].id
-                detail = f"The extra image {sample.id!r} is left out: it repeats {other!r}, which is scored"
+                detail = f"The extra image {sample.id!r} is left out: it looks like {other!r}, which is scored"
                 yield Finding("extra_is_held_out", detail, sample.id, other)
 
     def _make_spec(self, listing: Listing) -> DataSpec:
@@ -106,24 +96,39 @@ class Inventory:
                 yield Finding("tiny_class", f"The class {name!r} has {'one image' if known[name] else 'no images'}.")
 
     def _copy_findings(self) -> Iterator[Finding]:
-        for first, second in self.copies:
+        yield from self.conflicts(self.grouping.identical)
+        for one, other in self.across_splits(self.groups):
+            detail = f"{self.placed(one)} looks like {self.placed(other)}, or is in its group"
+            yield Finding("leak", detail, self.samples[one].id, self.samples[other].id)
+        if self.grouping.unheld and not any(sample.group for sample in self.samples):
+            detail = (
+                f"{self.grouping.unheld:,} images look alike, too many to keep on one side of the split. Under a fixed "
+                "camera that does no harm. If they are frames of a video or shots of one object, the validation "
+                "score is too high: list them in a table, and name each one's scene with data.group_column."
+            )
+            yield Finding("many_alike", detail)
+
+    def conflicts(self, copies: np.ndarray) -> Iterator[Finding]:
+        """The pairs of copies whose labels differ."""
+        for first, second in copies:
             one, other = self.samples[second], self.samples[first]
-            yield Finding("duplicate", f"{one.id} is a copy of {other.id}", one.id, other.id)
             if one.labels != other.labels:
                 detail = f"{one.id} is {some(one.labels)}, but its copy {other.id} is {some(other.labels)}"
                 yield Finding("conflicting_labels", detail, one.id, other.id)
-        members: dict[int, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
-        sizes = np.bincount(self.groups)
-        for sample, group, split in zip(self.samples, self.groups, self.splits, strict=True):
+
+    def across_splits(self, groups: np.ndarray) -> Iterator[tuple[int, int]]:
+        """Each sample whose group reaches into a later split, with a sample from there."""
+        members: dict[int, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
+        sizes = np.bincount(groups)
+        for at, (group, split) in enumerate(zip(groups, self.splits, strict=True)):
             if sizes[group] > 1 and split:
-                members[group][split].append(sample.id)
+                members[group][split].append(at)
         for by_split in members.values():
             *earlier, last = (split for split in ("train", "val", "test") if split in by_split)
-            for split in earlier:
-                for image_id in by_split[split]:
-                    other_id = by_split[last][0]
-                    detail = f"{image_id} ({split}) is a copy, or in the group, of {other_id} ({last})"
-                    yield Finding("leak", detail, image_id, other_id)
+            yield from ((at, by_split[last][0]) for split in earlier for at in by_split[split])
+
+    def placed(self, at: int) -> str:
+        return f"{self.samples[at].id} ({self.splits[at]})"
 
     def _depth_findings(self) -> Iterator[Finding]:
         deep = [facts for facts in self.store.facts if facts.mode.startswith("I")]

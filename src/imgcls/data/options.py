@@ -19,6 +19,7 @@ class DataOptions:
     fold: int | None = Field(default=None, ge=0)
     split_seed: int = 26
     group_duplicates: bool = True
+    grouping_version: Literal[1, 2] = 2  # 1 is for runs of format 1, whose split must not change
 
     cache: Literal["auto", "memory", "disk", "none"] = "auto"
     shuffle: bool | Literal["once"] = True

@@ -67,10 +67,7 @@ def raise_or_warn(findings: Iterable[Finding], skip_bad_images: bool, shown: int
     for finding in findings:
         (stopping if stops_training(finding, skip_bad_images) else allowed)[finding.kind].append(finding)
     for kind, group in allowed.items():
-        if kind == "duplicate":
-            log.info(f"Copies of other images: {len(group):,}. No split of ours parts them; see `imgcls check`")
-        else:
-            log.warning(_describe(kind, group, shown))
+        log.warning(_describe(kind, group, shown))
     if stopping:
         lines = [_describe(kind, group, 10 * shown) for kind, group in stopping.items()]
         if any(finding.severity == "skippable" for group in stopping.values() for finding in group):

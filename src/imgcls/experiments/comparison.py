@@ -1,16 +1,20 @@
 """Runs side by side: what differs, and whether a difference in score is more than noise."""
 
+import math
 import statistics
 from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from ..inference.scored import Scored, read_predictions
 from ..intervals import paired_interval
 from ..metrics import gain
 from ..runs import RunFolder
+from ..stored_groups import read_groups
 
-_SPLITS = ("val", "oof", "test")
+_SPLITS = ("val", "oof", "oof_last_epoch", "test")
 _SEEDS = ("seed", "data.split_seed")
 
 
@@ -60,14 +64,16 @@ def differences(entries: list[Entry], metric: str) -> list[str]:
     """Each run against the first, on every set of images that both have scored."""
     first = entries[0]
     lines: list[str] = []
-    baselines = [read_predictions(first.run, split) for split in first.splits]
+    baselines = {split: _sorted(read_predictions(first.run, split)) for split in first.splits}
     for entry in entries[1:]:
         pair, before = f"{entry.name} against {first.name}", len(lines)
         for split in entry.splits:
             scored = _sorted(read_predictions(entry.run, split))
-            for baseline in map(_sorted, baselines):
-                if _same_images(baseline, scored) and entry.metrics[split].get(metric) is not None:
-                    lines.append(f"{pair}, {split}: {_verdict(metric, baseline, scored)}")
+            for its_split, baseline in baselines.items():
+                same_epoch = (split == "oof_last_epoch") == (its_split == "oof_last_epoch")
+                if same_epoch and _same_images(baseline, scored) and entry.metrics[split].get(metric) is not None:
+                    groups = read_groups([first.run, entry.run], scored.ids)
+                    lines.append(f"{pair}, {split}: {_verdict(metric, baseline, scored, groups)}")
         if len(lines) == before:
             lines.append(
                 f"{pair}: they were scored on different images or labels, so the scores cannot be paired. "
@@ -76,13 +82,16 @@ def differences(entries: list[Entry], metric: str) -> list[str]:
     return lines
 
 
-def _verdict(metric: str, baseline: Scored, scored: Scored) -> str:
-    change, low, high = paired_interval(metric, baseline, scored)
+def _verdict(metric: str, baseline: Scored, scored: Scored, groups: np.ndarray | None) -> str:
+    change, low, high = paired_interval(metric, baseline, scored, groups)
+    counted = f"{len(scored.ids):,} images" + ("" if groups is None else f" in {groups.max() + 1:,} groups")
+    if math.isnan(low):
+        return f"{metric} {change:+.4f}. These {len(scored.ids):,} images are too few, or one group, for an interval."
     if low <= 0 <= high:
         verdict = "This is within noise."
     else:
         verdict = f"It is {'better' if gain(metric, change) > 0 else 'worse'}, by more than noise."
-    return f"{metric} {change:+.4f} (95% interval {low:+.4f} to {high:+.4f}; {len(scored.ids):,} images). {verdict}"
+    return f"{metric} {change:+.4f} (95% interval {low:+.4f} to {high:+.4f}; {counted}). {verdict}"
 
 
 def _sorted(scored: Scored) -> Scored:

@@ -22,11 +22,12 @@ def pool_folds(folder: RunFolder, excluded: list[str]) -> dict[str, Any]:
         used = {row["image_id"] for row in read_written_table(fold.split)}
         if len(set(ids)) < len(ids) or not used.issuperset(ids):
             raise UserError("The data changed while the folds ran, so they cannot be pooled. Start a new crossval.")
-    oof = Scored(
-        parts[0].task, ids, torch.cat([part.predictions for part in parts]), torch.cat([part.targets for part in parts])
-    )
+    oof = _joined(parts)
     metrics = {key: results[0][key] for key in ("task", "classes", "metric")}
     metrics["oof"] = save_predictions(folder, "oof", oof)
+    if all(fold.predictions("val_last_epoch").exists() for fold in folds):  # folds of format 1 have none
+        last = _joined([read_predictions(fold, "val_last_epoch") for fold in folds])
+        metrics["oof_last_epoch"] = save_predictions(folder, "oof_last_epoch", last)
     by_fold = {name: [result["val"][name] for result in results] for name in metrics["oof"]}
     metrics["folds"] = {
         name: {"mean": statistics.mean(values), "std": statistics.stdev(values), "values": values}
@@ -41,3 +42,18 @@ def pool_folds(folder: RunFolder, excluded: list[str]) -> dict[str, Any]:
     write_table(folder.path / "folds.csv", ["image_id", "fold"], fold_of)
     save_suspects(folder, oof, excluded)
     return metrics
+
+
+def _joined(parts: list[Scored]) -> Scored:
+    ids = [image_id for part in parts for image_id in part.ids]
+    predictions = torch.cat([part.predictions for part in parts])
+    return Scored(parts[0].task, ids, predictions, torch.cat([part.targets for part in parts]))
+
+
+def which_to_report(metrics: dict[str, Any], stops_early: bool) -> str:
+    leaning = "oof leans high, as each fold chose its best epoch on the images that it then scored."
+    if "oof_last_epoch" not in metrics:
+        return f"{leaning} A new cross-validation also gives oof_last_epoch, which does not."
+    if stops_early:
+        return f"{leaning} Early stopping chose the last epoch on them too, so report a score on a test split."
+    return f"{leaning} Report oof_last_epoch, which involves no such choice."

@@ -11,6 +11,10 @@ from ..metrics import gain
 from ..runs import RunFolder
 
 Settings = dict[str, Any]  # the keys that vary, and one run's values
+_WINNER_LEANS_HIGH = (
+    "The winner's score leans high: its best epoch and its setting were both chosen on the images that score it, "
+    "and at_last_epoch removes only the first choice. Report its score on a test split."
+)
 
 
 def save_results(folder: RunFolder, runs: dict[str, Settings]) -> None:
@@ -42,7 +46,11 @@ def ranking(folder: RunFolder, runs: dict[str, Settings]) -> list[str]:
     """The finished runs, the best first."""
     finished = [(name, *best_score(run)) for name in runs if (run := RunFolder(folder.path / name)).metrics.exists()]
     finished.sort(key=lambda entry: (entry[1], -gain(entry[1].partition("_")[2], entry[2])))
-    return as_table([{"run": name, **runs[name], column: f"{value:.4f}"} for name, column, value in finished])
+    rows = []
+    for name, column, value in finished:
+        last = RunFolder(folder.path / name).read_history()[-1].get(column, math.nan)
+        rows.append({"run": name, **runs[name], "at_last_epoch": f"{last:.4f}", column: f"{value:.4f}"})
+    return [_WINNER_LEANS_HIGH, *as_table(rows)] if rows else []
 
 
 def _cell(value: Any) -> Any:

@@ -4,20 +4,35 @@ from ..data.exclusion import write_exclusions
 from ..data.tables import write_table
 from ..inference.columns import as_rows, prediction_columns
 from ..inference.scored import Scored
+from ..label_support import label_support, ranked_suspects
+from ..outputs import protected_output
 from ..runs import RunFolder
 
-_EXCLUDED_BELOW = 0.2  # the given label's probability, as a share of a blind guess's
+_EXCLUDED_BELOW = 0.2  # the given label's support, as a share of a blind guess's
+_MOST_OF_A_CLASS = 0.5
 
 
 def save_suspects(folder: RunFolder, oof: Scored, excluded: list[str]) -> None:
     """label_issues.csv ranks every mistake; exclude.txt adds to `excluded` those hardest to blame on the model."""
-    task, mistakes = oof.task, oof.mistakes()
+    task, mistakes = oof.task, ranked_suspects(oof)
     suspects = oof.select(mistakes)
     answers = prediction_columns(task, suspects.predictions)
     columns = {"image_id": suspects.ids, "truth": task.decode(suspects.targets), "label": answers["label"]}
     columns["confidence"] = answers.get("confidence", [""] * len(mistakes))
-    write_table(folder.path / "label_issues.csv", list(columns), as_rows(task, columns))
+    with protected_output(folder.path / "label_issues.csv") as file:  # users edit both of these files
+        write_table(file, list(columns), as_rows(task, columns))
+    if not (path := folder.path / "exclude.txt").exists():
+        write_exclusions(path, [*excluded, *(oof.ids[at] for at in _to_exclude(oof, mistakes))])
+
+
+def _to_exclude(oof: Scored, mistakes: list[int]) -> list[int]:
+    task, support = oof.task, label_support(oof)
     answers_possible = 2 if task.several_labels else max(2, len(task.classes))
-    unlikely = 1 - task.surprise(oof.predictions, oof.targets) < _EXCLUDED_BELOW / answers_possible
-    if not (path := folder.path / "exclude.txt").exists():  # users edit it
-        write_exclusions(path, [*excluded, *(oof.ids[at] for at in mistakes if unlikely[at])])
+    room = task.class_counts(oof.targets) * _MOST_OF_A_CLASS
+    chosen = []
+    for at in mistakes:
+        taken = task.class_counts(oof.targets[at : at + 1])
+        if support[at] < _EXCLUDED_BELOW / answers_possible and (taken <= room).all():
+            room -= taken
+            chosen.append(at)
+    return chosen

@@ -51,6 +51,9 @@ def save_predictions(run: RunFolder, split: str, scored: Scored) -> dict[str, An
     if task.classes:
         columns = {"count": task.class_counts(targets).tolist(), **score(task.spec, predictions, targets, PER_CLASS)}
         entry["per_class"] = {name: {key: columns[key][at] for key in columns} for at, name in enumerate(task.classes)}
+        for own in entry["per_class"].values():
+            if not own["count"]:  # these are undefined, and a 0 would rank the class as the worst
+                own |= dict.fromkeys(PER_CLASS)
     return entry
 
 
@@ -67,13 +70,13 @@ def read_predictions(run: RunFolder, split: str) -> Scored:
 
 
 def summarise(metrics: dict[str, Any], names: Sequence[str]) -> list[str]:
-    """A line for each scored split, and one for the classes that it misses altogether."""
+    """A line for each scored split, and one for the classes that it has no image of."""
     lines = []
-    for split in ("val", "oof", "test"):
+    for split in ("val", "oof", "oof_last_epoch", "test"):
         if entry := metrics.get(split):
             scores = [f"{name} {entry[name]:.4f}" for name in dict.fromkeys(names) if entry.get(name) is not None]
             lines.append(f"{split}: {', '.join(scores)} on {entry['count']:,} images")
-            per_class = entry.get("per_class", {})
-            if missed := [name for name, own in per_class.items() if own["count"] and not own["recall"]]:
-                lines.append(f"{split}: never recognised: {some(missed)}. Try more epochs, or data.balance=true.")
+            absent = [name for name, own in entry.get("per_class", {}).items() if not own["count"]]
+            if absent and split != "oof_last_epoch":
+                lines.append(f"{split}: no image has {some(absent)}, so averages over the classes leave them out.")
     return lines

@@ -3,12 +3,14 @@
 import platform
 import shutil
 import subprocess
+import zlib
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
 from importlib import metadata
 
-from ..files import CONFIGS, PACKAGE, write_json, write_text
+from ..console import log
+from ..files import CONFIGS, PACKAGE, keep_aside, write_json, write_text
 from ..hardware import describe_hardware
 from ..runs import RunFolder
 
@@ -39,7 +41,19 @@ def save_readme(run: RunFolder, command: str, folder: str, note: str | None, res
 
     parts = [f"# {run.path.name}", note and verbatim(note), "To repeat it:", verbatim(command)]
     parts += ["It was started in:", verbatim(folder), "Result:", verbatim("\n".join(result) or "not finished")]
-    write_text(run.path / "README.md", "\n\n".join(filter(None, parts)) + "\n")
+    text, path = "\n\n".join(filter(None, parts)) + "\n\n", run.path / "README.md"
+    if path.exists() and not _is_unedited(path.read_bytes()):
+        log.info(f"README.md may hold notes of yours, so it is kept as {keep_aside(path).name}")
+    write_text(path, text + _checksum_line(text.encode(errors="surrogateescape")))
+
+
+def _checksum_line(content: bytes) -> str:
+    return f"<!-- {zlib.crc32(content):08x} -->\n"
+
+
+def _is_unedited(content: bytes) -> bool:
+    text = content.rpartition(b"<!--")[0]
+    return content == text + _checksum_line(text).encode()
 
 
 @cache

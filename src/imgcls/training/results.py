@@ -15,6 +15,7 @@ from ..models.classifier import Classifier
 from ..models.parallel import gather_once
 from ..models.step_results import StepResults
 from ..runs import RunFolder
+from ..stored_groups import save_groups
 
 
 @torch.inference_mode()
@@ -32,6 +33,7 @@ def predict_split(classifier: Classifier, data: ImageDataModule, split: str, bat
 def save_split(run: RunFolder, inventory: Inventory) -> None:
     used = ((sample.id, split) for sample, split in zip(inventory.samples, inventory.splits, strict=True) if split)
     write_table(run.split, ["image_id", "split"], used)
+    save_groups(run, [sample.id for sample in inventory.samples], inventory.groups)
     save_skipped(run, inventory.faults + [found for found in inventory.findings if found.kind == "extra_is_held_out"])
 
 

@@ -1,5 +1,6 @@
 """`resume=`: the stored config takes the place of a composed one."""
 
+import shlex
 from collections.abc import Sequence
 
 from omegaconf import DictConfig, OmegaConf
@@ -61,6 +62,21 @@ def resumed_config(command: str, arguments: Sequence[str]) -> DictConfig | None:
     for key in ("resume", "run_dir"):
         set_text(cfg, key, str(run.path))
     return cfg
+
+
+def require_resumable(run: RunFolder) -> None:
+    """Without last.ckpt a run would start afresh, which is right only if it never got past its first epoch."""
+    if run.last.exists():
+        return
+    from ...models.checkpoint import read_checkpoint
+
+    best_is_later = run.best.exists() and read_checkpoint(run.best)["epoch"] > 0
+    if run.metrics.exists() or len(run.read_history()) > 1 or best_is_later:
+        fix = f"To train on from its best weights, start a new run with init_from={shlex.quote(str(run.path))}."
+        raise UserError(
+            f"{run.last} is gone, and a run cannot be resumed without it. Nothing was changed. "
+            + (fix if run.best.exists() else "It has no best.ckpt for init_from= either, so start a new run.")
+        )
 
 
 def _raw(cfg: DictConfig) -> list[str]:

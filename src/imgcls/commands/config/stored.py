@@ -83,6 +83,10 @@ def load_config(run: RunFolder) -> DictConfig:
     cfg = OmegaConf.create(OmegaConf.to_yaml(cfg).replace(f"_target_: {package}.", f"_target_: {PACKAGE.name}."))
     assert isinstance(cfg, DictConfig)
     cfg.record.package = PACKAGE.name
+    if version == 1:
+        from ...compat.formats import migrate_config
+
+        migrate_config(cfg)
     return cfg
 
 

@@ -1,0 +1,88 @@
+"""What to say of a poor result, and what to try, given the settings that produced it."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from .errors import some
+from .inference.scored import read_predictions
+from .metrics import constant_guess, score
+from .runs import RunFolder
+from .stored_groups import read_groups
+
+_BY_LUCK = 2.5  # standard errors; more than the usual 2, as the best of several epochs is scored
+_RARE = 0.5  # of the size of an average class
+
+
+def advise(run: RunFolder, settings: Mapping[str, Any]) -> list[str]:
+    """Sentences about a finished run. `settings` is its config; without a model in it, nothing is suggested."""
+    metrics = run.read_metrics()
+    split = next((split for split in ("val", "oof", "test") if split in metrics), None)
+    if not split:
+        return []
+    entry, per_class = metrics[split], metrics[split].get("per_class", {})
+    missed = [name for name, own in per_class.items() if own["count"] and not own["recall"]]
+    lines = []
+    if comparison := _no_better_than_guessing(run, split):
+        lines.append(f"{split}: the model learned nothing that these {entry['count']:,} images can show: {comparison}.")
+    elif not missed:
+        return []
+    if missed:
+        lines.append(f"{split}: never recognised: {some(missed)}.")
+    if not settings.get("optimizer"):
+        return lines
+
+    mean_count = np.mean([own["count"] for own in per_class.values()] or [0])
+    is_weighted = settings["data"]["balance"] or settings["loss"].get("class_weights")
+    if any(per_class[name]["count"] < _RARE * mean_count for name in missed) and not is_weighted:
+        lines.append("Some of those classes are rare. Try data.balance=true, with metric=macro_f1.")
+    return [*lines, _what_to_try((run.folds() or [run])[0], settings)]
+
+
+def _no_better_than_guessing(run: RunFolder, split: str) -> str:
+    """The score beside that of a constant guess, if luck explains what little it gains."""
+    task, ids, predictions, targets = read_predictions(run, split)
+    name, groups = task.headline[0], read_groups([run], ids)
+    value = score(task.spec, predictions, targets, [name])[name]
+    guessed = score(task.spec, constant_guess(task, targets), targets, [name])[name]
+    independent = len(ids) if groups is None else groups.max() + 1
+    if not task.classes:
+        skill, luck = 1 - value / (guessed or math.nan), 0.02
+    elif task.several_labels:
+        skill = 2 * score(task.spec, predictions, targets, ["auroc"])["auroc"] - 1
+        luck = _BY_LUCK / math.sqrt(independent)
+    else:
+        # Accuracy alone would wrong a model that finds a rare class at the cost of a few false alarms.
+        present = len(targets.unique())
+        if present < 2:
+            return ""
+        recall = score(task.spec, predictions, targets, ["balanced_accuracy"])["balanced_accuracy"]
+        skill, luck = (recall * present - 1) / (present - 1), _BY_LUCK / math.sqrt(independent * (present - 1))
+    if skill <= min(luck, 0.4):
+        return f"its {name} is {value:.4f}, and always guessing the same answer gives {guessed:.4f}"
+    return ""
+
+
+def _what_to_try(run: RunFolder, settings: Mapping[str, Any]) -> str:
+    history, model = run.read_history(), settings["model"]
+    last = history[-1] if history else {}
+    if settings["optimizer"]["lr"] == 0:
+        return "With optimizer.lr=0 no weight changes. Remove that key."
+    if settings["trainer"].get("limit_train_batches"):
+        return "Each epoch was cut short by trainer.limit_train_batches, which the debug= presets set."
+    if max(last.get("train_accuracy", 0), last.get("train_macro_f1", 0)) > 0.9:
+        return (
+            "It fits its training images, so more epochs will not help. Check that the labels belong to their "
+            "images and can be seen in them, and add images if there are few."
+        )
+    ideas = ["optimizer.lr=find", f"more epochs than trainer.max_epochs={settings['trainer']['max_epochs']}"]
+    has_weights = model["pretrained"] or settings.get("init_from")
+    if model["head_only"]:
+        ideas.append("model.head_only=false")
+    elif model["frozen"]:
+        ideas.append("model.frozen=[]")
+    if not has_weights and settings["data"]["channels"] != 2:
+        ideas.append("pretrained weights (model=resnet18 model.pretrained=true)")
+    return f"Try {', or '.join(ideas)}. If none of these helps, check that the labels belong to their images."
