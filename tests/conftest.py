@@ -11,8 +11,8 @@ from helpers import class_folders, cli, quick
 from hypothesis import settings
 
 from imgcls.commands.cli import main
-from imgcls.console import log
-from imgcls.memory import tune_memory
+from imgcls.system.console import log
+from imgcls.system.memory import tune_memory
 
 tune_memory()  # as the command does
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=40)

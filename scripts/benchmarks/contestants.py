@@ -12,7 +12,7 @@ import torch
 from race import EPOCHS
 from torch import nn
 
-from imgcls.memory import tune_memory
+from imgcls.system.memory import tune_memory
 
 WEIGHTS = "resnet18.a1_in1k"
 GPU = torch.cuda.is_available()

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from openpyxl import Workbook
 
-from imgcls.data import inventory, tables
+from imgcls.data import inventory, table_reader, table_writer
 
 TABLE = ["data=csv", "data.table=train.csv", "data.images=images"]
 IDS = [f"a{number}" for number in range(10)]
@@ -167,7 +167,7 @@ def test_formulas_and_markup_stay_text():
     assert list(column(run / "split.csv", "split"))[:4] == ["'=1+1", "'@x", "'-a", "b"]
     predict = ["predict", f"checkpoint={run}", "input=train.csv", "images=odd"]
     assert "exact=true" in cli(*predict)
-    assert tables.read_table(Path("predictions.csv")).column(0) == ids
+    assert table_reader.read_table(Path("predictions.csv")).column(0) == ids
     cli(*predict, "exact=true")
     assert list(column("predictions.csv", "label")) == ids
 
@@ -194,7 +194,7 @@ def test_an_id_may_not_climb_out():
     assert "climbs out" in refused(*TABLE, "data.on_bad_image=skip")
 
 
-@pytest.mark.parametrize(("module", "limit"), [(tables, "MAX_TABLE_BYTES"), (inventory, "MAX_CLASSES")])
+@pytest.mark.parametrize(("module", "limit"), [(table_reader, "MAX_TABLE_BYTES"), (inventory, "MAX_CLASSES")])
 def test_limits(monkeypatch, module, limit):
     write("train.csv", text(CLEAN))
     monkeypatch.setattr(module, limit, 1)
@@ -212,8 +212,8 @@ cells = st.text(st.characters(codec="utf-8", exclude_characters="\0") | st.sampl
 def test_any_text_survives_a_written_table():
     @given(st.lists(st.tuples(cells, cells), min_size=1))
     def check(pairs):
-        tables.write_table(Path("t.csv"), ["image_id", "label"], pairs)
-        assert [tuple(row.values()) for row in tables.read_written_table(Path("t.csv"))] == pairs
+        table_writer.write_table(Path("t.csv"), ["image_id", "label"], pairs)
+        assert [tuple(row.values()) for row in table_writer.read_written_table(Path("t.csv"))] == pairs
 
     check()
 
@@ -224,7 +224,7 @@ def test_any_id_and_class_survive_from_table_to_checkpoint_to_prediction(seed):
     names = ["".join(draws.choices("=+-@'\",;<&$%{0.1e 猫é", k=5)).strip(" .") + letter for letter in "abcdefghijkl"]
     ids, classes = names[:9], names[9:]
     loose_images("odd", [f"{name}.png" for name in ids])
-    tables.write_table(Path("train.csv"), ["id", "label"], zip(ids, classes * 3, strict=True))
+    table_writer.write_table(Path("train.csv"), ["id", "label"], zip(ids, classes * 3, strict=True))
     run = train("data=csv", "data.table=train.csv", "data.images=odd")
     cli(
         "predict",

@@ -6,10 +6,10 @@ import pytest
 import torch
 from helpers import class_folders, cli, log_of, loose_images, metrics, picture, rows, save, train, write
 
+from imgcls.evaluation.intervals import interval, paired_interval
+from imgcls.evaluation.scored import Scored
 from imgcls.experiments.suspects import save_suspects
-from imgcls.inference.scored import Scored
-from imgcls.intervals import interval, paired_interval
-from imgcls.runs import RunFolder
+from imgcls.runs.folder import RunFolder
 from imgcls.spec import DataSpec
 from imgcls.tasks import task_for
 

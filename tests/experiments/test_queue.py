@@ -29,12 +29,12 @@ from helpers import (
 )
 
 from imgcls.commands.config.compose import compose_jobs
-from imgcls.commands.jobs import build_slots
+from imgcls.commands.job_queue import build_slots
 from imgcls.errors import UserError
 from imgcls.experiments.crossval import pool_folds
 from imgcls.experiments.queue import Queue
 from imgcls.experiments.search import Search, read_space
-from imgcls.runs import RunFolder
+from imgcls.runs.folder import RunFolder
 
 FOLDER = ["data=folder", "data.root=photos"]
 

@@ -12,8 +12,8 @@ from torchvision.ops import sigmoid_focal_loss
 
 from imgcls.commands.build.objects import make
 from imgcls.commands.config.compose import compose_jobs
-from imgcls.inference.scored import Scored
-from imgcls.intervals import interval, paired_interval
+from imgcls.evaluation.intervals import interval, paired_interval
+from imgcls.evaluation.scored import Scored
 from imgcls.models.calibration import best_thresholds, fit_temperature
 from imgcls.models.classifier import Classifier, Network
 from imgcls.models.losses import FocalLoss

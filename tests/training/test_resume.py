@@ -24,9 +24,9 @@ from helpers import (
     write,
 )
 
-from imgcls import runs
 from imgcls.models.module import ClassifierModule
-from imgcls.processes import Stopped
+from imgcls.runs import folder as runs
+from imgcls.system.processes import Stopped
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals and limits")
 

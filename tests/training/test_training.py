@@ -198,7 +198,7 @@ def test_another_runs_folder_is_refused(data, trained):
 def test_runs_that_start_at_once_get_folders_of_their_own():
     from concurrent.futures import ThreadPoolExecutor
 
-    from imgcls.runs import new_run
+    from imgcls.runs.folder import new_run
 
     def claim(_):
         with new_run(None, "same") as run:

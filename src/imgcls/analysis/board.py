@@ -14,7 +14,7 @@ from torch import nn
 from torch.utils.tensorboard import SummaryWriter
 
 from ..data.images import stretch
-from ..runs import RunFolder
+from ..runs.folder import RunFolder
 from .pictures import pixels_of
 
 _MOST_EMBEDDED = 1000

@@ -15,9 +15,9 @@ from PIL import Image
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import minimum_spanning_tree
 
-from ..console import progress
 from ..data.cache import ImageStore
 from ..data.images import ImageSource, in_threads, read_image, stretch
+from ..system.console import progress
 
 _LONGEST_SIDE = 1024
 _FLIPS = ((), (1,), (0,))  # none, mirrored, upside down

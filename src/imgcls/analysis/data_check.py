@@ -12,8 +12,8 @@ from ..data.exclusion import write_exclusions
 from ..data.groups import own_pairs
 from ..data.inventory import Inventory
 from ..data.samples import Finding, Sample, stops_training
-from ..data.tables import write_table
-from ..runs import RunFolder
+from ..data.table_writer import write_table
+from ..runs.folder import RunFolder
 from .copies import confirm_copies
 from .page import write_page
 from .pictures import augmented_samples, pixels_of, thumbnail

@@ -10,7 +10,7 @@ import torch
 from pytorch_lightning import Callback, Trainer
 from torch import Tensor, nn
 
-from ..console import as_table, log
+from ..system.console import as_table, log
 
 
 class Trace(Callback):

@@ -5,8 +5,8 @@ from itertools import islice, zip_longest
 from typing import Any
 
 from ..data.inventory import Inventory
+from ..evaluation.scored import Scored
 from ..inference.columns import prediction_columns
-from ..inference.scored import Scored
 from .pictures import pixels_of, thumbnail
 
 _MOST_IMAGES = 500  # about 2 MB

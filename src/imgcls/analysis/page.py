@@ -9,7 +9,7 @@ import numpy as np
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from PIL import Image
 
-from ..files import write_text
+from ..system.files import write_text
 
 
 def write_page(path: Path, template: str, **values: Any) -> None:

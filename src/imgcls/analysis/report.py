@@ -8,14 +8,14 @@ import yaml
 from matplotlib.figure import Figure
 from torch.utils.flop_counter import FlopCounterMode
 
-from ..advice import advise
 from ..data.datamodule import ImageDataModule
-from ..data.tables import read_written_table
-from ..inference.scored import Scored, read_predictions
+from ..data.table_writer import read_written_table
+from ..evaluation.advice import advise
+from ..evaluation.scored import Scored, read_predictions
 from ..models.checkpoint import load_classifier
 from ..models.classifier import Classifier
-from ..runs import RunFolder
-from ..stored_groups import read_groups
+from ..runs.folder import RunFolder
+from ..runs.groups import read_groups
 from . import plots, views
 from .board import add_pictures
 from .gallery import Gallery
@@ -76,7 +76,7 @@ def _details(run: RunFolder, scored: Scored, gallery: Gallery, model: Classifier
         worst = sorted(mistakes, key=confidence.__getitem__, reverse=True)
     page: dict[str, Any] = {"mistakes": _explained(run, worst[:_MISTAKES_SHOWN], gallery, model)}
     if run.folds():
-        from ..label_support import ranked_suspects
+        from ..evaluation.label_support import ranked_suspects
 
         suspects = ranked_suspects(scored)[:_SUSPECTS_SHOWN]
         page["suspects"] = {"count": len(mistakes), "cards": [gallery.card(row) for row in suspects]}

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..inference.scored import Scored
-from ..intervals import interval
-from ..metrics import constant_guess, score
+from ..evaluation.intervals import interval
+from ..evaluation.metrics import constant_guess, score
+from ..evaluation.scored import Scored
 from .gallery import Gallery
 
 _MOST_CLASSES_IN_MATRIX = 25

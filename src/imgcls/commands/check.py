@@ -6,7 +6,7 @@ from omegaconf import DictConfig
 
 from ..analysis.data_check import write_check
 from ..data.samples import raise_or_warn, stops_training
-from ..runs import new_run
+from ..runs.folder import new_run
 from .build.data import build_data, settle_preprocess, settle_seed
 from .build.model import ModelPlan
 from .config.stored import repeat_command

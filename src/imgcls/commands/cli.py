@@ -9,10 +9,10 @@ import traceback
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..console import command_log, log, say
 from ..errors import JobsFailedError, UserError, did_you_mean
-from ..memory import tune_memory
-from ..processes import Stopped, handle_signals, kill_children
+from ..system.console import command_log, log, say
+from ..system.memory import tune_memory
+from ..system.processes import Stopped, handle_signals, kill_children
 from .help import command_help, commands, overview
 
 _EXTRAS = {"optuna": "experiments", "submitit": "experiments", "torchinfo": "inspect"}

@@ -7,12 +7,12 @@ from typing import Any
 from omegaconf import DictConfig
 
 from ..analysis.plots import compare_curves, save_figure
-from ..console import as_table
-from ..data.tables import write_table
+from ..data.table_writer import write_table
 from ..errors import UserError, some
 from ..experiments.comparison import Entry, differences, over_seeds, overview
-from ..files import existing_path
-from ..runs import RunFolder, new_run
+from ..runs.folder import RunFolder, new_run
+from ..system.console import as_table
+from ..system.files import existing_path
 from .config.hints import flatten
 from .config.stored import load_config, plain
 from .lifecycle import announce, recording

@@ -6,19 +6,19 @@ from pathlib import Path
 
 from omegaconf import DictConfig
 
-from ..advice import advise
-from ..console import log
 from ..data.datamodule import ImageDataModule
 from ..data.splits import assign_splits, count_own_folds
 from ..errors import UserError
+from ..evaluation.advice import advise
+from ..evaluation.scored import summarise
 from ..experiments.crossval import pool_folds, which_to_report
 from ..experiments.queue import Queue
-from ..files import write_json
-from ..inference.scored import summarise
-from ..runs import RunFolder
+from ..runs.folder import RunFolder
+from ..system.console import log
+from ..system.files import write_json
 from .build.data import settle_seed
 from .config.stored import load_config, make_paths_absolute, plain, set_text, typed_keys
-from .jobs import build_slots, job_arguments, open_folder, rehearse, require_same_data, write_job
+from .job_queue import build_slots, job_arguments, open_folder, rehearse, require_same_data, write_job
 from .lifecycle import announce, recording, write_report
 
 

@@ -6,22 +6,22 @@ import numpy as np
 import torch
 from omegaconf import DictConfig, OmegaConf
 
-from ..advice import advise
-from ..console import keep_quiet, log, progress
 from ..data.cache import load_images
 from ..data.datamodule import ImageDataModule
 from ..data.duplicates import THUMBNAIL_SIZE, connect
 from ..data.groups import find_groups, own_pairs
 from ..data.samples import Finding, Listing, Sample, raise_or_warn
-from ..data.tables import read_written_table
+from ..data.table_writer import read_written_table
 from ..errors import UserError, did_you_mean, some
-from ..files import write_json
+from ..evaluation.advice import advise
+from ..evaluation.scored import Scored, save_predictions, summarise
 from ..inference.predictor import Predictor
-from ..inference.scored import Scored, save_predictions, summarise
 from ..models.parallel import gather
-from ..runs import RunFolder, new_run
+from ..runs.folder import RunFolder, new_run
+from ..runs.groups import save_groups
 from ..spec import Preprocess
-from ..stored_groups import save_groups
+from ..system.console import keep_quiet, log, progress
+from ..system.files import write_json
 from ..tasks import TASKS
 from ..training.devices import share_with_ranks
 from ..training.results import save_skipped

@@ -4,13 +4,13 @@ from pathlib import Path
 
 from omegaconf import DictConfig
 
-from ..console import log
 from ..errors import UserError
-from ..files import absolute_path, write_atomically
 from ..inference.export import FORMATS, largest_difference
 from ..inference.members import single_checkpoint
 from ..models.checkpoint import load_classifier
-from ..outputs import protected_output
+from ..runs.outputs import protected_output
+from ..system.console import log
+from ..system.files import absolute_path, write_atomically
 from .build.objects import one_of
 from .config.stored import plain
 

@@ -10,10 +10,10 @@ from ..data.datamodule import ImageDataModule
 from ..errors import UserError
 from ..experiments.queue import Queue
 from ..experiments.results import Settings, ranking, save_results
-from ..runs import RunFolder
+from ..runs.folder import RunFolder
 from .config.overrides import is_override, override_value, split_override
 from .config.stored import plain, set_text
-from .jobs import build_slots, job_arguments, open_folder, rehearse, write_job
+from .job_queue import build_slots, job_arguments, open_folder, rehearse, write_job
 from .lifecycle import announce, recording
 
 _DEVICE_KEYS = {"trainer", "trainer.accelerator", "trainer.devices", "trainer.strategy"}

@@ -2,7 +2,7 @@
 
 import re
 
-from ..files import CONFIGS
+from ..system.files import CONFIGS
 
 _NOT_GROUPS = ("base", "local")
 

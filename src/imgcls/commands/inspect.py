@@ -6,7 +6,7 @@ from pathlib import Path
 from omegaconf import DictConfig
 
 from ..analysis.inspection import layer_table, time_training
-from ..console import log, say
+from ..system.console import log, say
 from ..training.sizing import step_memory
 from ..training.trial import Trial
 from .build.objects import whole_number

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 
 from omegaconf import DictConfig
 
-from ..console import log, save_log_to
 from ..errors import JobsFailedError
-from ..processes import Stopped
-from ..runs import RunFolder
-from ..training.provenance import save_provenance, save_readme
+from ..runs.folder import RunFolder
+from ..runs.provenance import save_provenance, save_readme
+from ..system.console import log, save_log_to
+from ..system.processes import Stopped
 from .build.objects import make
 from .config.resume import RESUMABLE
 from .config.stored import load_config, plain, repeat_command, resume_command, save_config, set_text

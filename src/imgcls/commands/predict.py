@@ -5,16 +5,17 @@ from pathlib import Path
 
 from omegaconf import DictConfig
 
-from ..console import log, progress
 from ..data.samples import Sample
-from ..data.tables import read_table, write_table
+from ..data.table_reader import read_table
+from ..data.table_writer import write_table
 from ..errors import UserError
-from ..files import absolute_path, existing_path
 from ..inference.columns import as_rows, prediction_columns
 from ..inference.inputs import list_inputs
 from ..inference.predictor import Predictor
 from ..inference.submission import follow_sample
-from ..outputs import protected_output
+from ..runs.outputs import protected_output
+from ..system.console import log, progress
+from ..system.files import absolute_path, existing_path
 from .build.objects import one_of, switch, whole_number
 from .config.stored import plain
 

@@ -6,13 +6,13 @@ from hydra.utils import get_object
 from omegaconf import DictConfig
 
 from ..analysis.report import write_report
-from ..console import log
 from ..data.datamodule import ImageDataModule
 from ..errors import UserError
-from ..files import PACKAGE, existing_path
 from ..inference.members import checkpoint_files
 from ..models.checkpoint import load_classifier
-from ..runs import RunFolder
+from ..runs.folder import RunFolder
+from ..system.console import log
+from ..system.files import PACKAGE, existing_path
 from .build.data import build_stored_data, settle_preprocess
 from .build.objects import blaming
 from .config.stored import load_config, plain, repeat_command

@@ -8,12 +8,12 @@ from omegaconf import DictConfig
 from pytorch_lightning import Trainer
 from pytorch_lightning.loggers import TensorBoardLogger, WandbLogger
 
-from ..advice import advise
-from ..console import keep_quiet, log
-from ..files import keep_aside, write_json
-from ..inference.scored import save_predictions, summarise
+from ..evaluation.advice import advise
+from ..evaluation.scored import save_predictions, summarise
 from ..models.checkpoint import load_weights
-from ..runs import RunFolder, new_run
+from ..runs.folder import RunFolder, new_run
+from ..system.console import keep_quiet, log
+from ..system.files import keep_aside, write_json
 from ..training.devices import naming_lost_ranks, share_with_ranks
 from ..training.results import predict_split, save_split
 from .build.trainer import build_trainer, settle_devices

@@ -7,20 +7,20 @@ from typing import Any
 
 from omegaconf import DictConfig, OmegaConf
 
-from ..console import log
 from ..errors import UserError
 from ..experiments.queue import Queue
 from ..experiments.results import Settings, ranking, save_results
 from ..experiments.search import Search, Space, read_space
-from ..files import PACKAGE, write_text
-from ..outputs import protected_output
-from ..runs import RunFolder
+from ..runs.folder import RunFolder
+from ..runs.outputs import protected_output
+from ..system.console import log
+from ..system.files import PACKAGE, write_text
 from .build.data import settle_seed
 from .build.objects import switch, whole_number
 from .config.hints import flatten
 from .config.overrides import split_override
 from .config.stored import make_paths_absolute, plain, typed_keys
-from .jobs import build_slots, compose_job, job_arguments, open_folder, rehearse, require_same_data, write_job
+from .job_queue import build_slots, compose_job, job_arguments, open_folder, rehearse, require_same_data, write_job
 from .lifecycle import announce, recording
 
 # In the order of train.yaml. The experiment names each choice, so it stands without the command line.

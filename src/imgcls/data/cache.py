@@ -17,11 +17,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..cache_folders import cache_folder, own_cache_folder
-from ..console import log, progress
 from ..errors import UserError
-from ..hardware import usable_memory
 from ..spec import Preprocess, Size
+from ..system.cache_folders import cache_folder, own_cache_folder
+from ..system.console import log, progress
+from ..system.hardware import usable_memory
 from .disk_cache import CacheEntry
 from .duplicates import THUMBNAIL_SIZE
 from .images import BadImageError, ImageSource, in_threads, prepare_image, read_image, stretch

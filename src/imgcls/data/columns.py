@@ -4,7 +4,8 @@ import re
 
 from ..errors import UserError, some
 from .finder import ImageFinder, is_image_name
-from .tables import NUMBER, Table
+from .table_reader import Table
+from .table_writer import NUMBER
 
 _ID_NAMES = re.compile(r"(image|img|file)?[ _]?(id|name|path|code)?|fname|id_code", re.IGNORECASE)
 _LABEL_NAMES = re.compile(r"(label|target|tag)s?|class(es)?|category", re.IGNORECASE)

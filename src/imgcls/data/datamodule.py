@@ -12,10 +12,10 @@ import torch
 from pytorch_lightning import LightningDataModule
 from torch.utils.data import DataLoader
 
-from ..console import log
 from ..errors import UserError
-from ..files import existing_path
 from ..spec import Batch, Preprocess
+from ..system.console import log
+from ..system.files import existing_path
 from ..tasks import task_for
 from .augment import Augmentation
 from .batches import Batches, TrainingPlans, as_it_is, scoring_plans

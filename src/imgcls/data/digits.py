@@ -7,9 +7,8 @@ import numpy as np
 from filelock import FileLock
 from PIL import Image
 
-from ..cache_folders import own_cache_folder
+from ..system.cache_folders import own_cache_folder
 from .folder import FolderDataModule
-from .samples import Listing
 
 _COUNT = 1797
 
@@ -19,14 +18,10 @@ class DigitsDataModule(FolderDataModule):
 
     def __init__(self, **options: Any) -> None:
         root = own_cache_folder() / "digits"
-        root.mkdir(exist_ok=True)
-        super().__init__(str(root), **options)
-
-    def list_samples(self) -> Listing:
-        with FileLock(self.root.with_suffix(".lock")):
-            if sum(map(_is_whole_png, self.root.glob("?/????.png"))) < _COUNT:
-                _write_digits(self.root)
-        return super().list_samples()
+        with FileLock(root.with_suffix(".lock")):
+            if sum(map(_is_whole_png, root.glob("?/????.png"))) < _COUNT:
+                _write_digits(root)
+        super().__init__(root, **options)
 
 
 def _is_whole_png(path: Path) -> bool:
@@ -39,5 +34,5 @@ def _write_digits(root: Path) -> None:
     digits = load_digits()
     for number, (image, label) in enumerate(zip(digits.images, digits.target, strict=True)):
         folder = root / str(label)
-        folder.mkdir(exist_ok=True)
+        folder.mkdir(parents=True, exist_ok=True)
         Image.fromarray(np.rint(image * 255 / 16).astype(np.uint8)).save(folder / f"{number:04}.png")

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from filelock import BaseFileLock, FileLock, Timeout
 
-from ..cache_folders import MARK, is_marked, make_marked_folder
+from ..system.cache_folders import MARK, is_marked, make_marked_folder
 
 _KEPT_DAYS = 14
 _CONTENT = re.compile(r"thumbnails|\d+x\d+|facts\.json")

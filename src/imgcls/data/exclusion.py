@@ -5,10 +5,11 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from ..errors import some
-from ..files import write_text
+from ..system.files import write_text
 from .finder import normalise_id, without_suffix
 from .samples import Finding, Listing
-from .tables import escape, read_text, unescape
+from .table_reader import read_text
+from .table_writer import escape, unescape
 
 
 def write_exclusions(path: Path, ids: Iterable[str]) -> None:

@@ -4,12 +4,12 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import UserError, did_you_mean, some
-from ..files import existing_path
-from .csv import list_table
-from .folder import list_folder
+from ..system.files import existing_path
+from .folder_listing import list_folder
 from .options import DataOptions
 from .samples import Listing
-from .tables import read_table
+from .table_listing import list_table
+from .table_reader import read_table
 
 _KEYS = {"table", "images", "id_column", "label_column"}
 

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from ..cache_folders import cache_folder
-from ..console import log
 from ..errors import UserError
-from ..files import absolute_path
 from ..spec import Preprocess
+from ..system.cache_folders import cache_folder
+from ..system.console import log
+from ..system.files import absolute_path
 from .cache import ImageFacts, ImageStore, array_name
 from .datamodule import ImageDataModule
 from .samples import Listing, Sample

@@ -12,8 +12,8 @@ import cv2
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
-from ..hardware import usable_cores
 from ..spec import Preprocess, Size
+from ..system.hardware import usable_cores
 
 T = TypeVar("T")
 R = TypeVar("R")

@@ -13,7 +13,7 @@ from .groups import find_groups
 from .options import DataOptions
 from .samples import Finding, Listing, Sample
 from .splits import assign_splits
-from .tables import NUMBER
+from .table_writer import NUMBER
 
 MAX_CLASSES = 10_000
 

@@ -7,7 +7,8 @@ from collections import defaultdict
 from ..errors import UserError, some
 from .columns import FLAGS
 from .samples import Finding, Listing
-from .tables import NUMBER, Table
+from .table_reader import Table
+from .table_writer import NUMBER
 
 _DECIMAL_COMMA = re.compile(r"[+-]?\d+,\d+")
 _THOUSANDS_OR_DECIMAL = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")

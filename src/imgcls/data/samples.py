@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from ..console import log
 from ..errors import UserError
-from .tables import NUMBER
+from ..system.console import log
+from .table_writer import NUMBER
 
 SPLIT_SPELLINGS = {
     **dict.fromkeys(["train", "training"], "train"),

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from ..inference.scored import Scored, read_predictions
-from ..intervals import paired_interval
-from ..metrics import gain
-from ..runs import RunFolder
-from ..stored_groups import read_groups
+from ..evaluation.intervals import paired_interval
+from ..evaluation.metrics import gain
+from ..evaluation.scored import Scored, read_predictions
+from ..runs.folder import RunFolder
+from ..runs.groups import read_groups
 
 _SPLITS = ("val", "oof", "oof_last_epoch", "test")
 _SEEDS = ("seed", "data.split_seed")

@@ -5,10 +5,10 @@ from typing import Any
 
 import torch
 
-from ..data.tables import read_written_table, write_table
+from ..data.table_writer import read_written_table, write_table
 from ..errors import UserError
-from ..inference.scored import Scored, read_predictions, save_predictions
-from ..runs import RunFolder
+from ..evaluation.scored import Scored, read_predictions, save_predictions
+from ..runs.folder import RunFolder
 from .suspects import save_suspects
 
 

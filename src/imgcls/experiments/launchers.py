@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
-from ..files import PACKAGE
-from ..processes import children_follow_us, kill_children
-from ..runs import RunFolder
+from ..runs.folder import RunFolder
+from ..system.files import PACKAGE
+from ..system.processes import children_follow_us, kill_children
 
 OUTPUT = "output.txt"  # in a job's folder: all that its process printed
 

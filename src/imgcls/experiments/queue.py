@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
 
-from ..console import log
 from ..errors import JobsFailedError, some
-from ..runs import RunFolder
+from ..runs.folder import RunFolder
+from ..system.console import log
 from .launchers import OUTPUT, Running, Slot
 
 _POLL_SECONDS = 0.2

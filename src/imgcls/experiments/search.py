@@ -9,8 +9,8 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution, Floa
 from optuna.trial import TrialState
 
 from ..errors import UserError
-from ..metrics import gain
-from ..runs import RunFolder
+from ..evaluation.metrics import gain
+from ..runs.folder import RunFolder
 from .results import Settings, best_score
 
 Space = dict[str, BaseDistribution]

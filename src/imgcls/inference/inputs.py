@@ -6,7 +6,7 @@ from pathlib import Path
 from ..data.columns import id_position
 from ..data.finder import ImageFinder, find_images, is_image_name
 from ..data.samples import Sample, raise_or_warn
-from ..data.tables import Table, read_table
+from ..data.table_reader import Table, read_table
 from ..errors import UserError, some
 
 

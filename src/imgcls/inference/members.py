@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..console import log
 from ..errors import UserError, some
-from ..files import existing_path
 from ..models.checkpoint import load_classifier
 from ..models.classifier import Classifier
-from ..runs import RunFolder
+from ..runs.folder import RunFolder
+from ..system.console import log
+from ..system.files import existing_path
 
 Checkpoints = str | Path | Sequence[str | Path]
 

@@ -14,9 +14,9 @@ from torch import Tensor
 
 from ..data.images import BadImageError, ImageSource, in_threads, prepare_image, read_image
 from ..errors import UserError
-from ..hardware import autocast, choose_device, choose_precision
 from ..models.classifier import Classifier
 from ..models.step_results import StepResults
+from ..system.hardware import autocast, choose_device, choose_precision
 from .columns import prediction_columns
 from .members import Checkpoints, load_members
 

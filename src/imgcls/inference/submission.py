@@ -2,10 +2,11 @@
 
 from pathlib import Path
 
-from ..console import log
 from ..data.samples import Sample
-from ..data.tables import NUMBER, Table
+from ..data.table_reader import Table
+from ..data.table_writer import NUMBER
 from ..errors import UserError, some
+from ..system.console import log
 from ..tasks import Task
 from .inputs import locate_rows
 

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.optim.lr_scheduler import LambdaLR, ReduceLROnPlateau
 
 from ..errors import DivergedError
-from ..metrics import gain, score
+from ..evaluation.metrics import gain, score
 from ..spec import Batch
 from .calibration import calibrate
 from .checkpoint import describe

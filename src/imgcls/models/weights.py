@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..console import log
 from ..errors import UserError, some
+from ..system.console import log
 from .classifier import Classifier, Network
 
 _OTHERWISE = "Use model.pretrained=FILE for weights on disk, or model.pretrained=false to start from random ones."

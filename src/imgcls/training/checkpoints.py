@@ -10,10 +10,10 @@ from pytorch_lightning import Trainer
 from pytorch_lightning.callbacks import Checkpoint
 from pytorch_lightning.plugins import TorchCheckpointIO
 
-from ..console import log
-from ..files import write_atomically
-from ..metrics import gain
-from ..runs import RunFolder
+from ..evaluation.metrics import gain
+from ..runs.folder import RunFolder
+from ..system.console import log
+from ..system.files import write_atomically
 
 
 class Checkpoints(Checkpoint):

@@ -10,8 +10,8 @@ import torch
 from pytorch_lightning import Trainer
 
 from ..errors import JobsFailedError, UserError
-from ..hardware import best_device_type, usable_cores
-from ..processes import children_follow_us
+from ..system.hardware import best_device_type, usable_cores
+from ..system.processes import children_follow_us
 
 T = TypeVar("T")
 _BATCHES_IN_FLIGHT = 4  # for each worker: two of training, and two of validation

@@ -8,9 +8,9 @@ from typing import Any
 from pytorch_lightning import Trainer
 from pytorch_lightning.callbacks import Checkpoint
 
-from ..console import log
-from ..data.tables import write_table
-from ..runs import RunFolder
+from ..data.table_writer import write_table
+from ..runs.folder import RunFolder
+from ..system.console import log
 
 
 class History(Checkpoint):  # Lightning runs this kind after the module has scored the epoch

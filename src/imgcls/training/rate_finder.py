@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from ..console import progress
 from ..errors import UserError
+from ..system.console import progress
 from .trial import Trial
 
 _RATES = np.geomspace(1e-6, 1, 80)

@@ -8,14 +8,14 @@ import torch
 from ..data.datamodule import ImageDataModule
 from ..data.inventory import Inventory
 from ..data.samples import Finding
-from ..data.tables import write_table
-from ..hardware import autocast
-from ..inference.scored import Scored
+from ..data.table_writer import write_table
+from ..evaluation.scored import Scored
 from ..models.classifier import Classifier
 from ..models.parallel import gather_once
 from ..models.step_results import StepResults
-from ..runs import RunFolder
-from ..stored_groups import save_groups
+from ..runs.folder import RunFolder
+from ..runs.groups import save_groups
+from ..system.hardware import autocast
 
 
 @torch.inference_mode()

@@ -4,8 +4,8 @@ import copy
 
 import torch
 
-from ..hardware import autocast, usable_memory
 from ..models.classifier import Classifier
+from ..system.hardware import autocast, usable_memory
 
 _LARGEST = {"cuda": 256, "mps": 64, "cpu": 32}  # beyond these, a larger batch is hardly faster
 _FEWEST_STEPS = 16  # an epoch; with fewer, a short run learns too little

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 import torch
 
 from ..data.datamodule import ImageDataModule
-from ..hardware import autocast
 from ..models.module import ClassifierModule
+from ..system.hardware import autocast
 
 
 class Trial:

@@ -7,11 +7,11 @@ from typing import Any
 from hydra.utils import get_object
 from omegaconf import DictConfig
 
-from ...console import log
 from ...data.datamodule import ImageDataModule
 from ...errors import UserError, some
-from ...files import PACKAGE
 from ...spec import Preprocess, Size
+from ...system.console import log
+from ...system.files import PACKAGE
 from ..config.stored import make_paths_absolute, plain
 from .objects import blaming, make, one_of, switch, whole_number
 

@@ -5,14 +5,14 @@ from pathlib import Path
 import torch
 from omegaconf import DictConfig
 
-from ...console import log
 from ...errors import UserError
-from ...files import existing_path
 from ...inference.members import single_checkpoint
 from ...models.checkpoint import load_classifier
 from ...models.classifier import NETS, Classifier, Network
 from ...models.weights import load_from_run, load_pretrained, published_config
 from ...spec import DataSpec, Preprocess
+from ...system.console import log
+from ...system.files import existing_path
 from ..config.stored import plain
 from .objects import blaming, switch
 

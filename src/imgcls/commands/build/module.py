@@ -9,12 +9,12 @@ from torch import Tensor, nn
 
 from ...data.datamodule import ImageDataModule
 from ...errors import UserError, some
-from ...files import CONFIGS
-from ...metrics import metric_names
+from ...evaluation.metrics import metric_names
 from ...models.classifier import Classifier
 from ...models.mixing import Mixing
 from ...models.module import ClassifierModule
 from ...models.optimizers import OptimizerRecipe
+from ...system.files import CONFIGS
 from ..config.stored import plain
 from ..help import groups
 from .objects import blaming, make, one_of

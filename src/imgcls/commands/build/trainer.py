@@ -11,7 +11,7 @@ from pytorch_lightning.utilities.exceptions import MisconfigurationException
 from pytorch_lightning.utilities.warnings import PossibleUserWarning
 
 from ...errors import UserError
-from ...runs import RunFolder
+from ...runs.folder import RunFolder
 from ...training.checkpoints import AtomicCheckpointIO
 from ...training.devices import choose_accelerator, choose_gpus
 from ...training.guards import KeepSigtermHandler, StopOnNan

@@ -7,14 +7,14 @@ from pathlib import Path
 from omegaconf import DictConfig
 from pytorch_lightning import Trainer
 
-from ...console import log
 from ...data.augment import Augmentation
 from ...data.datamodule import ImageDataModule
 from ...errors import UserError
-from ...hardware import choose_precision
 from ...models.checkpoint import read_checkpoint, restore_classifier
 from ...models.classifier import Classifier
 from ...models.module import ClassifierModule
+from ...system.console import log
+from ...system.hardware import choose_precision
 from ...training.devices import choose_workers
 from ...training.rate_finder import RangeTest, find_rate
 from ...training.sizing import choose_batch_size

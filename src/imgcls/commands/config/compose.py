@@ -15,7 +15,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from ...errors import UserError
-from ...files import CONFIGS
+from ...system.files import CONFIGS
 from ..help import groups
 from .hints import explain, unknown_key
 from .overrides import is_override, quote_override, split_override

@@ -9,7 +9,7 @@ from hydra.errors import HydraException, MissingConfigException
 from omegaconf import DictConfig, OmegaConf
 
 from ...errors import did_you_mean, some
-from ...files import CONFIGS
+from ...system.files import CONFIGS
 from ..help import groups
 from .overrides import split_override
 

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 from omegaconf import DictConfig, OmegaConf
 
-from ...console import log
 from ...errors import UserError, some
-from ...files import absolute_path
-from ...runs import RunFolder
+from ...runs.folder import RunFolder
+from ...system.console import log
+from ...system.files import absolute_path
 from .overrides import PATH_KEYS, override_value, quote_override, split_override
 from .stored import load_config, set_text
 

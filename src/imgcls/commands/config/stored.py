@@ -10,8 +10,8 @@ from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import OmegaConfBaseException
 
 from ...errors import UserError
-from ...files import PACKAGE, absolute_path, write_text
-from ...runs import FORMAT_VERSION, RunFolder
+from ...runs.folder import FORMAT_VERSION, RunFolder
+from ...system.files import PACKAGE, absolute_path, write_text
 from .overrides import PATH_KEYS, escape_interpolation, is_override, split_override
 
 

@@ -12,8 +12,8 @@ import torch
 from scipy.special import ndtr, stdtrit
 from torch import Tensor
 
-from .inference.scored import Scored
 from .metrics import score
+from .scored import Scored
 
 _Z = 1.96
 

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .data.duplicates import connect
-from .data.tables import read_written_table, write_table
-from .runs import RunFolder
+from ..data.duplicates import connect
+from ..data.table_writer import read_written_table, write_table
+from .folder import RunFolder
 
 
 def save_groups(run: RunFolder, ids: Sequence[str], groups: np.ndarray) -> None:

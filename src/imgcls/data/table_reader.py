@@ -1,10 +1,8 @@
-"""The one table reader and the one table writer."""
+"""The one table reader."""
 
 import csv
 import io
-import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from zipfile import BadZipFile, ZipFile
@@ -12,11 +10,9 @@ from zipfile import BadZipFile, ZipFile
 import webencodings
 
 from ..errors import UserError, did_you_mean, some
-from ..files import write_atomically
+from .table_writer import unescape
 
 MAX_TABLE_BYTES = 500_000_000
-NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
-_FORMULA = re.compile(r"'*[=+\-@]")  # with any apostrophes before it, so that escaping can be undone
 
 
 @dataclass
@@ -128,32 +124,3 @@ def _workbook_cells(path: Path) -> list[list[str]]:
     if len(filled) > 1:
         raise UserError(f"{path} has several sheets ({some(filled)}). Save the one to use as a file of its own.")
     return next(iter(filled.values()), [])
-
-
-def escape(cell: str) -> str:
-    """Keep a spreadsheet from running the cell as a formula."""
-    return "'" + cell if _FORMULA.match(cell) and not NUMBER.fullmatch(cell) else cell
-
-
-def unescape(cell: str) -> str:
-    return cell[1:] if cell.startswith("'") and escape(cell[1:]) == cell else cell
-
-
-def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]], exact: bool = False) -> int:
-    """Write rows as they come, and return how many cells had to be escaped. `exact` escapes none."""
-    escaped = 0
-    with write_atomically(path) as file:
-        plain, quoting = (csv.writer(file, lineterminator="\n", quoting=q) for q in (csv.QUOTE_MINIMAL, csv.QUOTE_ALL))
-        for part in ([header], rows):
-            for row in part:
-                safe = row if exact else [escape(cell) if isinstance(cell, str) else cell for cell in row]
-                escaped += sum(new is not old for new, old in zip(safe, row, strict=True))
-                # The csv module may leave a carriage return unquoted, and it would end the row.
-                (quoting if any("\r" in cell for cell in row if isinstance(cell, str)) else plain).writerow(safe)
-    return escaped
-
-
-def read_written_table(path: Path) -> list[dict[str, str]]:
-    """The rows of a file from `write_table`, exactly as they were given to it."""
-    with path.open(encoding="utf-8-sig", errors="surrogateescape", newline="") as file:
-        return [{unescape(name): unescape(cell) for name, cell in row.items()} for row in csv.DictReader(file)]

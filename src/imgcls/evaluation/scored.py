@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from ..data.tables import read_written_table, write_table
+from ..data.table_writer import read_written_table, write_table
 from ..errors import some
-from ..metrics import PER_CLASS, metric_names, score
-from ..runs import RunFolder
+from ..inference.columns import as_rows, prediction_columns
+from ..runs.folder import RunFolder
 from ..spec import DataSpec
 from ..tasks import Task, task_for
-from .columns import as_rows, prediction_columns
+from .metrics import PER_CLASS, metric_names, score
 
 _ROWS_AT_ONCE = 1000
 

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from .errors import some
-from .inference.scored import read_predictions
+from ..errors import some
+from ..runs.folder import RunFolder
+from ..runs.groups import read_groups
 from .metrics import constant_guess, score
-from .runs import RunFolder
-from .stored_groups import read_groups
+from .scored import read_predictions
 
 _BY_LUCK = 2.5  # standard errors; more than the usual 2, as the best of several epochs is scored
 _RARE = 0.5  # of the size of an average class

@@ -10,7 +10,7 @@ from pathlib import Path
 import psutil
 import torch
 
-from .errors import UserError
+from ..errors import UserError
 
 AUTOCAST_TYPES = {"32-true": None, "bf16-mixed": torch.bfloat16, "16-mixed": torch.float16}
 _SPELLINGS = {"32": "32-true", "bf16": "bf16-mixed", "16": "16-mixed"}

@@ -11,9 +11,9 @@ from omegaconf import DictConfig
 from ..data.datamodule import ImageDataModule
 from ..errors import UserError
 from ..experiments.launchers import ClusterSlot, Slot, local_slots
-from ..hardware import usable_cores
 from ..models.module import ClassifierModule
-from ..runs import RunFolder, new_run
+from ..runs.folder import RunFolder, new_run
+from ..system.hardware import usable_cores
 from ..training.devices import choose_accelerator, choose_gpus
 from .build.module import build_module
 from .build.objects import one_of, whole_number

@@ -13,8 +13,8 @@ from typing import Any
 from filelock import FileLock, Timeout
 from natsort import natsorted
 
-from .errors import UserError, some
-from .files import absolute_path, leftover_partials
+from ..errors import UserError, some
+from ..system.files import absolute_path, leftover_partials
 
 FORMAT_VERSION = 2  # of the folder; checkpoints have their own
 _LOCK_SECONDS = 7  # a killed run's loader workers hold its lock for up to five

@@ -9,10 +9,10 @@ from contextlib import suppress
 from functools import cache
 from importlib import metadata
 
-from ..console import log
-from ..files import CONFIGS, PACKAGE, keep_aside, write_json, write_text
-from ..hardware import describe_hardware
-from ..runs import RunFolder
+from ..system.console import log
+from ..system.files import CONFIGS, PACKAGE, keep_aside, write_json, write_text
+from ..system.hardware import describe_hardware
+from .folder import RunFolder
 
 _SOURCE_SUFFIXES = (".py", ".yaml", ".html", ".css", ".js")  # so never data, and never a .env
 

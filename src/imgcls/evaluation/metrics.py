@@ -12,8 +12,8 @@ from torch import Tensor
 from torchmetrics import functional as tm
 from torchmetrics.functional import classification as tmc
 
-from .spec import DataSpec
-from .tasks import Task
+from ..spec import DataSpec
+from ..tasks import Task
 
 Metric = Callable[[Tensor, Tensor], Tensor]  # predictions, targets
 LOWER_IS_BETTER = frozenset({"loss", "mae", "rmse"})

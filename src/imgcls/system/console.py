@@ -12,7 +12,7 @@ from typing import TypeVar
 from tqdm import tqdm
 
 T = TypeVar("T")
-log = logging.getLogger(__package__)
+log = logging.getLogger(__name__.partition(".")[0])
 
 
 class _RunLog(logging.Handler):

@@ -7,7 +7,7 @@ A model doubts every image of a class that it has not learned. So, as in confide
 import torch
 from torch import Tensor
 
-from .inference.scored import Scored
+from .scored import Scored
 
 
 def ranked_suspects(oof: Scored) -> list[int]:

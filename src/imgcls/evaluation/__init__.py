@@ -1,0 +1,1 @@
+"""Scores: metrics, scored predictions, their intervals, and what to make of them."""

@@ -1,0 +1,1 @@
+"""The machine that we run on: its files, console, hardware and processes."""
