@@ -55,5 +55,5 @@ rename: $(READY)
 
 $(READY): pyproject.toml constraints.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --constraint constraints.txt --editable ".[experiments,export,inspect,loggers,dev]"
+	$(BIN)/pip install --constraint constraints.txt --editable ".[experiments,export,formats,inspect,loggers,serve,dev]"
 	touch $@

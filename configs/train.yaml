@@ -14,6 +14,7 @@ defaults: # a later entry beats an earlier one, and the command line beats them 
   - callbacks/checkpoints
   - callbacks/progress
   - callbacks: null
+  - module: default
   - loss: auto
   - optimizer: adamw
   - scheduler: linear
@@ -32,6 +33,7 @@ note: null # free text for the run's README
 resume: null # a stopped run, grid or cross-validation to carry on
 init_from: null # a checkpoint or run whose weights to start from
 metric: auto # picks the best epoch: accuracy, balanced_accuracy, macro_f1, auroc, quadratic_kappa, mean_ap, mae, loss…
+metric_mode: null # max or min, where metric names a val_NAME that your own module logs
 metric_floor: null # an epoch that scores worse than this is never kept as the best
 score_test: true # score the test split, once, with the best checkpoint
 compile: false # torch.compile the network

@@ -11,6 +11,7 @@ from itertools import count
 from pathlib import Path
 
 import numpy as np
+import pytest
 import torch
 from PIL import Image
 
@@ -136,3 +137,12 @@ def assert_same_run(one, other):
     histories = [[row | {"epoch_seconds": 0} for row in rows(run / "history.csv")] for run in (one, other)]
     assert histories[0] == histories[1]
     assert metrics(one) == metrics(other)
+
+
+def pretrained_or_skip(name):
+    import timm
+
+    try:
+        return timm.create_model(name, pretrained=True)
+    except Exception as error:
+        pytest.skip(f"{name} cannot be downloaded: {error}")

@@ -116,7 +116,7 @@ def test_a_damaged_cache_is_built_again(data, cache, name, damage):
     file.write_bytes(damage(file.read_bytes()))
     os.utime(file, ns=(times.st_atime_ns, times.st_mtime_ns))  # as a crash or a failing disk leaves it
     again = train(*data)
-    assert "built" in log_of(again)
+    assert "MB, built)" in log_of(again)
     assert_same_run(first, again)
 
 

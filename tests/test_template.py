@@ -11,7 +11,7 @@ import zipfile
 from pathlib import Path
 
 import pytest
-from helpers import ROOT, column, log_of, metrics, picture, quick, rows, save
+from helpers import ROOT, column, log_of, metrics, picture, pretrained_or_skip, quick, rows, save, weights, write
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]["name"]
 
@@ -36,14 +36,50 @@ def run_all(commands, package=PROJECT, path="src"):
     assert done.returncode == 0, done.stdout + done.stderr
 
 
-def test_the_guides_examples_run(clone):
-    guide = Path("docs/extending.md").read_text("utf-8")
+def follow_the_guide(page, wanted):
+    """Write the page's files, and run those of its commands that are `wanted`."""
+    guide = Path(page).read_text("utf-8")
     for name, content in re.findall(r"(?s)```\w+\n# (\S+)\n(.*?)```", guide):
         Path(name).write_text(content, "utf-8")
+    table = ["id,label,age"]
     for number in range(80):
-        save(picture(number, number % 2), f"pets/{('cat', 'dog')[number % 2]}.{number}.jpg")
-    run_all([shlex.split(line) for line in re.findall(r"(?m)^imgcls (.*)", guide)])
+        label = ("cat", "dog")[number % 2]
+        table.append(f"{save(picture(number, number % 2), f'pets/{label}.{number}.jpg')},{label},{1 + number % 2}")
+    write("pets.csv", "\n".join(table))
+    run_all([shlex.split(line) for line in re.findall(r"(?m)^imgcls (.*)", guide) if wanted(line)])
 
+
+def assert_it_resumed_predicted_and_exported(name):
+    assert len(rows(f"runs/{name}/history.csv")) == 3
+    scored = column(f"runs/{name}/predictions/val.csv", "label")
+    assert {f"pets/{image}": label for image, label in column(f"{name}.csv", "label").items()}.items() >= scored.items()
+    assert Path(f"{name}.onnx").exists()
+
+
+def test_the_guides_modules(clone):
+    follow_the_guide("docs/extending.md", lambda line: re.search("runs/(heads|worst)", line))
+    assert_it_resumed_predicted_and_exported("heads")
+    assert_it_resumed_predicted_and_exported("worst")
+    first, *_, last = rows("runs/heads/history.csv")
+    assert float(last["train_number_loss"]) < float(first["train_number_loss"])
+    recalls = [float(row["val_worst_recall"]) for row in rows("runs/worst/history.csv")]
+    assert metrics("runs/worst")["val"]["worst_recall"] == pytest.approx(max(recalls))
+
+
+@pytest.mark.download
+def test_the_guides_arcface(clone):
+    published = pretrained_or_skip("resnet18.a1_in1k")
+    follow_the_guide("docs/extending.md", lambda line: "runs/arcface" in line)
+    assert_it_resumed_predicted_and_exported("arcface")
+    learned = weights("runs/arcface")
+    assert learned["loss.sharpness"] != 1
+    assert (learned["classifier.net.backbone.conv1.weight"] - published.conv1.weight).abs().max() < 0.02
+    assert metrics("runs/arcface")["val"]["accuracy"] > 0.8
+
+
+@pytest.mark.parametrize("page", ["docs/extending.md", "tests/releases/4606fcc/extending.md"])
+def test_the_guides_other_examples(clone, page):
+    follow_the_guide(page, lambda line: re.search("runs/(gem|parts|pets)", line))
     assert len(rows("runs/gem/history.csv")) == 3
     assert Path("model.onnx").exists()
     assert metrics("runs/gem")["val"]["accuracy"] > 0.5
@@ -88,3 +124,10 @@ def test_the_wheel_trains_outside_the_checkout(data):
     run_all([["train", *quick(*data, "run_dir=run", report=True)]], path="site")
     assert Path("run/report.html").exists()
     assert Path("run/code/configs/train.yaml").exists()
+
+
+@pytest.mark.skipif(not (ROOT / ".git").exists(), reason="needs a git checkout")
+def test_git_ignores_no_source_file():
+    files = [str(file) for folder in ("src", "tests", "scripts") for file in (ROOT / folder).rglob("*.py")]
+    ignored = subprocess.run(["git", "check-ignore", "--no-index", *files], cwd=ROOT, capture_output=True, text=True)
+    assert ignored.stdout == ""

@@ -1,4 +1,5 @@
 # One device, the best present. These are Lightning's Trainer arguments; add rarer ones with +.
+_target_: pytorch_lightning.Trainer
 accelerator: auto # cpu, gpu or auto
 devices: 1 # a count, or GPU indices such as [0,2]
 strategy: auto # ddp, or our own dp

@@ -8,11 +8,17 @@ class UserError(Exception):
     """Ends a command with status 2 and no traceback. The message names the cause and the fix."""
 
 
+class SettingError(UserError, ValueError):
+    """An argument of one of our classes, or the key behind it, is out of range."""
+
+
 class JobsFailedError(Exception):
     """Other processes of ours, a queue's jobs or DDP's ranks, failed. Their own errors have been shown."""
 
 
 class DivergedError(UserError):
+    """Training has produced NaN."""
+
     def __init__(self, epoch: int) -> None:
         super().__init__(
             f"The loss or the weights became NaN or infinite in epoch {epoch + 1}. The checkpoints of earlier "

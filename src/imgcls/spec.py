@@ -2,18 +2,43 @@
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import torch
 from torch import Tensor
 
 Size = tuple[int, int]  # height, width
 
 
 class Batch(NamedTuple):
+    """What a step is given."""
+
     images: Tensor  # N×C×H×W: uint8, or floats in 0..1 once augmented
-    targets: Tensor
-    indices: Tensor  # of the samples
+    targets: Tensor  # a class index for each image; 0 or 1 for each label in multi-label; a number in regression
+    indices: Tensor  # of the samples; -1 where the loader is the user's own
     weight: float = 1.0  # of this device's loss, where the devices share a last batch unevenly
+
+    @property
+    def columns(self) -> dict[str, Any]:
+        raise AttributeError("This batch has no columns. Name those that you need in data.keep_columns.")
+
+
+class BatchWithColumns(NamedTuple):
+    """A `Batch` under `data.keep_columns`. Each column is a tensor of numbers, or a list of texts."""
+
+    images: Tensor
+    targets: Tensor
+    indices: Tensor
+    weight: float
+    columns: dict[str, Any]
+
+
+def as_batch(batch: Any) -> Any:
+    """A batch of ours as it is; or one made from the `(images, labels)` of any other loader."""
+    if isinstance(batch, Batch | BatchWithColumns):
+        return batch
+    images, labels, *_ = batch
+    return Batch(images, labels, labels.new_full((len(labels),), -1, dtype=torch.long))
 
 
 @dataclass(frozen=True)
@@ -38,6 +63,7 @@ class Preprocess:
     std: tuple[float, ...] = (1.0, 1.0, 1.0)
     margin: float = 1.0  # training images are kept this much larger, so that a crop is not blown up
     flips: tuple[str, ...] = ()  # "horizontal", "vertical": those seen in training
+    by_loader: bool = False  # the user's own loader prepares the images, and the model takes them as they come
 
     @property
     def input_shape(self) -> tuple[int, int, int]:
@@ -55,3 +81,7 @@ class Preprocess:
     @property
     def takes_points(self) -> bool:
         return self.channels == 2
+
+    def accepts(self, other: "Preprocess") -> bool:
+        """Whether a model that was made for this can take images that were resized for the other."""
+        return self.by_loader or (self.input_shape, self.resize) == (other.input_shape, other.resize)

@@ -18,6 +18,8 @@ Labels = tuple[str, ...]
 
 
 class Task(ABC):
+    """All that differs between the kinds of label."""
+
     default_loss: str  # a file in configs/loss
     headline: tuple[str, ...]  # the metrics of every epoch; by default the first picks the best one
     several_labels = False
@@ -86,6 +88,8 @@ class Task(ABC):
 
 
 class Multiclass(Task):
+    """Each image has one of the classes."""
+
     default_loss = "label_smoothing"
     headline = ("accuracy",)
 
@@ -134,6 +138,8 @@ class Binary(Multiclass):
 
 
 class Multilabel(Task):
+    """Each image has any number of the classes."""
+
     default_loss = "bce"
     headline = ("macro_f1", "mean_ap")
     several_labels = True
@@ -179,6 +185,8 @@ class Multilabel(Task):
 
 
 class Regression(Task):
+    """Each image has a number."""
+
     default_loss = "l1"
     headline = ("mae", "rmse")
 

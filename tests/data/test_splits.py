@@ -99,11 +99,11 @@ def test_check_names_the_key_for_imbalance():
 def test_each_image_of_a_batch_gets_its_own_draw(augment):
     import torch
 
-    from imgcls.commands.build.objects import make
     from imgcls.commands.config.compose import compose_jobs
+    from imgcls.commands.config.targets import instantiate
 
     (cfg,) = compose_jobs("train", [f"augment={augment}", "data.image_size=[24,32]"])
-    augmentation, same = make(cfg.augment, "augment"), np.stack([np.asarray(textured(0))] * 6)
+    augmentation, same = instantiate(cfg.augment, "augment"), np.stack([np.asarray(textured(0))] * 6)
     first, again, other = (augmentation.per_image(same, (24, 32), (seed,)) for seed in (0, 0, 1))
     assert (first == again).all()
     assert augment != "kaggle" or (first != other).any()

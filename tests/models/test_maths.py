@@ -1,7 +1,5 @@
 """Losses, metrics and calibration against independent references."""
 
-from functools import partial
-
 import numpy as np
 import pytest
 import torch
@@ -10,14 +8,14 @@ from scipy.special import expit, softmax
 from sklearn import metrics as sk
 from torchvision.ops import sigmoid_focal_loss
 
-from imgcls.commands.build.objects import make
 from imgcls.commands.config.compose import compose_jobs
+from imgcls.commands.config.targets import instantiate_partial
 from imgcls.evaluation.intervals import interval, paired_interval
 from imgcls.evaluation.scored import Scored
 from imgcls.models.calibration import best_thresholds, fit_temperature
 from imgcls.models.classifier import Classifier, Network
 from imgcls.models.losses import FocalLoss
-from imgcls.models.optimizers import OptimizerRecipe
+from imgcls.models.optimization import parameter_groups
 from imgcls.spec import DataSpec, Preprocess
 from imgcls.tasks import task_for
 
@@ -42,7 +40,8 @@ MULTICLASS = task_for(DataSpec("multiclass", tuple("abc")))
 )
 def test_losses(name, expected):
     (cfg,) = compose_jobs("train", [f"loss={name}"])
-    loss = make(cfg.loss, "loss", ("tasks", "class_weights"), _partial_=True)(*[MULTICLASS] * (name == "focal"))
+    keys = {key: value for key, value in cfg.loss.items() if key not in ("tasks", "class_weights")}
+    loss = instantiate_partial(keys, "loss")(*[MULTICLASS] * (name == "focal"))
     assert loss(torch.tensor(LOGITS), torch.tensor(HOT)).item() == pytest.approx(expected)
 
 
@@ -122,7 +121,7 @@ def test_norms_and_biases_do_not_decay_and_the_head_has_its_own_rate():
     model = Classifier(
         Network("small.ConvNet", {"widths": [4], "hidden": [], "batch_norm": True}), MULTICLASS.spec, Preprocess((8, 8))
     )
-    optimizer = OptimizerRecipe(partial(torch.optim.AdamW, lr=1.0, weight_decay=0.5), 3)(model)
+    optimizer = torch.optim.AdamW(parameter_groups(model, model, 1.0, 3), weight_decay=0.5)
     settings = {
         (w.ndim, group["lr"], group["weight_decay"]) for group in optimizer.param_groups for w in group["params"]
     }

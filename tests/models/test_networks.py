@@ -4,11 +4,11 @@ import socket
 import pytest
 import timm
 import torch
-from helpers import class_folders, finish, log_of, metrics, quick, refused, start, train, weights
+from helpers import class_folders, finish, log_of, metrics, pretrained_or_skip, quick, refused, start, train, weights
 
-from imgcls.commands.build.model import ModelPlan
 from imgcls.commands.config.compose import compose_jobs
 from imgcls.commands.help import groups
+from imgcls.commands.instantiate import instantiate_model_plan
 from imgcls.models.classifier import Classifier, Network
 from imgcls.spec import DataSpec, Preprocess
 
@@ -20,7 +20,7 @@ RESNET = ["model=resnet18", "data.image_size=32"]
 @pytest.mark.parametrize("name", groups()["model"])
 def test_every_network_runs_forward_and_backward(name):
     (cfg,) = compose_jobs("train", [f"model={name}", *["model.name=vit_tiny_patch16_224"] * (name == "timm")])
-    network = ModelPlan(cfg).network
+    network = instantiate_model_plan(cfg).network
     shape = (2, 1) if network.builder.startswith("points") else (1, 32 if "name" in network.arguments else 28)
     model = Classifier(network, TEN, Preprocess((shape[1],) * 2, shape[0], mean=(0,) * shape[0], std=(1,) * shape[0]))
     model.freeze(list(cfg.model.frozen), head_only=False)
@@ -80,10 +80,7 @@ def test_no_network_and_no_cached_weights(data, tmp_path):
 
 @pytest.mark.download
 def test_pretrained_resnet18(data):
-    try:
-        published = timm.create_model("resnet18.a1_in1k", pretrained=True)
-    except Exception as error:
-        pytest.skip(f"resnet18.a1_in1k cannot be downloaded: {error}")
+    published = pretrained_or_skip("resnet18.a1_in1k")
     assert torch.equal(weights(train(*data, *RESNET))["classifier.net.conv1.weight"], published.conv1.weight)
 
 

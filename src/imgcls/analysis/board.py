@@ -10,7 +10,6 @@ import torch
 from PIL import Image
 from pytorch_lightning import Callback, Trainer
 from pytorch_lightning.loggers import TensorBoardLogger
-from torch import nn
 from torch.utils.tensorboard import SummaryWriter
 
 from ..data.images import stretch
@@ -41,6 +40,7 @@ class BoardExtras(Callback):
     embeddings: bool = True
 
     def on_train_start(self, trainer: Trainer, module: Any) -> None:
+        """Write the graph."""
         boards = [logger for logger in trainer.loggers if isinstance(logger, TensorBoardLogger)]
         self.writer = boards[0].experiment if boards and trainer.is_global_zero else None
         if self.writer and self.graph:
@@ -50,6 +50,7 @@ class BoardExtras(Callback):
                 self.writer.add_graph(model, torch.zeros(1, *model.preprocess.input_shape, device=module.device))
 
     def on_before_optimizer_step(self, trainer: Trainer, module: Any, optimizer: Any) -> None:
+        """Write the histograms, at each epoch's last step."""
         if self.writer and self.histograms and trainer.is_last_batch:
             for name, parameter in module.classifier.net.named_parameters():
                 for kind, values in (("weights", parameter), ("gradients", parameter.grad)):
@@ -58,17 +59,17 @@ class BoardExtras(Callback):
 
     @torch.no_grad()
     def on_train_end(self, trainer: Any, module: Any) -> None:
+        """Write the embeddings of up to 1,000 images."""
         if not (self.writer and self.embeddings):
             return
         inventory, model = trainer.datamodule.inventory, copy.deepcopy(module.classifier).eval()
         split = inventory.indices("val" if "val" in inventory.splits else "train")
         chosen = np.random.default_rng(0).permutation(split)[:_MOST_EMBEDDED]
         features, sprites = [], []
-        head: nn.Module = model.net.get_submodule(min(model.head_names()).rpartition(".")[0])
-        head.register_forward_pre_hook(lambda _, inputs: features.append(inputs[0].flatten(1).float().cpu()))
         for part in np.array_split(chosen, len(chosen) // 32 + 1):
             pixels = pixels_of(inventory, part.tolist())
-            model(torch.from_numpy(pixels).permute(0, 3, 1, 2).to(module.device))
+            images = torch.from_numpy(pixels).permute(0, 3, 1, 2).to(module.device)
+            features.append(model.logits_and_features(images)[1].float().cpu())
             sprites += [] if model.preprocess.takes_points else [stretch(image, (48, 48)) for image in pixels]
         labels = [" ".join(", ".join(inventory.samples[at].labels).split()) or "none" for at in chosen]
         pictures = torch.from_numpy(np.stack(sprites)).permute(0, 3, 1, 2) / 255 if sprites else None

@@ -17,6 +17,7 @@ class Trace(Callback):
     """Logs each module's output and gradient for the first batch, and for the first that has a NaN."""
 
     def on_train_start(self, trainer: Trainer, module: Any) -> None:
+        """Watch every layer."""
         self.rows: list[dict[str, str]] = []
         self.first_nan = ""
         self.shown = False
@@ -24,6 +25,7 @@ class Trace(Callback):
             layer.register_forward_hook(partial(self._on_output, f"{name or 'network'} ({type(layer).__name__})"))
 
     def on_train_batch_start(self, *_: Any) -> None:
+        """Forget the batch before."""
         self.rows = []
 
     def _on_output(self, name: str, layer: nn.Module, inputs: Any, output: Any) -> None:
@@ -42,6 +44,7 @@ class Trace(Callback):
             self.first_nan = f"The first NaN or infinity is in the {kind} of {name}."
 
     def on_after_backward(self, trainer: Trainer, module: Any) -> None:
+        """Show the table, now that it has the gradients."""
         if not self.shown or self.first_nan:
             log.info("\n".join([f"Step {trainer.global_step + 1}:", *as_table(self.rows)]))
             self.shown = True
@@ -50,6 +53,7 @@ class Trace(Callback):
             self.first_nan = ""
 
     def on_train_end(self, *_: Any) -> None:
+        """Say that it is done."""
         log.info("The trace is done. Any NaN is named above.")
 
 
@@ -57,6 +61,7 @@ class Profile(Callback):
     """Times each part of a step, and says which key would speed up the longest."""
 
     def on_train_start(self, trainer: Any, module: Any) -> None:
+        """Put a clock between loading and augmenting."""
         self.seconds: dict[str, list[float]] = defaultdict(list)
         self.device, self.mark = module.device, time.perf_counter()
         augment = trainer.datamodule.augment
@@ -75,12 +80,15 @@ class Profile(Callback):
         self.mark = now
 
     def on_train_batch_start(self, *_: Any) -> None:
+        """The batch is on the device, and augmented."""
         self._lap("augmenting on the device")
 
     def on_train_batch_end(self, *_: Any) -> None:
+        """The step is done."""
         self._lap("computing")
 
     def on_train_end(self, trainer: Any, module: Any) -> None:
+        """Show the median of each part."""
         parts = {part: median(times) for part, times in self.seconds.items()}  # the first steps warm up
         total = sum(parts.values())
         rows = [

@@ -14,6 +14,8 @@ _MOST_IN_A_CELL = 24
 
 
 class Gallery:
+    """The cards of one split's images, and which of them lie behind each count on the page."""
+
     def __init__(self, scored: Scored, inventory: Inventory | None) -> None:
         self.scored, self.inventory = scored, inventory
         position = {sample.id: at for at, sample in enumerate(inventory.samples)} if inventory else {}

@@ -49,7 +49,7 @@ def time_training(trial: Trial, epochs: int, devices: int) -> tuple[float, float
         batch = next(iter(data.scoring_dataloader("train")))
         while True:
             with autocast(trial.device.type, model.precision):
-                logits = model.eval()(batch.images.to(trial.device))
+                logits = trial.module.eval()(batch.images.to(trial.device))
             yield logits.sum()
 
     batches = math.ceil(data.inventory.splits.count("val") / data.batch_size / devices)

@@ -11,11 +11,12 @@ from torch.utils.flop_counter import FlopCounterMode
 from ..data.datamodule import ImageDataModule
 from ..data.table_writer import read_written_table
 from ..evaluation.advice import advise
+from ..evaluation.metrics import metric_names
 from ..evaluation.scored import Scored, read_predictions
-from ..models.checkpoint import load_classifier
+from ..models.checkpoint import read_checkpoint, restore_classifier
 from ..models.classifier import Classifier
 from ..runs.folder import RunFolder
-from ..runs.groups import read_groups
+from ..runs.splits import read_groups
 from . import plots, views
 from .board import add_pictures
 from .gallery import Gallery
@@ -31,7 +32,7 @@ def write_report(run: RunFolder, settings: dict[str, Any], command: str, data: I
     metrics, trained = run.read_metrics(), run.folds() or [run]
     model = _model_of(trained[0])
     task = model.task
-    metric = task.headline[0] if metrics["metric"] == "loss" else metrics["metric"]
+    metric = metrics["metric"] if metrics["metric"] in metric_names(task.spec) else task.headline[0]
     splits = {split: read_predictions(run, split) for split in _SPLIT_NAMES if split in metrics}
     histories, curve_names = [each.read_history() for each in trained], ["loss", task.headline[0]]
     plots.save_figure(plots.curves(histories, curve_names), run.path / "plots/curves")
@@ -53,9 +54,9 @@ def write_report(run: RunFolder, settings: dict[str, Any], command: str, data: I
         "images_are_gone": data is None,
     }
     samples = None
-    if data and model.preprocess.takes_points:
+    if data and model.preprocess.takes_points and not model.own_forward:
         page["regions"] = _saved(_decision_regions(model, data), run, "decision_regions")
-    elif data:
+    elif data and not model.preprocess.takes_points:
         samples, labels = augmented_samples(data)
         page["augmented"] = [(thumbnail(pixels), label) for pixels, label in zip(samples, labels, strict=True)]
     if splits:  # validation where there is one: studying the test mistakes is tuning on them
@@ -108,7 +109,7 @@ def _explained(run: RunFolder, rows: list[int], gallery: Gallery, model: Classif
             for row in rows
             if fold_of.get(scored.ids[row], 0) == fold and (position := gallery.positions[row]) is not None
         }
-        if not own or not inventory:
+        if not own or not inventory or model.own_forward:  # the network alone would explain other answers
             continue
         model = _model_of(folds[fold]) if fold else model
         pixels, wrong, task = pixels_of(inventory, list(own.values())), scored.select(list(own)), model.task
@@ -121,7 +122,8 @@ def _explained(run: RunFolder, rows: list[int], gallery: Gallery, model: Classif
 
 
 def _model_of(run: RunFolder) -> Classifier:
-    return load_classifier(run.best if run.best.exists() else run.last).requires_grad_(False)
+    path = run.best if run.best.exists() else run.last
+    return restore_classifier(read_checkpoint(path), path).requires_grad_(False)
 
 
 def _describe(model: Classifier, trained: list[RunFolder]) -> dict[str, Any]:

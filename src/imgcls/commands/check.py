@@ -5,18 +5,25 @@ from pathlib import Path
 from omegaconf import DictConfig
 
 from ..analysis.data_check import write_check
+from ..data.preprocessing import choose_preprocess
 from ..data.samples import raise_or_warn, stops_training
 from ..runs.folder import new_run
-from .build.data import build_data, settle_preprocess, settle_seed
-from .build.model import ModelPlan
-from .config.stored import repeat_command
+from .config.stored import plain, repeat_command
+from .instantiate import (
+    instantiate_datamodule,
+    instantiate_model_plan,
+)
 from .lifecycle import announce, recording
+from .resolve import resolve_input, resolve_seed
 
 
 def run(cfg: DictConfig) -> Path:
-    settle_seed(cfg)
-    data = build_data(cfg)
-    inventory = data.survey(settle_preprocess(cfg, data, ModelPlan(cfg).expected_input()))
+    resolve_seed(cfg)
+    plan = instantiate_model_plan(cfg)
+    resolve_input(cfg, plan)
+    data = instantiate_datamodule(cfg)
+    preprocess = choose_preprocess(plain(cfg.data), plan.expected_input(), data.augmentation, data.channel_choices)
+    inventory = data.survey(preprocess)
     with new_run(cfg.run_dir, f"check_{data.name}", data.listing.class_parents) as folder, recording(cfg, folder):
         announce(cfg, folder, write_check(folder, data, repeat_command(cfg)))
     skip = data.options.on_bad_image == "skip"

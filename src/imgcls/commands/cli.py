@@ -15,7 +15,8 @@ from ..system.memory import tune_memory
 from ..system.processes import Stopped, handle_signals, kill_children
 from .help import command_help, commands, overview
 
-_EXTRAS = {"optuna": "experiments", "submitit": "experiments", "torchinfo": "inspect"}
+_EXTRAS = {"optuna": "experiments", "submitit": "experiments", "torchinfo": "inspect", "gradio": "serve"}
+_EXTRAS |= dict.fromkeys(["pyarrow", "pydicom", "tifffile", "imagecodecs"], "formats")
 _EXTRAS |= dict.fromkeys(["onnx", "onnxruntime", "onnxscript"], "export")
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _BAD_PATH = (errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOTDIR, errno.EISDIR, errno.EEXIST, errno.ENAMETOOLONG)
@@ -53,15 +54,13 @@ def main(arguments: Sequence[str]) -> int:
 
 def execute(command: str, arguments: Sequence[str]) -> Path | None:
     """Run a command, and return the folder or file that it made."""
-    from .config.compose import compose_jobs
-    from .config.resume import resumed_config
+    from .config.compose import configs_for
 
     if command not in commands():
         raise UserError(f"There is no command {command!r}.{did_you_mean(command, commands())}\n\n{overview()}")
     with command_log():
         try:
-            stored = resumed_config(command, arguments)
-            jobs = [stored] if stored else compose_jobs(command, [a for a in arguments if not a.startswith("resume=")])
+            jobs = configs_for(command, arguments)
             if not jobs:
                 return None
             return importlib.import_module(f"{__package__}.{jobs[0].record.command}").run(*jobs)

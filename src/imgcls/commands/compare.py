@@ -13,8 +13,7 @@ from ..experiments.comparison import Entry, differences, over_seeds, overview
 from ..runs.folder import RunFolder, new_run
 from ..system.console import as_table
 from ..system.files import existing_path
-from .config.hints import flatten
-from .config.stored import load_config, plain
+from .config.stored import flatten, load_config, plain
 from .lifecycle import announce, recording
 
 _NOT_SETTINGS = ("record.", "run_dir", "resume", "note", "queue.")

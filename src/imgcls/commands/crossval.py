@@ -16,18 +16,18 @@ from ..experiments.queue import Queue
 from ..runs.folder import RunFolder
 from ..system.console import log
 from ..system.files import write_json
-from .build.data import settle_seed
 from .config.stored import load_config, make_paths_absolute, plain, set_text, typed_keys
-from .job_queue import build_slots, job_arguments, open_folder, rehearse, require_same_data, write_job
+from .job_queue import build_slots, dry_run, job_arguments, open_folder, require_same_data, write_job
 from .lifecycle import announce, recording, write_report
+from .resolve import resolve_seed
 
 
 def run(cfg: DictConfig) -> Path:
     if typed := typed_keys(cfg) & {"data.fold", "data.val_fraction"}:
         raise UserError(f"crossval validates on every fold in turn. Remove {typed.pop()}; data.folds says how many.")
-    settle_seed(cfg)
+    resolve_seed(cfg)
     make_paths_absolute(cfg)
-    data, _ = rehearse(_fold_config(cfg, 0))
+    data, _ = dry_run(_fold_config(cfg, 0))
     require_same_data(cfg, data)
     count = _count_folds(cfg, data)
     slots = build_slots(cfg, count)

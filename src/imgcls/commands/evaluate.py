@@ -18,18 +18,20 @@ from ..evaluation.scored import Scored, save_predictions, summarise
 from ..inference.predictor import Predictor
 from ..models.parallel import gather
 from ..runs.folder import RunFolder, new_run
-from ..runs.groups import save_groups
+from ..runs.splits import save_groups, save_skipped
 from ..spec import Preprocess
 from ..system.console import keep_quiet, log, progress
 from ..system.files import write_json
 from ..tasks import TASKS
 from ..training.devices import share_with_ranks
-from ..training.results import save_skipped
-from .build.data import build_data, build_stored_data
-from .build.objects import switch, whole_number
-from .build.trainer import settle_devices
 from .config.stored import load_config, plain, typed_keys
+from .config.values import require_bool, require_int
+from .instantiate import (
+    instantiate_datamodule,
+)
 from .lifecycle import announce, recording
+from .resolve import resolve_devices
+from .stored_data import instantiate_stored_data
 
 _SPLIT_KEYS = {"data.fold", "data.folds", "data.val_fraction", "data.split_seed"}
 _FIXED_BY_THE_CHECKPOINT = {"model", "augment", "data.image_size", "data.channels", "data.resize", "data.normalize"}
@@ -38,13 +40,14 @@ _FIXED_BY_THE_CHECKPOINT = {"model", "augment", "data.image_size", "data.channel
 def run(cfg: DictConfig) -> Path:
     if fixed := typed_keys(cfg) & _FIXED_BY_THE_CHECKPOINT:
         raise UserError(f"evaluate takes {some(sorted(fixed))} from the checkpoint. Remove it.")
-    devices = settle_devices(cfg)
+    precision = cfg.trainer.precision  # the predictor resolves it, from how each model was trained
+    devices = resolve_devices(cfg)
     if not devices.is_global_zero:
         keep_quiet()
     device = str(devices.strategy.root_device).replace("mps:0", "mps")
-    batch_size = whole_number(cfg, "data.batch_size", 1)
+    batch_size = require_int(cfg, "data.batch_size", 1)
     predictor = Predictor(
-        plain(cfg.checkpoint), device, cfg.trainer.precision, switch(cfg, "tta"), plain(cfg.weights), batch_size
+        plain(cfg.checkpoint), device, precision, require_bool(cfg, "tta"), plain(cfg.weights), batch_size
     )
     data, listing, samples = _choose_samples(cfg, predictor)
     usable = [sample for sample in samples if not sample.fault]
@@ -95,7 +98,7 @@ def _choose_samples(cfg: DictConfig, predictor: Predictor) -> tuple[ImageDataMod
         cfg.data.task = predictor.task.spec.task
     if cfg.data.task not in TASKS or TASKS[cfg.data.task].headline != predictor.task.headline:
         raise UserError(f"data.task={cfg.data.task}, but the model is {predictor.task.spec.task}. Remove data.task.")
-    data = build_stored_data(cfg) if own_run else build_data(cfg)
+    data = instantiate_stored_data(cfg) if own_run else instantiate_datamodule(cfg)
 
     splits: dict[str, str] = {}
     if typed_keys(cfg) & _SPLIT_KEYS:

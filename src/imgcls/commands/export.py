@@ -11,15 +11,15 @@ from ..models.checkpoint import load_classifier
 from ..runs.outputs import protected_output
 from ..system.console import log
 from ..system.files import absolute_path, write_atomically
-from .build.objects import one_of
 from .config.stored import plain
+from .config.values import require_choice
 
 _SUFFIXES = {"onnx": ".onnx", "torchscript": ".pt"}
 
 
 def run(cfg: DictConfig) -> Path:
     by_suffix = "torchscript" if str(cfg.output).lower().endswith(_SUFFIXES["torchscript"]) else "onnx"
-    kind = one_of(cfg, "format", [None, *FORMATS]) or by_suffix
+    kind = require_choice(cfg, "format", [None, *FORMATS]) or by_suffix
     output = absolute_path(cfg.output or f"model{_SUFFIXES[kind]}")
     if output.suffix.lower() != _SUFFIXES[kind]:
         raise UserError(f"output={cfg.output} must end in {_SUFFIXES[kind]} for format={kind}. Change one of the two.")

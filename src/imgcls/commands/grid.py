@@ -13,7 +13,7 @@ from ..experiments.results import Settings, ranking, save_results
 from ..runs.folder import RunFolder
 from .config.overrides import is_override, override_value, split_override
 from .config.stored import plain, set_text
-from .job_queue import build_slots, job_arguments, open_folder, rehearse, write_job
+from .job_queue import build_slots, dry_run, job_arguments, open_folder, write_job
 from .lifecycle import announce, recording
 
 _DEVICE_KEYS = {"trainer", "trainer.accelerator", "trainer.devices", "trainer.strategy"}
@@ -56,7 +56,7 @@ def _first_that_builds(configs: tuple[DictConfig, ...]) -> ImageDataModule:
     errors = []
     for cfg in configs:
         try:
-            return rehearse(cfg)[0]
+            return dry_run(cfg)[0]
         except UserError as error:
             errors.append(error)
     raise errors[0]

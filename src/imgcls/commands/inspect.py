@@ -9,17 +9,25 @@ from ..analysis.inspection import layer_table, time_training
 from ..system.console import log, say
 from ..training.sizing import step_memory
 from ..training.trial import Trial
-from .build.objects import whole_number
-from .build.trainer import settle_devices
-from .build.training import build_training
+from .config.values import require_int
+from .instantiate import instantiate_classifier, instantiate_data, instantiate_model_plan, instantiate_module
+from .resolve import resolve_devices, resolve_input, resolve_recipe, resolve_seed
+from .training_run import log_recipe
 
 
 def run(cfg: DictConfig) -> Path:
-    devices = settle_devices(cfg)
-    training = build_training(cfg, devices)
-    classifier, device = training.module.classifier, devices.strategy.root_device
-    say(layer_table(classifier, whole_number(cfg, "depth", 1)))
+    devices = resolve_devices(cfg)
+    resolve_seed(cfg)
+    plan = instantiate_model_plan(cfg)
+    resolve_input(cfg, plan)
+    data = instantiate_data(cfg, plan)
+    classifier = instantiate_classifier(cfg, plan, data)
+    resolve_recipe(cfg, data, classifier, devices)
+    module = instantiate_module(cfg, classifier, data)
+    log_recipe(cfg, data, module, devices)
+    say(layer_table(classifier, require_int(cfg, "depth", 1)))
 
+    device = devices.strategy.root_device
     fixed, per_image = step_memory(classifier, device)
     activations = per_image * cfg.data.batch_size
     log.info(
@@ -27,7 +35,7 @@ def run(cfg: DictConfig) -> Path:
         f"weights, gradients and optimiser state, {activations / 1e6:,.0f} MB of activations)"
     )
     epochs = cfg.trainer.max_epochs
-    step, total = time_training(Trial(training.module, training.data, device), epochs, devices.world_size)
+    step, total = time_training(Trial(module, data, device), epochs, devices.world_size)
     log.info(
         f"A step takes {1000 * step:,.0f} ms. Estimated training time for {epochs} epochs: "
         f"{timedelta(seconds=round(total))} ({total:,.0f} s), start-up and the report apart"

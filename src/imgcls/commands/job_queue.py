@@ -1,6 +1,5 @@
 """What crossval, grids and tune share: checking a config before any job starts, and the queue for it."""
 
-import copy
 import re
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, chdir
@@ -15,26 +14,38 @@ from ..models.module import ClassifierModule
 from ..runs.folder import RunFolder, new_run
 from ..system.hardware import usable_cores
 from ..training.devices import choose_accelerator, choose_gpus
-from .build.module import build_module
-from .build.objects import one_of, whole_number
-from .build.trainer import build_callbacks, settle_devices
-from .build.training import build_classifier
 from .config.compose import compose_jobs
 from .config.overrides import split_override
 from .config.stored import make_paths_absolute, plain, save_config
+from .config.values import require_choice, require_int
+from .instantiate import (
+    instantiate_callbacks,
+    instantiate_classifier,
+    instantiate_data,
+    instantiate_model_plan,
+    instantiate_module,
+    require_validation_split,
+)
+from .resolve import at_unit_rate, resolve_devices, resolve_from_data, resolve_input, resolve_seed
 
 _ONE_GPU = ("cuda", "auto", 1)
 _NOT_FOR_JOBS = re.compile(r"run_dir|resume|trials|prune|(queue|space)(\..*)?")
 
 
-def rehearse(cfg: DictConfig) -> tuple[ImageDataModule, ClassifierModule]:
-    """Build all that a job will, so that a mistake is refused once, and the cache and weights are ready."""
-    cfg = copy.deepcopy(cfg)
+def dry_run(cfg: DictConfig) -> tuple[ImageDataModule, ClassifierModule]:
+    """Instantiate all that a job will, so that a mistake is refused once, and the cache and weights are ready."""
+    cfg = at_unit_rate(cfg)
+    resolve_seed(cfg)
     if not cfg.queue.cluster:  # a login node lacks the GPUs
-        settle_devices(cfg)
-    data, classifier = build_classifier(cfg)
-    build_callbacks(cfg)
-    return data, build_module(cfg, classifier, data)
+        resolve_devices(cfg)
+    cfg.resume = None  # a queue's folder holds no checkpoint of its own
+    plan = instantiate_model_plan(cfg)
+    resolve_input(cfg, plan)
+    data = instantiate_data(cfg, plan)
+    classifier = instantiate_classifier(cfg, plan, data)
+    resolve_from_data(cfg, data)
+    require_validation_split(cfg, data, instantiate_callbacks(cfg))
+    return data, instantiate_module(cfg, classifier, data)
 
 
 def require_same_data(cfg: DictConfig, data: ImageDataModule) -> None:
@@ -73,8 +84,8 @@ def write_job(job: DictConfig, folder: RunFolder) -> RunFolder:
 
 
 def build_slots(cfg: DictConfig, total: int, same_trainer: bool = True) -> Sequence[Slot]:
-    at_once = None if cfg.queue.jobs == "auto" else whole_number(cfg, "queue.jobs", 1)
-    if cluster := one_of(cfg, "queue.cluster", [None, "slurm", "local"]):
+    at_once = None if cfg.queue.jobs == "auto" else require_int(cfg, "queue.jobs", 1)
+    if cluster := require_choice(cfg, "queue.cluster", [None, "slurm", "local"]):
         return [ClusterSlot(cluster, plain(cfg.queue.submitit))] * (at_once or total)
     trainer = cfg.trainer
     # A job that names its own devices, or takes them all, must see every GPU.

@@ -11,9 +11,8 @@ from ..runs.folder import RunFolder
 from ..runs.provenance import save_provenance, save_readme
 from ..system.console import log, save_log_to
 from ..system.processes import Stopped
-from .build.objects import make
-from .config.resume import RESUMABLE
-from .config.stored import load_config, plain, repeat_command, resume_command, save_config, set_text
+from .config.stored import RESUMABLE, load_config, plain, repeat_command, resume_command, save_config, set_text
+from .config.targets import instantiate_partial
 
 if TYPE_CHECKING:
     from ..data.datamodule import ImageDataModule
@@ -45,7 +44,7 @@ def write_report(cfg: DictConfig, folder: RunFolder, data: "ImageDataModule") ->
     if cfg.get("report"):
         try:
             settings = plain(load_config((folder.folds() or [folder])[0]))
-            make(cfg.report, "report", _partial_=True)(folder, settings, repeat_command(cfg), data)
+            instantiate_partial(cfg.report, "report")(folder, settings, repeat_command(cfg), data)
             log.info(f"Report: {folder.report}")
         except Exception as error:  # the run is done, and a report can be written again
             log.warning(f"The report failed ({error!r}). The run is whole; `imgcls report` shows the cause.")

@@ -16,8 +16,8 @@ from ..inference.submission import follow_sample
 from ..runs.outputs import protected_output
 from ..system.console import log, progress
 from ..system.files import absolute_path, existing_path
-from .build.objects import one_of, switch, whole_number
 from .config.stored import plain
+from .config.values import require_bool, require_choice, require_int
 
 
 def run(cfg: DictConfig) -> Path:
@@ -29,15 +29,15 @@ def run(cfg: DictConfig) -> Path:
         raise UserError(f"output={cfg.output} must name a .csv file of its own, such as submission.csv.")
     if unread := set(cfg.data) - {"batch_size", "on_bad_image", "encoding"}:
         raise UserError(f"predict does not read data.{unread.pop()}: the checkpoint says how images are prepared.")
-    skip = one_of(cfg, "data.on_bad_image", ["error", "skip"]) == "skip"
+    skip = require_choice(cfg, "data.on_bad_image", ["error", "skip"]) == "skip"
     samples, folder = list_inputs(source, images, cfg.id_column, cfg.data.encoding)
-    batch_size = whole_number(cfg, "data.batch_size", 1)
+    batch_size = require_int(cfg, "data.batch_size", 1)
     predictor = Predictor(
-        plain(cfg.checkpoint), cfg.device, cfg.precision, switch(cfg, "tta"), plain(cfg.weights), batch_size
+        plain(cfg.checkpoint), cfg.device, cfg.precision, require_bool(cfg, "tta"), plain(cfg.weights), batch_size
     )
 
     header = columns = ["image_id", "label"]
-    if switch(cfg, "probabilities") and predictor.classes:
+    if require_bool(cfg, "probabilities") and predictor.classes:
         header = columns = [*columns, "confidence", *(f"p_{name}" for name in predictor.classes)]
     if like:
         table = read_table(like, cfg.data.encoding)
@@ -45,7 +45,7 @@ def run(cfg: DictConfig) -> Path:
         samples, columns = follow_sample(table, samples, folder, predictor.task, cfg.id_column, cfg.probabilities)
     rows = _rows(predictor, samples, columns, _thresholds(cfg, predictor), _min_confidence(cfg, predictor))
     with protected_output(output) as file:
-        escaped = write_table(file, header, rows, exact=switch(cfg, "exact") or bool(like))
+        escaped = write_table(file, header, rows, exact=require_bool(cfg, "exact") or bool(like))
     if escaped:
         log.warning(
             f"{escaped:,} cells got a leading ', lest a spreadsheet run them. exact=true or like= writes them as typed."
@@ -76,7 +76,7 @@ def _rows(
 
 
 def _thresholds(cfg: DictConfig, predictor: Predictor) -> list[float]:
-    if not switch(cfg, "thresholds"):
+    if not require_bool(cfg, "thresholds"):
         return []
     if not all(member.classifier.thresholds for member in predictor.members):
         raise UserError("thresholds=true needs a multi-label model that was trained with a validation split.")

@@ -2,20 +2,18 @@
 
 from pathlib import Path
 
-from hydra.utils import get_object
 from omegaconf import DictConfig
 
 from ..analysis.report import write_report
 from ..data.datamodule import ImageDataModule
 from ..errors import UserError
 from ..inference.members import checkpoint_files
-from ..models.checkpoint import load_classifier
+from ..models.checkpoint import read_checkpoint, restore_classifier
 from ..runs.folder import RunFolder
 from ..system.console import log
-from ..system.files import PACKAGE, existing_path
-from .build.data import build_stored_data, settle_preprocess
-from .build.objects import blaming
+from ..system.files import existing_path
 from .config.stored import load_config, plain, repeat_command
+from .stored_data import instantiate_stored_data
 
 
 def run(cfg: DictConfig) -> Path:
@@ -36,25 +34,6 @@ def run(cfg: DictConfig) -> Path:
 
 
 def _load_data(run: RunFolder) -> ImageDataModule:
-    stored = load_config(run)
-    # The run may be a stranger's, and building its augmentation calls what it names.
-    if not all(_is_augmentation(target) for target in _targets(plain(stored.augment))):
-        raise UserError(f"Its augmentation is not from {PACKAGE.name}.data or albumentations.")
-    data = build_stored_data(stored)
-    data.load(settle_preprocess(stored, data, load_classifier(checkpoint_files(run.path)[0]).preprocess))
+    data, checkpoint = instantiate_stored_data(load_config(run)), checkpoint_files(run.path)[0]
+    data.load_for(restore_classifier(read_checkpoint(checkpoint), checkpoint).preprocess, has_weights=True)
     return data
-
-
-def _targets(node: object) -> list[str]:
-    if isinstance(node, dict):
-        return [str(value) for key, value in node.items() if key == "_target_"] + _targets(list(node.values()))
-    return [target for item in node for target in _targets(item)] if isinstance(node, list) else []
-
-
-def _is_augmentation(target: str) -> bool:
-    if not target.startswith((f"{PACKAGE.name}.data.", "albumentations.")):
-        return False
-    with blaming("augment"):
-        found = get_object(target)
-    kinds = {kind.__name__ for kind in getattr(found, "__mro__", ())}
-    return bool(kinds & {"Augmentation", "BasicTransform", "BaseCompose"})

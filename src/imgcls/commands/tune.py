@@ -15,23 +15,22 @@ from ..runs.folder import RunFolder
 from ..runs.outputs import protected_output
 from ..system.console import log
 from ..system.files import PACKAGE, write_text
-from .build.data import settle_seed
-from .build.objects import switch, whole_number
-from .config.hints import flatten
 from .config.overrides import split_override
-from .config.stored import make_paths_absolute, plain, typed_keys
-from .job_queue import build_slots, compose_job, job_arguments, open_folder, rehearse, require_same_data, write_job
+from .config.stored import flatten, make_paths_absolute, plain, typed_keys
+from .config.values import require_bool, require_int
+from .job_queue import build_slots, compose_job, dry_run, job_arguments, open_folder, require_same_data, write_job
 from .lifecycle import announce, recording
+from .resolve import resolve_seed
 
 # In the order of train.yaml. The experiment names each choice, so it stands without the command line.
-_GROUPS = ("loss", "optimizer", "scheduler", "augment", "trainer", "logger", "model", "data")
+_GROUPS = ("module", "loss", "optimizer", "scheduler", "augment", "trainer", "logger", "model", "data")
 
 
 def run(cfg: DictConfig) -> Path:
-    settle_seed(cfg)
+    resolve_seed(cfg)
     make_paths_absolute(cfg)
-    trials, prune, space = whole_number(cfg, "trials", 1), switch(cfg, "prune"), _free_space(cfg)
-    data, module = rehearse(cfg)
+    trials, prune, space = require_int(cfg, "trials", 1), require_bool(cfg, "prune"), _free_space(cfg)
+    data, module = dry_run(cfg)
     if "val" not in data.inventory.splits:
         raise UserError("tune needs a validation split. Raise data.val_fraction above 0.")
     require_same_data(cfg, data)
@@ -46,7 +45,7 @@ def run(cfg: DictConfig) -> Path:
         open_folder(cfg, name, data.listing.class_parents, ["trial_[0-9]*", "experiment"]) as folder,
         recording(cfg, folder, resolve=False),
     ):
-        search = Search(folder, space, module.metric, cfg.trainer.max_epochs, prune, cfg.seed)
+        search = Search(folder, space, module.metric, cfg.trainer.max_epochs, prune, cfg.seed, module.metric_mode)
         search.start_from(untuned)
 
         def prepare(job: RunFolder, settings: Settings) -> None:

@@ -1,1 +1,1 @@
-"""What keeps the runs and programs of earlier releases working. New code needs none of it."""
+"""What keeps the runs and programs of earlier releases working. No new run imports it, and new code should not."""

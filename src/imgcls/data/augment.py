@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import grid_sample
 
+from ..errors import SettingError
 from ..spec import Size
 
 
@@ -28,6 +29,8 @@ class Augmentation:
 
 @dataclass
 class DeviceAugmentation(Augmentation):
+    """Crops, flips, rotates, recolours and erases. configs/augment/light.yaml explains each setting."""
+
     min_area: float = 1.0
     max_aspect: float = 1.0
     shift: float = 0.0
@@ -39,7 +42,7 @@ class DeviceAugmentation(Augmentation):
 
     def __post_init__(self) -> None:
         if not (0 < self.min_area <= 1 <= self.max_aspect):
-            raise ValueError("min_area must be above 0 and at most 1, and max_aspect at least 1")
+            raise SettingError("augment.min_area must be above 0 and at most 1, and max_aspect at least 1")
         self.margin = min(1.5, self.min_area**-0.5)
         self.flips = ("horizontal",) * self.horizontal_flip + ("vertical",) * self.vertical_flip
 
@@ -82,6 +85,14 @@ class DeviceAugmentation(Augmentation):
         across = (_centres(images.shape[3], images) - (2 * x - 1)).abs() < 0.15 + 0.35 * width
         down = (_centres(images.shape[2], images)[:, None] - (2 * y - 1)).abs() < 0.15 + 0.35 * height
         return torch.where((chosen < self.erasing) & across & down, shade, images)
+
+
+NOT_CHOSEN = Augmentation()  # a DataModule's, until `load_for` puts the default in its place
+
+
+def light_augmentation(can_flip: bool) -> DeviceAugmentation:
+    """What configs/augment/light.yaml gives."""
+    return DeviceAugmentation(min_area=0.77, max_aspect=1.15, horizontal_flip=can_flip)
 
 
 def _centres(pixels: int, like: Tensor) -> Tensor:

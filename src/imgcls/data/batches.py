@@ -5,38 +5,45 @@ resume changes them, and two devices at batch 16 see what one sees at batch 32.
 """
 
 import math
+from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from torch.utils.data import Dataset, Sampler
+from torch.utils.data import Dataset, DistributedSampler
 
-from ..spec import Batch, Size
+from ..spec import Batch, BatchWithColumns, Size
 from .augment import Augmentation
 from .cache import ImageStore
+from .samples import Sample
+from .splits import strata
 
 
 class BatchPlan(NamedTuple):
+    """Which samples make up one batch, and the seed of their augmentation."""
+
     indices: np.ndarray
     weight: float = 1.0
     seed: tuple[int, ...] = ()
 
 
 @dataclass
-class TrainingPlans(Sampler[BatchPlan]):
+class TrainingPlans(DistributedSampler[BatchPlan]):
+    """One rank's share of each training batch.
+
+    It is a DistributedSampler, as Lightning would otherwise share out these shares a second time.
+    """
+
     indices: np.ndarray
     batch_size: int
     seed: int
-    shuffle: bool | str = True
+    shuffle: Any = True  # or "once", for the same order in every epoch
     odds: np.ndarray | None = None  # of drawing each sample, with replacement
     rank: int = 0
     world_size: int = 1
     epoch: int = 0
-
-    def set_epoch(self, epoch: int) -> None:
-        self.epoch = epoch
 
     def __len__(self) -> int:
         return len(self._cuts()) + 1
@@ -62,6 +69,29 @@ class TrainingPlans(Sampler[BatchPlan]):
         return cuts
 
 
+@dataclass
+class ScoringPlans(DistributedSampler[BatchPlan]):
+    """One rank's batches for validation or testing."""
+
+    indices: np.ndarray
+    batch_size: int
+    rank: int = 0
+    world_size: int = 1
+
+    def __len__(self) -> int:
+        return math.ceil(math.ceil(len(self.indices) / self.batch_size) / self.world_size)
+
+    def __iter__(self) -> Iterator[BatchPlan]:
+        return iter(scoring_plans(self.indices, self.batch_size, self.rank, self.world_size))
+
+
+def balanced_odds(samples: list[Sample]) -> np.ndarray:
+    """The odds of drawing each sample that make every class as likely as the others."""
+    classes = strata(samples, numeric=False)
+    sizes = Counter(classes)
+    return np.array([1 / (sizes[name] * len(sizes)) for name in classes])
+
+
 def scoring_plans(indices: np.ndarray, batch_size: int, rank: int, world_size: int) -> list[BatchPlan]:
     """The same batches for any number of ranks. Repeats keep the ranks in step, and are dropped later."""
     plans = [BatchPlan(indices[start : start + batch_size]) for start in range(0, len(indices), batch_size)]
@@ -70,17 +100,24 @@ def scoring_plans(indices: np.ndarray, batch_size: int, rank: int, world_size: i
 
 @dataclass
 class Batches(Dataset[Batch]):
+    """Slices the batch that a plan names from the image store."""
+
     store: ImageStore
     rows: np.ndarray  # each sample's row in the store
     targets: torch.Tensor
     size: Size
     augmentation: Augmentation
+    columns: dict[str, Any] = field(default_factory=dict)
 
-    def __getitem__(self, plan: BatchPlan) -> Batch:
+    def __getitem__(self, plan: BatchPlan) -> Any:
         images = self.store.take(self.rows[plan.indices], self.size)
         images = self.augmentation.per_image(images, self.store.preprocess.size, plan.seed)
         indices = torch.from_numpy(plan.indices)
-        return Batch(torch.from_numpy(images).permute(0, 3, 1, 2), self.targets[indices], indices, plan.weight)
+        batch = Batch(torch.from_numpy(images).permute(0, 3, 1, 2), self.targets[indices], indices, plan.weight)
+        if not self.columns:
+            return batch
+        columns = {name: cells[plan.indices] for name, cells in self.columns.items()}
+        return BatchWithColumns(*batch, {name: c if torch.is_tensor(c) else c.tolist() for name, c in columns.items()})
 
 
 def as_it_is(batch: Batch) -> Batch:

@@ -31,6 +31,8 @@ Shapes = dict[str, tuple[int, ...]]
 
 
 class ImageFacts(NamedTuple):
+    """What reading an image showed, or why it could not be read."""
+
     error: str = ""
     height: int = 0
     width: int = 0

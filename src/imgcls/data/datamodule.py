@@ -1,45 +1,55 @@
 """The LightningDataModule that every source shares. A source only has to list its samples."""
 
-import hashlib
-from collections import Counter
-from collections.abc import Sequence
+import math
+import os
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
-from pytorch_lightning import LightningDataModule
-from torch.utils.data import DataLoader
+from pytorch_lightning import LightningDataModule, Trainer
+from torch.utils.data import DataLoader, Sampler
 
 from ..errors import UserError
 from ..spec import Batch, Preprocess
 from ..system.console import log
-from ..system.files import existing_path
 from ..tasks import task_for
-from .augment import Augmentation
-from .batches import Batches, TrainingPlans, as_it_is, scoring_plans
+from ..training.devices import choose_workers
+from .augment import NOT_CHOSEN, Augmentation, light_augmentation
+from .batches import Batches, ScoringPlans, TrainingPlans, as_it_is, balanced_odds
 from .cache import ImageStore, load_images
-from .exclusion import apply_exclusions
 from .images import ImageSource
-from .inventory import Inventory, check_class_limit
+from .inventory import Inventory, class_names, complete_listing
 from .options import DataOptions
+from .preprocessing import channel_statistics, choose_input, choose_preprocess, require_fit
 from .samples import Listing, Sample, raise_or_warn
-from .splits import strata
 
 
 class ImageDataModule(LightningDataModule):
+    """Lists, checks, decodes and splits the images, and serves them as batches of uint8 pixels.
+
+    `options` are the keys of configs/base/data.yaml. `augmentation` is a light one by default, and `seed` sets the
+    order of the training images. Under DDP each rank gets its own share of every batch.
+    """
+
     name = "data"  # for the run's folder
     images_folder: Path | None = None  # where the ids of a table in data.extra lead
+    channel_choices: tuple[int, ...] = (1, 3)
 
-    def __init__(self, **options: Any) -> None:
+    def __init__(self, augmentation: Augmentation | None = None, seed: int | None = None, **options: Any) -> None:
         super().__init__()
         self.options = DataOptions(**options)
-        self.augmentation = Augmentation()
-        self.batch_size, self.num_workers, self.seed = 32, 0, 0
+        self.augmentation = augmentation or NOT_CHOSEN
+        self.seed = int(os.environ.get("PL_GLOBAL_SEED", 0)) if seed is None else seed  # seed_everything sets it
+        self.batch_size: Any = self.options.batch_size  # either may be "auto" until the devices are known
+        self.num_workers: Any = self.options.num_workers
+        self.gpus_per_process = 1
         self.first_epoch = 0
+        self.is_loaded = False
 
     def list_samples(self) -> Listing:
+        """Each image's id, file and labels. This is the one method that a new source must have."""
         raise NotImplementedError
 
     def source(self, sample: Sample) -> ImageSource:
@@ -47,22 +57,17 @@ class ImageDataModule(LightningDataModule):
         return sample.path
 
     def read_images(self, samples: list[Sample], preprocess: Preprocess) -> ImageStore:
+        """Decode the images into the cache, or find them there."""
         return load_images([self.source(sample) for sample in samples], preprocess, self.options.cache)
+
+    @cached_property
+    def classes(self) -> list[str]:
+        """The class names, in the order of the network's outputs."""
+        return list(class_names(self.make_listing()))
 
     def make_listing(self) -> Listing:
         """The source's samples, with `data.extra` and without `data.exclude`."""
-        listing, options = self.list_samples(), self.options
-        listing.task = listing.task if options.task == "auto" else options.task
-        if options.extra:
-            from .extra import add_extra  # which imports this module's subclasses
-
-            add_extra(listing, options, self.images_folder)
-        if options.exclude:
-            apply_exclusions(listing, existing_path(options.exclude, "data.exclude"), options.encoding)
-            log.info(f"data.exclude leaves out {len(listing.excluded):,} images")
-        listing.check_numbers()
-        raise_or_warn(check_class_limit(listing), skip_bad_images=False)
-        return listing
+        return complete_listing(self.list_samples(), self.options, self.images_folder)
 
     def survey(self, preprocess: Preprocess) -> Inventory:
         """Read, group and split everything. What is wrong is in the inventory's findings."""
@@ -72,64 +77,108 @@ class ImageDataModule(LightningDataModule):
         return self.inventory
 
     def load(self, preprocess: Preprocess) -> None:
-        """Make the data ready, or refuse. It runs before the Trainer, as the model is sized from the data."""
+        """Make the data ready to serve in this form, or refuse it with all that is wrong."""
         inventory = self.survey(preprocess)
         raise_or_warn(inventory.findings, self.options.on_bad_image == "skip")
-        if shared := int((np.bincount(inventory.groups)[inventory.groups] > 1).sum()):
-            log.info(f"{shared:,} images look like others or share a group. No split of ours parts a group.")
         self.task = task_for(inventory.spec)
         self.targets = self.task.encode([sample.labels for sample in inventory.samples])
-        if self.options.balance and inventory.numeric:
-            raise UserError("data.balance=true needs classes, and the task is regression. Remove it.")
+        self.classes, self.is_loaded = list(self.task.classes), True
+        log.info(inventory.describe())
+
+    def load_for(self, expected: Preprocess, has_weights: bool) -> Preprocess:
+        """Load the data for a network. The options that were left at `auto` follow what it expects."""
+        if self.augmentation is NOT_CHOSEN:
+            self.augmentation = light_augmentation(self.options.can_flip)
+        chosen = choose_input(vars(self.options), expected, has_weights)
+        self.load(choose_preprocess(chosen, expected, self.augmentation, self.channel_choices))
+        if chosen["normalize"] == "data":
+            mean, std = self.channel_statistics()
+            self.preprocess = replace(self.preprocess, mean=mean, std=std)
+        return self.preprocess
+
+    def channel_statistics(self) -> tuple[tuple[float, ...], tuple[float, ...]]:
+        return channel_statistics(self.inventory)
+
+    def fit_to_devices(self, trainer: Trainer, classifier: Any, gpus_per_process: int = 1) -> None:
+        """Choose the batch size and the number of workers, where they were left at `auto`."""
+        device, self.gpus_per_process = trainer.strategy.root_device, gpus_per_process
+        if self.batch_size == "auto":
+            from ..training.sizing import choose_batch_size
+
+            images_per_device = self.inventory.splits.count("train") // (trainer.world_size * gpus_per_process)
+            self.batch_size = choose_batch_size(classifier, device, images_per_device)
+        if self.num_workers == "auto":
+            busy = type(self.augmentation).per_image is not Augmentation.per_image or self.options.cache == "none"
+            batch_bytes = self._loader_batch_size * self.preprocess.channels * math.prod(self.preprocess.train_size)
+            self.num_workers = choose_workers(device.type, trainer.num_devices, busy, batch_bytes)
+
+    def prepare_data(self) -> None:
+        """Lightning calls this in one process of each machine, which so builds the cache for the others."""
+        classifier = self._classifier()
+        if classifier and not (self.is_loaded and classifier.preprocess.accepts(self.preprocess)):
+            self.load_for(classifier.preprocess, has_weights=True)
+        elif not self.is_loaded:
+            self.load_for(Preprocess((224, 224)), has_weights=True)
+
+    def setup(self, stage: str | None = None) -> None:
+        """Lightning calls this in every process. It opens the cache, and checks that the data suits the model."""
+        self.prepare_data()
+        if classifier := self._classifier():
+            require_fit(self.task.spec, self.preprocess, classifier.task.spec, classifier.preprocess)
+        if self.trainer:
+            gpus = getattr(self.trainer.lightning_module, "parallel_gpus", [])
+            self.fit_to_devices(self.trainer, classifier, max(1, len(gpus)))
 
     def train_dataloader(self) -> DataLoader[Batch]:
-        indices, odds = self.inventory.indices("train"), None
-        if self.options.balance:
-            classes = strata([self.inventory.samples[at] for at in indices], numeric=False)
-            sizes = Counter(classes)
-            odds = np.array([1 / (sizes[name] * len(sizes)) for name in classes])
-        plans = TrainingPlans(indices, self.batch_size, self.seed, self.options.shuffle, odds, *self._rank_of())
+        """The training images, shuffled anew in each epoch."""
+        indices = self.inventory.indices("train")
+        odds = balanced_odds([self.inventory.samples[at] for at in indices]) if self.options.balance else None
+        plans = TrainingPlans(indices, self._loader_batch_size, self.seed, self.options.shuffle, odds, *self._rank_of())
         plans.set_epoch(self.first_epoch)  # Lightning sets it only after workers have begun to prefetch
         return self._loader(plans, training=True)
 
     def val_dataloader(self) -> DataLoader[Batch] | list[DataLoader[Batch]]:
+        """The validation images. Lightning skips the stage for an empty list."""
         return self.scoring_dataloader("val") if "val" in self.inventory.splits else []
 
+    def test_dataloader(self) -> DataLoader[Batch] | list[DataLoader[Batch]]:
+        """The test images, which only a split of the user's own provides."""
+        if "test" not in self.inventory.splits:
+            log.warning("The data has no test split, so nothing is tested. Add a test/ folder, or data.split_column.")
+            return []
+        return self.scoring_dataloader("test")
+
+    def predict_dataloader(self) -> DataLoader[Batch]:
+        """The test images, or else the validation images. Under DDP each rank predicts every n-th of them."""
+        rank, world_size = self._rank_of()
+        indices = self.inventory.indices("test" if "test" in self.inventory.splits else "val")
+        return self._loader(ScoringPlans(indices[rank::world_size], self._loader_batch_size), training=False)
+
     def scoring_dataloader(self, split: str) -> DataLoader[Batch]:
-        plans = scoring_plans(self.inventory.indices(split), self.batch_size, *self._rank_of())
+        """Any split, in its listed order and with no augmentation."""
+        plans = ScoringPlans(self.inventory.indices(split), self._loader_batch_size, *self._rank_of())
         return self._loader(plans, training=False)
 
     def on_after_batch_transfer(self, batch: Batch, dataloader_idx: int) -> Batch:
+        """Augment training batches once they are on the device, where it is fastest."""
         return self.augment(batch) if self.trainer and self.trainer.training else batch
 
     def augment(self, batch: Batch) -> Batch:
         return batch._replace(images=self.augmentation.per_batch(batch.images, self.preprocess.size))
 
-    def channel_statistics(self) -> tuple[Sequence[float], Sequence[float]]:
-        """The mean and deviation of up to 1,000 training images."""
-        rows = self.inventory.rows[self.inventory.indices("train")]
-        sums = np.zeros((2, self.preprocess.channels))
-        chosen = rows[:: len(rows) // 1000 + 1]
-        for part in np.array_split(chosen, len(chosen) // 16 + 1):
-            pixels = self.inventory.store.take(part, self.preprocess.size) / 255
-            sums += len(part) * np.stack([pixels.mean(axis=(0, 1, 2)), np.square(pixels).mean(axis=(0, 1, 2))])
-        mean, square = sums / len(chosen)
-        return mean.round(4).tolist(), np.sqrt(np.maximum(square - mean**2, 1e-4)).round(4).tolist()
+    @property
+    def digest(self) -> str:
+        return self.inventory.digest
 
     def state_dict(self) -> dict[str, Any]:
+        """What a checkpoint keeps of the data: enough to notice a change, and to carry on in the right order."""
         return {"digest": self.digest, "next_epoch": self.trainer.current_epoch + 1 if self.trainer else 0}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        self.require_digest(state_dict["digest"])
-        self.first_epoch = state_dict["next_epoch"]
-
-    @cached_property
-    def digest(self) -> str:
-        """Of the ids, labels, split and image content, but not of where the files are."""
-        inventory = self.inventory
-        checksums = [inventory.store.facts[row].checksum for row in inventory.rows]
-        described = [(sample.id, sample.labels) for sample in inventory.samples], inventory.splits, checksums
-        return hashlib.sha256(ascii(described).encode()).hexdigest()
+        """Carry on from a checkpoint. Testing one on other data is allowed, and resuming on other data is not."""
+        if self.trainer is None or self.trainer.state.fn == "fit":
+            self.require_digest(state_dict["digest"])
+            self.first_epoch = state_dict["next_epoch"]
 
     def require_digest(self, digest: str) -> None:
         if digest != self.digest:
@@ -138,19 +187,29 @@ class ImageDataModule(LightningDataModule):
                 "Put them back, or start a new run from its weights with init_from= in place of resume=."
             )
 
+    @property
+    def _loader_batch_size(self) -> int:
+        return self.batch_size * self.gpus_per_process
+
+    def _classifier(self) -> Any:
+        """That of the module which the Trainer is running, if it is one of ours."""
+        model = getattr(self.trainer and self.trainer.lightning_module, "classifier", None)
+        return model if hasattr(model, "preprocess") else None
+
     def _rank_of(self) -> tuple[int, int]:
         return (self.trainer.global_rank, self.trainer.world_size) if self.trainer else (0, 1)
 
-    def _loader(self, plans: Any, training: bool) -> DataLoader[Batch]:
+    def _loader(self, plans: Sampler[Any], training: bool) -> DataLoader[Batch]:
         size = self.preprocess.train_size if training else self.preprocess.size
         augmentation = self.augmentation if training else Augmentation()
+        inventory, workers = self.inventory, 0 if self.num_workers == "auto" else self.num_workers
         return DataLoader(
-            Batches(self.inventory.store, self.inventory.rows, self.targets, size, augmentation),
-            batch_size=None,
+            Batches(inventory.store, inventory.rows, self.targets, size, augmentation, inventory.columns),
+            batch_size=None,  # the sampler plans whole batches
             sampler=plans,
             collate_fn=as_it_is,  # type: ignore[arg-type]
-            num_workers=self.num_workers,
-            persistent_workers=self.num_workers > 0,
+            num_workers=workers,
+            persistent_workers=workers > 0,
             pin_memory=self.trainer is not None and self.trainer.strategy.root_device.type == "cuda",
             generator=torch.Generator(),  # or making an iterator would draw from the stream that dropout uses
         )

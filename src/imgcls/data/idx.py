@@ -21,10 +21,12 @@ _PREFIXES = {"train": "train", "test": "t10k"}
 
 
 class IdxDataModule(ImageDataModule):
+    """Reads the four IDX files in `root`, and downloads them there if it has none."""
+
     def __init__(self, dataset: str, root: str | None, classes: list[str], **options: Any) -> None:
         """`dataset` names the torchvision class that downloads the files."""
         super().__init__(**options)
-        self.dataset, self.name, self.classes = dataset, dataset.lower(), tuple(map(str, classes))
+        self.dataset, self.name, self.classes = dataset, dataset.lower(), list(map(str, classes))
         self.root = absolute_path(root) if root else cache_folder() / self.name
         self.pixels: dict[str, np.ndarray] = {}
 
@@ -41,7 +43,7 @@ class IdxDataModule(ImageDataModule):
             ids = [f"{split}/{number:05}" for number in range(len(images))]
             self.pixels |= zip(ids, images, strict=True)
             samples += [Sample(id_, "", (self.classes[label],), split) for id_, label in zip(ids, labels, strict=True)]
-        return Listing(samples, classes=self.classes)
+        return Listing(samples, classes=tuple(self.classes))
 
     def source(self, sample: Sample) -> np.ndarray | str:
         return sample.path or self.pixels[sample.id]

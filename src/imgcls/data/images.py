@@ -34,6 +34,8 @@ class BadImageError(Exception):
 
 
 class Picture(NamedTuple):
+    """A decoded image."""
+
     pixels: np.ndarray  # upright, height × width × 3, uint8
     stored_size: Size
     mode: str  # the file's colour mode, in Pillow's words

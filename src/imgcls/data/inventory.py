@@ -1,17 +1,22 @@
 """From a listing to usable, grouped and split samples, with everything that is wrong with them."""
 
+import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 from natsort import natsorted
 
 from ..errors import did_you_mean, some
 from ..spec import DataSpec
+from ..system.console import log
+from ..system.files import existing_path
 from .cache import ImageStore
 from .groups import find_groups
 from .options import DataOptions
-from .samples import Finding, Listing, Sample
+from .samples import Finding, Listing, Sample, raise_or_warn
 from .splits import assign_splits
 from .table_writer import NUMBER
 
@@ -40,6 +45,30 @@ class Inventory:
         self.findings += [*self._size_findings(listing, options), *self._copy_findings(), *self._depth_findings()]
         if not self.numeric:
             self.findings += self._class_findings()
+        elif options.balance:
+            detail = "data.balance=true needs classes, and the task is regression. Remove it."
+            self.findings.append(Finding("task", detail, severity="fatal"))
+        self.columns = {}
+        if listing.kept_columns:
+            from .kept_columns import read_columns
+
+            self.columns = read_columns(self.samples, listing.kept_columns)
+
+    @cached_property
+    def digest(self) -> str:
+        """Of the ids, labels, split and image content, but not of where the files are."""
+        checksums = [self.store.facts[row].checksum for row in self.rows]
+        described = [(sample.id, sample.labels + sample.kept) for sample in self.samples], self.splits, checksums
+        return hashlib.sha256(ascii(described).encode()).hexdigest()
+
+    def describe(self) -> str:
+        counts = [f"{self.splits.count(split):,} {split}" for split in ("train", "val", "test") if split in self.splits]
+        text = f"Data: {', '.join(counts)}; {self.spec.task}"
+        if classes := self.spec.classes:
+            text += f", {len(classes):,} classes ({some(classes, 12)})"
+        if shared := int((np.bincount(self.groups)[self.groups] > 1).sum()):
+            text += f". {shared:,} images look like others or share a group, and no split of ours parts a group"
+        return text
 
     def indices(self, split: str) -> np.ndarray:
         return np.flatnonzero(np.array(self.splits) == split)
@@ -57,9 +86,7 @@ class Inventory:
         if self.numeric:
             values = [float(self.samples[at].labels[0]) for at in self.indices("train")] or [0.0]
             return DataSpec(listing.task, (), float(np.mean(values)), float(np.std(values)) or 1.0)
-        names = sorted({name for sample in self.samples for name in sample.labels} - set(listing.classes))
-        ordered = sorted(names, key=float) if all(map(NUMBER.fullmatch, names)) else natsorted(names)
-        return DataSpec(listing.task, (*listing.classes, *ordered))
+        return DataSpec(listing.task, class_names(listing))
 
     def _size_findings(self, listing: Listing, options: DataOptions) -> Iterator[Finding]:
         classes = self.spec.classes
@@ -135,6 +162,33 @@ class Inventory:
         if deep and max(facts.brightest for facts in deep) <= 16:
             detail = f"The {len(deep):,} 16-bit images are nearly black. If they hold 12-bit data, multiply it by 16."
             yield Finding("dark_images", detail)
+
+
+def complete_listing(listing: Listing, options: DataOptions, images_folder: Path | None) -> Listing:
+    """Add `data.extra` to what a source listed, and take `data.exclude` out."""
+    listing.task = listing.task if options.task == "auto" else options.task
+    if options.extra:
+        from .extra import add_extra
+
+        add_extra(listing, options, images_folder)
+    if options.exclude:
+        from .exclusion import apply_exclusions
+
+        apply_exclusions(listing, existing_path(options.exclude, "data.exclude"), options.encoding)
+        log.info(f"data.exclude leaves out {len(listing.excluded):,} images")
+    listing.check_numbers()
+    raise_or_warn(check_class_limit(listing), skip_bad_images=False)
+    return listing
+
+
+def class_names(listing: Listing) -> tuple[str, ...]:
+    """Those that the source fixes, and then the other labels of its usable samples, in natural order."""
+    if listing.task == "regression":
+        return ()
+    labels = {name for sample in listing.samples if not sample.fault for name in sample.labels}
+    names = sorted(labels - set(listing.classes))
+    ordered = sorted(names, key=float) if all(map(NUMBER.fullmatch, names)) else natsorted(names)
+    return (*listing.classes, *ordered)
 
 
 def check_class_limit(listing: Listing) -> list[Finding]:

@@ -16,6 +16,8 @@ _FLIPS = {"horizontal": albumentations.HorizontalFlip, "vertical": albumentation
 
 
 class AlbumentationsPipeline(Augmentation):
+    """Runs the transforms on each image, with draws that the worker count does not change."""
+
     def __init__(self, transforms: list[Any], margin: float = 1.0) -> None:
         self.compose = albumentations.Compose(transforms, strict=True)  # or a misspelt argument only warns
         self.margin = margin

@@ -30,6 +30,8 @@ class Finding:
 
 @dataclass(slots=True)
 class Sample:
+    """One image, and what the source says of it."""
+
     id: str
     path: str
     labels: tuple[str, ...]  # class names, or one number as text
@@ -38,6 +40,7 @@ class Sample:
     group: str | None = None
     row: str = ""  # "train.csv, row 7", for messages
     fault: Finding | None = None  # why it cannot be used
+    kept: tuple[str, ...] = ()  # its cells in the listing's kept_columns
 
     def mark(self, kind: str, detail: str, severity: Literal["skippable", "fatal"] = "skippable") -> None:
         self.fault = Finding(kind, f"{self.row or self.path}: {detail}", self.id, severity=severity)
@@ -45,6 +48,8 @@ class Sample:
 
 @dataclass
 class Listing:
+    """What `list_samples` returns."""
+
     samples: list[Sample]
     task: str = "multiclass"
     classes: tuple[str, ...] = ()  # where the source fixes them; else they come from the labels
@@ -52,6 +57,7 @@ class Listing:
     class_parents: list[Path] = field(default_factory=list)  # a folder made in these would become a class
     excluded: list[str] = field(default_factory=list)  # the ids that data.exclude took out
     layout_help: str = ""  # ends the message when there are too few images or classes
+    kept_columns: tuple[str, ...] = ()
 
     def check_numbers(self) -> None:
         """Regression may be asked of any source, such as folders named by age."""

@@ -11,7 +11,10 @@ from .samples import Listing, Sample
 
 
 class SpiralsDataModule(ImageDataModule):
+    """Two classes of points that wind around each other."""
+
     name = "spirals"
+    channel_choices = (2,)
 
     def list_samples(self) -> Listing:
         """Lang and Witbrock's 97 points a spiral train; the points halfway between them validate."""

@@ -1,6 +1,7 @@
 """Lists the samples of a table of ids and labels."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 from ..errors import UserError, some
@@ -21,12 +22,14 @@ def list_table(
     label_column: str | list[str] | None = None,
     group_column: str | None = None,
     split_column: str | None = None,
+    keep_columns: Sequence[str] = (),
 ) -> Listing:
     finder = ImageFinder(images)
     ids = id_position(table, finder, id_column, "data.id_column")
     groups = table.position(group_column, "data.group_column") if group_column else None
     splits = table.position(split_column, "data.split_column") if split_column else None
-    taken = {at for at in (ids, groups, splits) if at is not None}
+    kept = [table.position(name, "data.keep_columns") for name in keep_columns]
+    taken = {at for at in (ids, groups, splits, *kept) if at is not None}
     labels = label_positions(table, label_column, taken)
     if ids in labels:
         raise UserError(f"{table.path}: {table.header[ids]!r} cannot be both the id and data.label_column.")
@@ -38,9 +41,11 @@ def list_table(
 
     samples = [Sample(row[ids], "", (), row=table.where(at)) for at, row in enumerate(table.rows)]
     listing = Listing(samples, layout_help=f"Check data.label_column; {table.path} has {some(table.header)}.")
+    listing.kept_columns = tuple(keep_columns)
     read_labels(listing, table, labels, task)
     for sample, row in zip(samples, table.rows, strict=True):
         finder.locate(sample)
+        sample.kept = tuple(row[at] for at in kept)
         sample.group = (row[groups] or None) if groups is not None else None
     if splits is not None:
         _read_split_column(samples, table.column(splits))

@@ -17,6 +17,8 @@ MAX_TABLE_BYTES = 500_000_000
 
 @dataclass
 class Table:
+    """A table's cells, as text."""
+
     path: Path
     header: list[str]
     rows: list[list[str]]  # as wide as the header

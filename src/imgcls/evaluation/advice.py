@@ -8,7 +8,7 @@ import numpy as np
 
 from ..errors import some
 from ..runs.folder import RunFolder
-from ..runs.groups import read_groups
+from ..runs.splits import read_groups
 from .metrics import constant_guess, score
 from .scored import read_predictions
 

@@ -12,6 +12,7 @@ from torch import Tensor
 from torchmetrics import functional as tm
 from torchmetrics.functional import classification as tmc
 
+from ..errors import UserError
 from ..spec import DataSpec
 from ..tasks import Task
 
@@ -51,7 +52,9 @@ def _multilabel(count: int) -> dict[str, Metric]:
         return metric
 
     def macro_f1(predictions: Tensor, targets: Tensor) -> Tensor:
-        return tmc.multilabel_f1_score(predictions, targets, count, average=None)[targets.bool().any(dim=0)].mean()
+        return tmc.multilabel_f1_score(predictions, targets.long(), count, average=None)[
+            targets.bool().any(dim=0)
+        ].mean()
 
     return {
         "macro_f1": macro_f1,
@@ -91,6 +94,21 @@ def constant_guess(task: Task, targets: Tensor) -> Tensor:
     return guess.repeat(len(targets), 1)
 
 
-def gain(metric: str, value: float) -> float:
-    """The value, signed so that more is better."""
-    return -value if metric in LOWER_IS_BETTER else value
+def choose_metric(task: Task, metric: str, mode: str | None) -> tuple[str, str]:
+    """The name, without `val_`, of what picks the best epoch; and whether its `max` or its `min` is best."""
+    name = task.headline[0] if metric == "auto" else str(metric).removeprefix("val_")
+    ours = [*metric_names(task.spec), "loss"]
+    if name not in ours and mode not in ("max", "min"):
+        raise UserError(
+            f"metric={metric} is not possible here. Choose {', '.join(ours)}. For a val_{name} that your own module "
+            "logs, add metric_mode=max or metric_mode=min."
+        )
+    own_mode = "min" if name in LOWER_IS_BETTER else "max"
+    if name in ours and mode not in (None, own_mode):
+        raise UserError(f"metric_mode={mode} contradicts metric={name}, whose {own_mode} is best. Remove metric_mode.")
+    return name, mode or own_mode
+
+
+def gain(metric: str, value: float, mode: str | None = None) -> float:
+    """The value, signed so that more is better. A metric of the user's own needs its `mode`."""
+    return -value if mode == "min" or (mode is None and metric in LOWER_IS_BETTER) else value

@@ -19,6 +19,8 @@ _ROWS_AT_ONCE = 1000
 
 
 class Scored(NamedTuple):
+    """The predictions for the images of one split, and their true targets."""
+
     task: Task
     ids: list[str]
     predictions: Tensor

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from ..evaluation.intervals import paired_interval
-from ..evaluation.metrics import gain
+from ..evaluation.metrics import gain, metric_names
 from ..evaluation.scored import Scored, read_predictions
 from ..runs.folder import RunFolder
-from ..runs.groups import read_groups
+from ..runs.splits import read_groups
+from ..spec import DataSpec
 
 _SPLITS = ("val", "oof", "oof_last_epoch", "test")
 _SEEDS = ("seed", "data.split_seed")
@@ -20,6 +21,8 @@ _SEEDS = ("seed", "data.split_seed")
 
 @dataclass
 class Entry:
+    """One of the runs that are compared."""
+
     name: str
     run: RunFolder
     settings: dict[str, Any]  # its config, with dotted keys
@@ -64,6 +67,9 @@ def differences(entries: list[Entry], metric: str) -> list[str]:
     """Each run against the first, on every set of images that both have scored."""
     first = entries[0]
     lines: list[str] = []
+    spec = DataSpec(first.metrics["task"], tuple(first.metrics["classes"]))
+    if metric not in metric_names(spec):
+        return [f"{metric} is the module's own metric, so it has no interval. For one, choose another with metric=."]
     baselines = {split: _sorted(read_predictions(first.run, split)) for split in first.splits}
     for entry in entries[1:]:
         pair, before = f"{entry.name} against {first.name}", len(lines)

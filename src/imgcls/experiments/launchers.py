@@ -17,6 +17,8 @@ OUTPUT = "output.txt"  # in a job's folder: all that its process printed
 
 
 class Running(Protocol):
+    """A job that has been started."""
+
     def ended(self) -> bool: ...
     def stop(self) -> None: ...
 
@@ -34,6 +36,8 @@ def job_command(job: RunFolder) -> list[str]:
 
 @dataclass
 class LocalSlot:
+    """Runs a job in a process of this machine, with these environment variables."""
+
     environment: dict[str, str]
 
     def start(self, job: RunFolder) -> Running:
@@ -56,6 +60,8 @@ def local_slots(gpus: Sequence[int], jobs: int | None, cores: int) -> list[Local
 
 @dataclass
 class _Process:
+    """A job on this machine."""
+
     process: subprocess.Popen[bytes]
 
     def ended(self) -> bool:
@@ -73,6 +79,8 @@ class _Process:
 
 @dataclass
 class ClusterSlot:
+    """Submits a job through submitit."""
+
     cluster: str  # slurm, or local to try it
     parameters: dict[str, Any]
 
@@ -86,6 +94,8 @@ class ClusterSlot:
 
 @dataclass
 class _OnNode:
+    """What submitit runs on the node."""
+
     folder: Path
 
     def __call__(self) -> None:
@@ -103,6 +113,8 @@ class _OnNode:
 
 @dataclass
 class _Submitted:
+    """A job on the cluster."""
+
     job: Any
 
     def ended(self) -> bool:

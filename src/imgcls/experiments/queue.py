@@ -15,6 +15,8 @@ _POLL_SECONDS = 0.2
 
 @dataclass
 class _Active:
+    """A job that is running, and how many of its epochs have been reported."""
+
     job: RunFolder
     running: Running
     epochs: int
@@ -22,6 +24,8 @@ class _Active:
 
 @dataclass
 class Queue:
+    """Runs jobs in the slots, reports their epochs, and goes on past one that fails."""
+
     slots: Sequence[Slot]
     total: int  # jobs, finished ones included
     max_epochs: int  # of a job, for the time left

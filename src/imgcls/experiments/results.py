@@ -42,10 +42,17 @@ def best_score(run: RunFolder) -> tuple[str, float]:
     return column, row[column]
 
 
+def best_gain(run: RunFolder) -> float:
+    """That value, signed so that more is better."""
+    (column, value), metrics = best_score(run), run.read_metrics()
+    name = column.partition("_")[2]
+    return gain(name, value, metrics.get("metric_mode") if name == metrics["metric"] else None)
+
+
 def ranking(folder: RunFolder, runs: dict[str, Settings]) -> list[str]:
     """The finished runs, the best first."""
     finished = [(name, *best_score(run)) for name in runs if (run := RunFolder(folder.path / name)).metrics.exists()]
-    finished.sort(key=lambda entry: (entry[1], -gain(entry[1].partition("_")[2], entry[2])))
+    finished.sort(key=lambda entry: (entry[1], -best_gain(RunFolder(folder.path / entry[0]))))
     rows = []
     for name, column, value in finished:
         last = RunFolder(folder.path / name).read_history()[-1].get(column, math.nan)

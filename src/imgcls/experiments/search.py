@@ -11,7 +11,7 @@ from optuna.trial import TrialState
 from ..errors import UserError
 from ..evaluation.metrics import gain
 from ..runs.folder import RunFolder
-from .results import Settings, best_score
+from .results import Settings, best_gain
 
 Space = dict[str, BaseDistribution]
 
@@ -37,9 +37,14 @@ def read_space(node: dict[str, Any], prefix: str = "") -> Space:
 
 
 class Search:
-    def __init__(self, folder: RunFolder, space: Space, metric: str, epochs: int, prune: bool, seed: int) -> None:
+    """One study, whose trials are the jobs of a queue."""
+
+    def __init__(
+        self, folder: RunFolder, space: Space, metric: str, epochs: int, prune: bool, seed: int, mode: str | None = None
+    ) -> None:
         optuna.logging.set_verbosity(optuna.logging.WARNING)
         self.folder, self.space, self.metric, self.epochs = folder, space, metric, epochs
+        self.mode = mode
         # Each trial's rate is still rising in its first epochs, so they say little.
         pruner = optuna.pruners.MedianPruner(3, math.ceil(epochs / 3)) if prune else optuna.pruners.NopPruner()
         address = "sqlite:///" + str(folder.path / "study.db").replace("%", "%25").replace("?", "%3F")
@@ -81,7 +86,7 @@ class Search:
         history, reported = job.read_history(), self.study.trials[trial.number].intermediate_values
         for row in history:
             if f"val_{self.metric}" in row and row["epoch"] not in reported:
-                trial.report(gain(self.metric, row[f"val_{self.metric}"]), int(row["epoch"]))
+                trial.report(gain(self.metric, row[f"val_{self.metric}"], self.mode), int(row["epoch"]))
         if pruned := len(history) < self.epochs and trial.should_prune():
             self.study.tell(trial, state=TrialState.PRUNED)
         return pruned
@@ -91,7 +96,7 @@ class Search:
         if self.study.trials[number].state != TrialState.RUNNING:
             return
         if job.metrics.exists():
-            self.study.tell(number, gain(self.metric, best_score(job)[1]))
+            self.study.tell(number, best_gain(job))
         else:
             self.study.tell(number, state=TrialState.FAIL)
 

@@ -21,6 +21,8 @@ _RESIZE_RULES = {
 
 
 class Deployed(nn.Module):
+    """What an exported file computes: from pixels to calibrated predictions."""
+
     def __init__(self, classifier: Classifier) -> None:
         super().__init__()
         self.classifier = classifier

@@ -1,8 +1,11 @@
 """Which models `checkpoint=` means: a file, a run, a cross-validation, or a list of these."""
 
+import copy
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+
+from torch import nn
 
 from ..errors import UserError, some
 from ..models.checkpoint import load_classifier
@@ -16,6 +19,8 @@ Checkpoints = str | Path | Sequence[str | Path]
 
 @dataclass
 class Member:
+    """One model of an ensemble, with its share of the average."""
+
     path: Path
     classifier: Classifier
     weight: float
@@ -44,7 +49,9 @@ def single_checkpoint(checkpoint: Checkpoints | None, key: str) -> Path:
     return files[0]
 
 
-def load_members(checkpoint: Checkpoints | None, weights: Sequence[float] | None = None) -> list[Member]:
+def load_members(
+    checkpoint: Checkpoints | None, weights: Sequence[float] | None = None, net: nn.Module | None = None
+) -> list[Member]:
     """Each entry of a list gets its weight, which a cross-validation's folds share."""
     entries = [checkpoint or ""] if isinstance(checkpoint, str | Path | None) else list(checkpoint) or [""]
     weights = [1.0] * len(entries) if weights is None else weights
@@ -54,7 +61,10 @@ def load_members(checkpoint: Checkpoints | None, weights: Sequence[float] | None
     members = []
     for entry, weight in zip(entries, weights, strict=True):
         files = checkpoint_files(entry)
-        members += [Member(file, load_classifier(file), weight / sum(weights) / len(files)) for file in files]
+        members += [
+            Member(file, load_classifier(file, copy.deepcopy(net)), weight / sum(weights) / len(files))
+            for file in files
+        ]
 
     first = members[0].classifier.task
     for member in members:

@@ -37,8 +37,9 @@ class Predictor:
         tta: bool = False,
         weights: Sequence[float] | None = None,
         batch_size: int = 32,
+        net: torch.nn.Module | None = None,
     ) -> None:
-        self.members = load_members(checkpoint, weights)
+        self.members = load_members(checkpoint, weights, net)
         self.task = self.members[0].classifier.task
         self.classes = list(self.task.classes)
         self.device, self.tta, self.batch_size = choose_device(device), tta, batch_size

@@ -1,16 +1,23 @@
-"""The checkpoint format: a Lightning checkpoint of tensors and plain values that describes its own model."""
+"""The checkpoint format: a Lightning checkpoint of tensors and plain values that describes its own model.
+
+Format 2 adds `preprocess.by_loader`, `own_forward` and Lightning's hyperparameters. A checkpoint of format 1 reads
+as one that has none of these.
+"""
 
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import torch
+from torch import nn
 
 from ..errors import UserError
 from ..spec import DataSpec, Preprocess
+from ..system.console import log
+from ..system.hardware import AUTOCAST_TYPES
 from .classifier import Classifier, Network
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _PREFIX = "classifier.net."
 
 
@@ -27,6 +34,30 @@ def describe(classifier: Classifier) -> dict[str, Any]:
             "thresholds": classifier.thresholds,
         },
     }
+
+
+def add_description(checkpoint: dict[str, Any], module: Any, forward_is_overridden: bool) -> None:
+    """Complete the checkpoint that Lightning has made of a `ClassifierModule`."""
+    checkpoint.update(describe(module.classifier))
+    saved, precision = checkpoint["classifier"], module.trainer.precision
+    saved["precision"] = precision if precision in AUTOCAST_TYPES else "32-true"
+    if shape := module.classifier.seen_shape:
+        saved["preprocess"] |= {"channels": shape[0], "size": shape[1:]}
+    if forward_is_overridden and _changes_the_logits(module, tuple(shape or module.classifier.preprocess.input_shape)):
+        saved["own_forward"] = type(module).__name__
+    # One object among them, such as a Path, and the checkpoint would not load with weights_only=True.
+    hyperparameters = checkpoint.get("hyper_parameters", {})
+    checkpoint["hyper_parameters"] = {name: value for name, value in hyperparameters.items() if _is_plain(value)}
+
+
+def restore_calibration(module: Any, checkpoint: dict[str, Any]) -> None:
+    """Also drops the class weights of a loss that was not passed again, which prediction does not need."""
+    module.classifier.temperature = checkpoint["classifier"]["temperature"]
+    module.classifier.thresholds = checkpoint["classifier"]["thresholds"]
+    weights = checkpoint["state_dict"]
+    if lost := [name for name in weights if name.startswith("loss.") and name not in module.state_dict()]:
+        log.warning(f"The checkpoint's loss had {', '.join(lost)}. To train on with it, pass that loss= again.")
+        checkpoint["state_dict"] = {name: tensor for name, tensor in weights.items() if name not in lost}
 
 
 def read_checkpoint(path: Path) -> dict[str, Any]:
@@ -47,14 +78,18 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
     return content
 
 
-def restore_classifier(content: dict[str, Any], path: Path) -> Classifier:
-    """The model, on the CPU and in evaluation mode."""
+def restore_classifier(content: dict[str, Any], path: Path, net: nn.Module | None = None) -> Classifier:
+    """The model, on the CPU and in evaluation mode. `net` is needed where it was trained from such an object."""
     try:
         saved = content["classifier"]
-        classifier = Classifier(
-            Network(**saved["network"]), DataSpec(**saved["spec"]), Preprocess(**saved["preprocess"])
-        )
-        classifier.precision = saved["precision"]
+        network = Network(**saved["network"])
+        if not network.builder and net is None:
+            raise UserError(
+                f"{path} holds a {network.name}, which it cannot rebuild. In Python, pass one as net=. For the "
+                "commands, put that network in models/nets and choose it with model=."
+            )
+        classifier = Classifier(network, DataSpec(**saved["spec"]), Preprocess(**saved["preprocess"]), net)
+        classifier.precision, classifier.own_forward = saved["precision"], saved.get("own_forward", "")
         _fill(classifier, content)
     except (KeyError, TypeError, ValueError, RuntimeError) as error:
         raise UserError(
@@ -64,8 +99,22 @@ def restore_classifier(content: dict[str, Any], path: Path) -> Classifier:
     return classifier.eval()
 
 
-def load_classifier(path: Path) -> Classifier:
-    return restore_classifier(read_checkpoint(path), path)
+def load_classifier(path: Path, net: nn.Module | None = None) -> Classifier:
+    """The model to predict with. It is refused if it would not compute what was trained and scored."""
+    classifier = restore_classifier(read_checkpoint(path), path, net)
+    if classifier.own_forward:
+        raise UserError(
+            f"{path} was trained by {classifier.own_forward}, whose forward() changes the logits, and a checkpoint "
+            "holds only the network. Move that change into a network in models/nets, or predict in Python with "
+            f"{classifier.own_forward}.load_from_checkpoint."
+        )
+    if classifier.preprocess.by_loader:
+        log.warning(
+            f"{path} was trained on a DataLoader of your own. Images are now stretched to "
+            f"{classifier.preprocess.size} and scaled to 0..1. If that loader did more, such as normalising, the "
+            "predictions are wrong: use trainer.predict with the loader instead."
+        )
+    return classifier
 
 
 def load_weights(classifier: Classifier, path: Path) -> int:
@@ -80,3 +129,25 @@ def _fill(classifier: Classifier, content: dict[str, Any]) -> None:
     classifier.net.load_state_dict({k.removeprefix(_PREFIX): v for k, v in weights if k.startswith(_PREFIX)})
     classifier.temperature = content["classifier"]["temperature"]
     classifier.thresholds = content["classifier"]["thresholds"]
+
+
+@torch.no_grad()
+def _changes_the_logits(module: Any, shape: tuple[int, ...]) -> bool:
+    """A forward() that differs only while training, as one that adds noise does, still travels."""
+    modes = {layer: layer.training for layer in module.modules()}
+    images = torch.rand(2, *shape, generator=torch.Generator().manual_seed(0)).to(module.device)
+    if not (module.classifier.preprocess.by_loader or module.classifier.preprocess.takes_points):
+        images = (images * 255).byte()  # as in validation
+    try:
+        return not torch.allclose(module.eval()(images), module.classifier(images), rtol=1e-3, atol=1e-5)
+    except (TypeError, RuntimeError):  # it takes or returns something else, and that must not cost the checkpoint
+        return True
+    finally:
+        for layer, mode in modes.items():
+            layer.training = mode
+
+
+def _is_plain(value: Any) -> bool:
+    if type(value) in (list, tuple, dict):
+        return all(map(_is_plain, value.items() if isinstance(value, dict) else value))
+    return value is None or type(value) in (bool, int, float, str)

@@ -12,6 +12,7 @@ from ..spec import DataSpec, Preprocess
 from ..tasks import task_for
 
 NETS = f"{__package__}.nets"
+TIMM_NET = "timm_net.timm_net"
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,11 @@ class Network:
     arguments: dict[str, Any] = field(default_factory=dict)
     name: str = ""  # its file in configs/model
     channels_last: bool = False
+
+    @property
+    def timm_name(self) -> str | None:
+        """The timm network that it is, or that it asks for as its `timm_backbone`."""
+        return self.arguments.get("name" if self.builder == TIMM_NET else "timm_backbone")
 
     def build(self, input_shape: tuple[int, int, int], outputs: int) -> nn.Module:
         # The name may come from a stranger's checkpoint: only what a file in models/nets defines is called.
@@ -35,31 +41,70 @@ class Network:
                     raise
         if builder is None or getattr(builder, "__module__", None) != module_name:
             raise UserError(f"The network {self.builder!r} is not in {NETS}. Put its file in that folder.")
-        return builder(input_shape=input_shape, outputs=outputs, **self.arguments)
+        arguments = dict(self.arguments)
+        if name := arguments.pop("timm_backbone", None):
+            from .nets.timm_net import timm_net
+
+            arguments["backbone"] = timm_net(input_shape, 0, name)  # with no outputs, it returns its pooled features
+        return builder(input_shape=input_shape, outputs=outputs, **arguments)
 
 
 class Classifier(nn.Module):
+    """Normalises the pixels, and runs the network. This is the part of a module that `predict` and `export` use.
+
+    `net` is a network that exists already; without it, `network` says how to build one.
+    """
+
     scale: Tensor
     shift: Tensor
 
-    def __init__(self, network: Network, spec: DataSpec, preprocess: Preprocess) -> None:
+    def __init__(
+        self,
+        network: Network,
+        spec: DataSpec,
+        preprocess: Preprocess,
+        net: nn.Module | None = None,
+        precision: str = "32-true",
+    ) -> None:
         super().__init__()
         self.network, self.task, self.preprocess = network, task_for(spec), preprocess
-        self.net = network.build(preprocess.input_shape, self.task.outputs)
+        self.net = network.build(preprocess.input_shape, self.task.outputs) if net is None else net
         self.layout = torch.channels_last if network.channels_last else torch.contiguous_format
-        self.net.to(memory_format=self.layout)
+        if network.channels_last:
+            self.net.to(memory_format=self.layout)
         mean, std = (torch.tensor(values).view(1, -1, 1, 1) for values in (preprocess.mean, preprocess.std))
         self.register_buffer("scale", 1 / std, persistent=False)
         self.register_buffer("shift", -mean / std, persistent=False)
-        self.precision = "32-true"  # that it was trained in
+        self.precision = precision  # that it was trained in
         self.temperature = 1.0
         self.thresholds: list[float] = []  # in multi-label, each class's best on the validation set
+        self.seen_shape: tuple[int, ...] = ()  # of the images from a loader of the user's own
+        self.own_forward = ""  # the module, if it was trained by one whose forward() changes these logits
 
     def forward(self, images: Tensor) -> Tensor:
         """Logits for N×C×H×W images: uint8, or floats in 0..1."""
+        if self.preprocess.by_loader:
+            self.seen_shape = tuple(images.shape[1:]) if self.training and images.ndim == 4 else self.seen_shape
+            return self.net(images if images.is_floating_point() else images / 255).float()
         scale = self.scale if images.is_floating_point() else self.scale / 255
         normalised = torch.addcmul(self.shift, images.float(), scale)
         return self.net(normalised.contiguous(memory_format=self.layout)).float()
+
+    def logits_and_features(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        """Also what the output layer was given, N × `feature_count`, from the same pass."""
+        seen: list[Tensor] = []
+        with self.head.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0])):
+            logits = self(images)
+        return logits, seen[-1].flatten(1)
+
+    @property
+    def head(self) -> nn.Module:
+        """The output layer."""
+        return self.net.get_submodule(min(self.head_names()).rpartition(".")[0])
+
+    @property
+    def feature_count(self) -> int:
+        return next(weight for weight in self.head.parameters() if weight.ndim > 1).shape[1]
 
     def activate(self, logits: Tensor) -> Tensor:
         return self.task.activate(logits / self.temperature)

@@ -1,7 +1,12 @@
-"""The losses that torch lacks. Every loss takes logits and float targets of the same shape."""
+"""The default loss, class weights, and the losses that torch lacks.
 
+Every loss takes logits and float targets of the same shape.
+"""
+
+import torch
 from torch import Tensor, nn
 
+from ..errors import UserError, some
 from ..tasks import Task
 
 
@@ -26,3 +31,26 @@ class FocalLoss(nn.Module):
         miss = 1 - (-self.task.log_loss(logits, targets)).exp()
         # Clamped, as the gradient of a fractional power is infinite at 0.
         return (miss.clamp(min=1e-6) ** self.gamma * self.task.log_loss(logits, targets, self.weight)).mean()
+
+
+def default_loss(task: Task) -> nn.Module:
+    """What `loss=auto` gives."""
+    losses = {
+        "label_smoothing": nn.CrossEntropyLoss(label_smoothing=0.1),
+        "bce": BinaryCrossEntropy(),
+        "l1": nn.L1Loss(),
+    }
+    return losses[task.default_loss]
+
+
+def class_weights_for(setting: object, task: Task, training_targets: Tensor) -> Tensor:
+    """A loss's `weight`, for `loss.class_weights`."""
+    if task.classes and setting == "balanced":
+        counts = task.class_counts(training_targets).float()
+        return task.loss_weights(counts.mean() / counts.clamp(min=1))
+    weights = setting if isinstance(setting, list) else []
+    if weights and len(weights) == len(task.classes) and all(isinstance(w, int | float) and w >= 0 for w in weights):
+        return task.loss_weights(torch.tensor(weights, dtype=torch.float32))
+    raise UserError(
+        f"loss.class_weights={setting} must be balanced, or a number for each class: {some(task.classes, 30)}."
+    )

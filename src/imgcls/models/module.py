@@ -1,130 +1,210 @@
-"""The one LightningModule, around any network and any task."""
+"""The LightningModule, around any network and any task."""
 
-import inspect
-import math
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, Self
 
-import numpy as np
 import torch
-from pytorch_lightning import LightningModule
+from pytorch_lightning import Callback, LightningModule
 from torch import Tensor, nn
-from torch.optim.lr_scheduler import LambdaLR, ReduceLROnPlateau
+from torch.optim.lr_scheduler import ReduceLROnPlateau
 
 from ..errors import DivergedError
-from ..evaluation.metrics import gain, score
-from ..spec import Batch
+from ..evaluation.metrics import choose_metric, gain, metric_names, score
+from ..spec import Batch, as_batch
 from .calibration import calibrate
-from .checkpoint import describe
+from .checkpoint import add_description, read_checkpoint, restore_calibration, restore_classifier
 from .classifier import Classifier
-from .mixing import Mixing
-from .optimizers import OptimizerRecipe
+from .losses import default_loss
+from .optimization import choose_rate, parameter_groups, schedule_config
 from .parallel import data_parallel, gather_columns, gather_once
+from .plan import classifier_for
+from .schedules import default_schedule
 from .step_results import StepResults
 
 
 class ClassifierModule(LightningModule):
+    """Trains and scores a `Classifier`. Make one with `for_data`, and subclass it to change the training step.
+
+    `loss` takes logits and float targets of the same shape; by default it suits the task. `optimizer` makes one
+    from groups of parameters, as `partial(torch.optim.SGD, momentum=0.9)` does; by default it is AdamW.
+    `scheduler` makes one from the optimiser. The other arguments are the config keys of the same names.
+    """
+
     def __init__(
         self,
         classifier: Classifier,
-        loss: nn.Module,
-        optimizer: OptimizerRecipe,
-        scheduler: Callable[..., Any] | None,
-        mixing: Mixing,
-        metric: str,
+        loss: nn.Module | None = None,
+        optimizer: Callable[..., torch.optim.Optimizer] | None = None,
+        scheduler: Callable[..., Any] | None = default_schedule,
+        mixing: Callable[[Tensor, Tensor], tuple[Tensor, Tensor]] | None = None,
+        metric: str = "auto",
         head_only: bool = False,
-        seed: int = 0,
+        seed: int | None = None,
+        *,
+        lr: float | None = None,
+        metric_mode: str | None = None,
+        frozen: Sequence[str] = (),
+        head_lr_scale: float = 1.0,
+        parallel_gpus: Sequence[int] = (),
     ) -> None:
         super().__init__()
-        self.classifier, self.task, self.loss = classifier, classifier.task, loss
-        self.make_optimizer, self.make_scheduler, self.mixing = optimizer, scheduler, mixing
-        self.metric, self.head_only, self.seed = metric, head_only, seed
-        self.parallel_gpus: list[int] = []  # under trainer=dp
+        lr = choose_rate(lr, optimizer)
+        self.save_hyperparameters(ignore=["classifier", "loss", "optimizer", "scheduler", "mixing", "parallel_gpus"])
+        self.classifier, self.task = classifier, classifier.task
+        self.loss = default_loss(self.task) if loss is None else loss
+        self.make_optimizer, self.make_scheduler, self.mixing = optimizer or torch.optim.AdamW, scheduler, mixing
+        self.lr, self.head_lr_scale, self.head_only = lr, head_lr_scale, head_only
+        self.metric, self.metric_mode = choose_metric(self.task, metric, metric_mode)
+        self.seed, self.parallel_gpus = seed, list(parallel_gpus)
+
         self.scores: dict[str, float] = {}  # of the epoch in progress
+        self.scored: list[Tensor] = []  # the indices, predictions and targets of the split that was scored last
         self.train_steps, self.val_steps = StepResults(), StepResults()
+        classifier.freeze(list(frozen), head_only)
+        if head_only or not classifier.training:
+            self.train()
+
+    @classmethod
+    def for_data(cls, data: Any, net: str | nn.Module, pretrained: bool | str | Path = True, **arguments: Any) -> Self:
+        """A module whose network is sized for `data`: a DataModule of ours, a list of class names or a `DataSpec`.
+
+        `net` is a timm name, or a network with an output for each class. `arguments` go to the constructor.
+        """
+        return cls(classifier_for(data, net, pretrained), **arguments)
+
+    @classmethod
+    def load_from_checkpoint(  # type: ignore[override]
+        cls, checkpoint_path: str | Path, *args: Any, net: nn.Module | None = None, **kwargs: Any
+    ) -> Self:
+        """Lightning's, with the network rebuilt first. A `net`, `loss` or `optimizer` of your own is passed again."""
+        path = Path(checkpoint_path)
+        classifier = restore_classifier(read_checkpoint(path), path, net)
+        return super().load_from_checkpoint(path, *args, classifier=classifier, **kwargs)
 
     def forward(self, images: Tensor) -> Tensor:
+        """The logits. Training, scoring and `trainer.predict` all go through here."""
         if len(self.parallel_gpus) > 1:
             return data_parallel(self.classifier, images, self.parallel_gpus)
         return self.classifier(images)
 
     def compute_loss(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        images, targets = self.mixing(batch.images, self.task.loss_targets(batch.targets))
+        """The loss and the logits. It runs in validation and testing too, where `self.training` is false."""
+        images, targets = batch.images, self.task.loss_targets(batch.targets)
+        if self.mixing and self.training:
+            images, targets = self.mixing(images, targets)
         logits = self(images)
         return self.loss(logits, targets), logits
 
-    def train(self, mode: bool = True) -> "ClassifierModule":
+    def compute_metrics(self, predictions: Tensor, targets: Tensor) -> dict[str, float]:
+        """The scores of a whole split, with every image once. Each is logged, as `val_NAME` or `test_NAME`."""
+        names = [name for name in (*self.task.headline, self.metric) if name in metric_names(self.task.spec)]
+        return score(self.task.spec, predictions, targets, names)
+
+    def train(self, mode: bool = True) -> Self:
+        """Under `head_only`, batch norm stays in evaluation mode, or the body's statistics would still move."""
         super().train(mode)
-        for layer in self.modules() if self.head_only else []:
+        for layer in self.classifier.modules() if self.head_only else []:
             if getattr(layer, "track_running_stats", False):
-                layer.eval()  # or the body's batch-norm statistics would still move
+                layer.eval()
         return self
 
     def on_train_epoch_start(self) -> None:
-        # A resumed epoch draws what the unbroken one would, and each rank draws its own.
-        sequence = np.random.SeedSequence([self.seed, self.current_epoch, self.global_rank])
-        torch.manual_seed(int(sequence.generate_state(1)[0]))
-        self.scores = {}
-        self.train()
-        self._place_schedule()
+        """Forget the scores of the epoch before."""
+        self.scores, self.train_steps = {}, StepResults()
 
-    def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
+    def training_step(self, batch: Any, batch_idx: int) -> Tensor:
+        """Return the loss of a batch, and keep what the epoch's scores need."""
+        batch = as_batch(batch)
         loss, logits = self.compute_loss(batch)
         self.train_steps.append(loss.detach().expand(len(logits)), self.task.condense(logits.detach()), batch.targets)
         self.scores["lr"] = self.trainer.optimizers[0].param_groups[0]["lr"]
         return loss if batch.weight == 1 else loss * batch.weight
 
-    def validation_step(self, batch: Batch, batch_idx: int) -> None:
-        self.val_steps.append(batch.indices, self(batch.images), batch.targets)
+    def validation_step(self, batch: Any, batch_idx: int) -> None:
+        """Keep the loss and the logits of a batch, to score the whole split at its end."""
+        batch = as_batch(batch)
+        loss, logits = self.compute_loss(batch)
+        if type(self).compute_loss is not ClassifierModule.compute_loss:
+            logits = self(batch.images)  # a subclass's logits may have seen the labels, as a margin does
+        self.val_steps.append(batch.indices, loss.expand(len(logits)), logits, batch.targets)
+
+    def test_step(self, batch: Any, batch_idx: int) -> None:
+        """The same as in validation."""
+        ClassifierModule.validation_step(self, batch, batch_idx)  # and not a subclass's, which may log val_ names
+
+    def predict_step(self, batch: Any, batch_idx: int) -> Tensor:
+        """A probability for each class, or the number in regression."""
+        return self.classifier.activate(self(batch if isinstance(batch, Tensor) else batch[0]))
 
     def on_validation_epoch_end(self) -> None:
-        _, logits, targets = gather_once(self.val_steps)
-        if not logits.isfinite().all():
-            raise DivergedError(self.current_epoch)
-        calibrate(self.classifier, logits, targets)
-        loss = self.loss(logits.to(self.device), self.task.loss_targets(targets.to(self.device)))
-        names = [name for name in (*self.task.headline, self.metric) if name != "loss"]
-        self._record("val", loss, self.task.rounded(self.classifier.activate(logits)), targets, names)
+        """Log `val_loss` and the metrics. While training, it also calibrates the probabilities."""
+        self._score_split("val", calibrating=self.trainer.state.fn == "fit" and not self.trainer.sanity_checking)
+
+    def on_test_epoch_end(self) -> None:
+        """Log `test_loss` and the metrics."""
+        self._score_split("test", calibrating=False)
 
     def on_train_epoch_end(self) -> None:
-        losses, predictions, targets = gather_columns(self.train_steps)
-        self._record("train", losses.mean(), predictions, targets, list(self.task.headline))
-        self.log_dict({"step": float(self.current_epoch + 1), **self.scores})
-        if "val_loss" in self.scores:
-            # The chosen metric, signed so that more is better, for early stopping and the plateau schedule.
-            val_score = gain(self.metric, self.scores[f"val_{self.metric}"])
-            self.log("val_score", val_score, logger=False)
+        """Log the training scores, and `val_score`: the chosen metric, signed so that more is better."""
+        if self.train_steps.rows:
+            losses, predictions, targets = gather_columns(self.train_steps, self.trainer.world_size > 1)
+            self._log_scores("train", losses, score(self.task.spec, predictions, targets, self.task.headline))
+            self.log("lr", self.scores["lr"], sync_dist=True)
+        if (value := self.epoch_scores().get(f"val_{self.metric}")) is not None:
+            val_score = self.trainer.strategy.broadcast(gain(self.metric, value, self.metric_mode))
+            self.log("val_score", val_score, logger=False, sync_dist=True)
             if isinstance(scheduler := self.lr_schedulers(), ReduceLROnPlateau):
                 scheduler.step(val_score)
 
-    def _record(self, stage: str, loss: Tensor, predictions: Tensor, targets: Tensor, names: list[str]) -> None:
-        scores = {"loss": loss.item(), **score(self.task.spec, predictions, targets, names)}
-        self.scores |= {f"{stage}_{name}": value for name, value in scores.items()}
+    def epoch_scores(self) -> dict[str, float]:
+        """All that was logged in this epoch. Lightning also remembers the validation scores of earlier ones."""
+        logged = {name: float(value) for name, value in self.trainer.callback_metrics.items()}
+        stale = ("test_",) if "val_loss" in self.scores else ("test_", "val_")
+        current = {name: value for name, value in logged.items() if not name.startswith(stale)}
+        return self.scores | {
+            name: current[name] for name in current if name not in (*self.scores, "step", "val_score")
+        }
+
+    def _score_split(self, stage: str, calibrating: bool) -> None:
+        if not self.val_steps.rows:  # a subclass's step did not call ours
+            return
+        indices, losses, logits, targets = gather_once(self.val_steps, self.trainer.world_size > 1)
+        if not logits.isfinite().all():
+            raise DivergedError(self.current_epoch)
+        if calibrating:
+            calibrate(self.classifier, logits, targets)
+        predictions = self.task.rounded(self.classifier.activate(logits))
+        self.scored = [indices, predictions, targets]
+        self._log_scores(stage, losses, self.compute_metrics(predictions, targets))
+
+    def _log_scores(self, stage: str, losses: Tensor, metrics: dict[str, float]) -> None:
+        scores = {f"{stage}_{name}": float(value) for name, value in ({"loss": losses.mean()} | metrics).items()}
+        self.scores |= scores
+        self.log_dict(scores, prog_bar=stage == "val", sync_dist=True)
 
     def configure_optimizers(self) -> Any:
-        optimizer = self.make_optimizer(self.classifier)
+        """One optimiser for every trainable parameter, also those of the loss and those that a subclass adds."""
+        optimizer = self.make_optimizer(parameter_groups(self, self.classifier, self.lr, self.head_lr_scale))
         if self.make_scheduler is None:
             return optimizer
-        if "total_steps" in inspect.signature(self.make_scheduler).parameters:
-            scheduler = self.make_scheduler(optimizer, total_steps=self.trainer.estimated_stepping_batches)
-            return [optimizer], [{"scheduler": scheduler, "interval": "step"}]
-        return [optimizer], [{"scheduler": self.make_scheduler(optimizer), "monitor": "val_score", "strict": False}]
+        return [optimizer], [schedule_config(self.make_scheduler, optimizer, self.trainer)]
 
     def lr_scheduler_step(self, scheduler: Any, metric: Any) -> None:
-        # Lightning steps a plateau schedule after the checkpoint is written, so a resume would lose a step.
+        """Lightning would step a plateau schedule after the checkpoint is written, so a resume would lose a step."""
         if not isinstance(scheduler, ReduceLROnPlateau):
             scheduler.step()
 
-    def _place_schedule(self) -> None:
-        """A run may resume with more epochs, or with other steps an epoch, than its checkpoint's schedule had."""
-        for config in self.trainer.lr_scheduler_configs:
-            if not isinstance(scheduler := config.scheduler, LambdaLR):
-                continue
-            if config.interval == "step":
-                steps = math.ceil(self.trainer.num_training_batches / self.trainer.accumulate_grad_batches)
-                scheduler.last_epoch = self.current_epoch * steps
-            for group, factor in zip(scheduler.optimizer.param_groups, scheduler.lr_lambdas, strict=True):
-                group["lr"] = group["initial_lr"] * factor(scheduler.last_epoch)
+    def configure_callbacks(self) -> list[Callback]:
+        """With a `seed`, add the callback that makes a resumed run repeat an unbroken one."""
+        from ..training.exact_resume import ExactResume
+
+        return [] if self.seed is None else [ExactResume(self.seed)]
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        checkpoint.update(describe(self.classifier))
+        """Describe the model, so that the checkpoint predicts with no config, no data and none of this class."""
+        add_description(checkpoint, self, forward_is_overridden=type(self).forward is not ClassifierModule.forward)
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        """Restore what is not a tensor."""
+        restore_calibration(self, checkpoint)

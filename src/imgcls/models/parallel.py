@@ -19,15 +19,19 @@ def gather(items: list[T]) -> list[T]:
     return [item for part in lists for item in part]
 
 
-def gather_columns(steps: StepResults) -> list[Tensor]:
+def gather_columns(steps: StepResults, across_ranks: bool = True) -> list[Tensor]:
     """Takes each column of the steps' results, over all steps and ranks, on the CPU."""
     own = steps.take()
+    if not across_ranks:
+        return own
     return [torch.cat(column) for column in zip(*gather([own] if own else []), strict=True)]
 
 
-def gather_once(steps: StepResults) -> list[Tensor]:
+def gather_once(steps: StepResults, across_ranks: bool = True) -> list[Tensor]:
     """The same, in the order of the first column, the samples' indices, and with each sample once."""
-    columns = gather_columns(steps)
+    columns = gather_columns(steps, across_ranks)
+    if columns[0].min() < 0:  # a loader of the user's own does not say which samples it gave
+        return columns
     indices, order = columns[0].sort(stable=True)
     first = order[indices.diff(prepend=torch.tensor([-1])) > 0]
     return [column[first] for column in columns]

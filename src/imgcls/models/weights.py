@@ -8,34 +8,44 @@ from torch import Tensor
 
 from ..errors import UserError, some
 from ..system.console import log
-from .classifier import Classifier, Network
+from .classifier import TIMM_NET, Classifier, Network
 
 _OTHERWISE = "Use model.pretrained=FILE for weights on disk, or model.pretrained=false to start from random ones."
 
 
 def published_config(network: Network) -> dict[str, Any]:
-    """timm's record of the network's weights; empty for other networks."""
-    if network.builder != "timm_net.timm_net":
+    """timm's record of the weights of the network, or of its backbone; empty for other networks."""
+    if not network.timm_name:
         return {}
     from .nets.timm_net import timm_config
 
-    return timm_config(network.arguments.get("name"))
+    return timm_config(network.timm_name)
 
 
 def load_pretrained(classifier: Classifier, file: Path | None) -> None:
-    """Fill the body from a file, else from timm's download. The head starts at zero."""
+    """Fill the body, or the timm backbone, from a file, else from timm's download. The head starts at zero."""
     config, weights = published_config(classifier.network), _read_weights(file) if file else None
     if config:
         weights = _adapted_by_timm(classifier, config, weights, file)
     if weights is None:
         raise UserError(f"There are no published weights for this network. {_OTHERWISE}")
-    _copy_body(classifier, weights, f"model.pretrained={file or 'true'}")
+    if "timm_backbone" in classifier.network.arguments:
+        _backbone_of(classifier).load_state_dict(weights)
+    else:
+        _copy_body(classifier, weights, f"model.pretrained={file or 'true'}")
     log.info(f"Pretrained weights: {file or config.get('hf_hub_id') or config['url']}")
+
+
+def _backbone_of(classifier: Classifier) -> torch.nn.Module:
+    for layer in classifier.net.modules():
+        if hasattr(layer, "pretrained_cfg"):
+            return layer
+    raise UserError("The network must keep its `backbone` argument whole, as an attribute, to get its weights.")
 
 
 def load_from_run(classifier: Classifier, donor: Classifier, path: Path) -> None:
     ours, theirs = classifier.network, donor.network
-    if (ours.builder, ours.arguments.get("name")) != (theirs.builder, theirs.arguments.get("name")):
+    if (ours.builder, ours.timm_name) != (theirs.builder, theirs.timm_name):
         named = f" model.name={theirs.arguments['name']}" if theirs.name == "timm" else ""
         raise UserError(f"init_from: {path} holds another network. Add model={theirs.name}{named}.")
     weights = donor.net.state_dict()
@@ -60,7 +70,7 @@ def _copy_body(classifier: Classifier, weights: dict[str, Tensor], source: str) 
     matrices = [
         parameter for name, parameter in classifier.net.named_parameters() if name in head and parameter.ndim > 1
     ]
-    if len(matrices) == 1:
+    if len(matrices) == 1 and isinstance(classifier.head, torch.nn.Linear | torch.nn.Conv2d):
         torch.nn.init.zeros_(matrices[0])
 
 
@@ -84,7 +94,8 @@ def _adapted_by_timm(
 
     from .nets.timm_net import timm_arguments
 
-    arguments = dict(classifier.network.arguments)
+    network = classifier.network
+    arguments: dict[str, Any] = dict(network.arguments) if network.builder == TIMM_NET else {"name": network.timm_name}
     name = arguments.pop("name")
     if weights is not None:
         # With no head on either side timm loads strictly; otherwise a wrong file would load nothing, silently.

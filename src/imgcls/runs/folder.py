@@ -26,6 +26,8 @@ _OUR_FILES = (
 
 
 class RunFolder:
+    """The paths of a run's files, and ways to read them."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self.config, self.log = path / "config.yaml", path / "log.txt"

@@ -10,9 +10,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from ..errors import UserError
 from ..system.cache_folders import own_cache_folder
 from ..system.console import log
-from ..errors import UserError
 from ..system.files import keep_aside, partial_path
 
 

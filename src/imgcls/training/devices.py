@@ -1,13 +1,17 @@
 """Which devices a run uses, and starting its other ranks."""
 
+import logging
+import os
 import shutil
 import subprocess
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
 import torch
 from pytorch_lightning import Trainer
+from pytorch_lightning.utilities.warnings import PossibleUserWarning
 
 from ..errors import JobsFailedError, UserError
 from ..system.hardware import best_device_type, usable_cores
@@ -41,6 +45,17 @@ def choose_gpus(devices: Any, key: str = "trainer.devices") -> list[int]:
     return list(chosen)
 
 
+def choose_devices(devices: Any, accelerator: str, strategy: str) -> int | list[int]:
+    if accelerator == "cuda":
+        return choose_gpus(devices)
+    if devices not in ("auto", 1) and not strategy.startswith("ddp"):
+        raise UserError(
+            f"trainer.devices={devices} cannot be met: this machine has no CUDA GPU. "
+            "Set trainer.devices=1, or try several processes with trainer=ddp_cpu."
+        )
+    return 1 if devices == "auto" else devices
+
+
 def choose_workers(device_type: str, processes: int, busy_loader: bool, batch_bytes: int) -> int:
     """Loader processes for each rank. `busy_loader`: it decodes or augments image by image."""
     if device_type == "cpu":
@@ -49,6 +64,27 @@ def choose_workers(device_type: str, processes: int, busy_loader: bool, batch_by
     with suppress(OSError):  # on Linux, batches pass through shared memory, of which Docker gives 64 MB
         workers = min(workers, shutil.disk_usage("/dev/shm").free // (_BATCHES_IN_FLIGHT * batch_bytes * processes))
     return max(0, workers)
+
+
+def choose_fused(optimizer: str, precision: str, clips_gradients: bool) -> bool | None:
+    """Whether the optimiser steps in one kernel. None leaves the choice to torch."""
+    # Lightning refuses to clip a fused optimiser in mixed precision; and if fp16 overflows in its first
+    # step, fused SGD keeps uninitialised momentum.
+    fp16_sgd = optimizer == "torch.optim.SGD" and precision == "16-mixed"
+    return None if clips_gradients or fp16_sgd else True
+
+
+def configure_lightning(accelerator: str) -> None:
+    """Silence its remarks on settings that we choose on purpose, and on what our own log says."""
+    logging.getLogger("pytorch_lightning").setLevel(logging.WARNING)
+    logging.getLogger("lightning_fabric.utilities").setLevel(logging.WARNING)
+    warnings.filterwarnings("ignore", category=PossibleUserWarning)
+    remarks = (
+        "LeafSpec|ReduceLROnPlateau conditioned|Total length of `list`|infer the `batch_size`|not registered on the"
+    )
+    warnings.filterwarnings("ignore", f".*({remarks}).*")
+    if accelerator == "cpu":  # Lightning sets this, and each optimiser step then looks for NVIDIA's library
+        os.environ.pop("PYTORCH_NVML_BASED_CUDA_CHECK", None)
 
 
 def share_with_ranks(trainer: Trainer, value: T) -> T:

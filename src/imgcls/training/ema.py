@@ -6,6 +6,8 @@ import torch
 from pytorch_lightning import Callback, Trainer
 from torch import Tensor
 
+from ..errors import SettingError
+
 
 class Ema(Callback):
     """Lightning's own has no warm-up, and leaves the average out of a weights-only checkpoint.
@@ -16,7 +18,7 @@ class Ema(Callback):
 
     def __init__(self, decay: float = 0.999) -> None:
         if not 0 < decay < 1:
-            raise ValueError(f"decay must lie between 0 and 1, not {decay}")
+            raise SettingError(f"callbacks.ema.decay must lie between 0 and 1, not {decay}")
         self.decay = decay
         self.held: list[Tensor] = []
         self.spare: list[Tensor] = []
@@ -24,23 +26,32 @@ class Ema(Callback):
         self.step = 0
 
     def on_train_start(self, trainer: Trainer, module: Any) -> None:
+        """The average starts as a copy of the weights."""
         self.held = [tensor for tensor in module.classifier.net.state_dict().values() if tensor.is_floating_point()]
+        in_network = set(module.classifier.parameters())
+        self.held += [
+            added.detach() for added in module.parameters() if added.requires_grad and added not in in_network
+        ]
         self.spare = [tensor.to(module.device, copy=True) for tensor in self.spare or self.held]
         self.step = trainer.global_step
 
     def on_train_batch_start(self, *_: Any) -> None:
+        """Train the live weights."""
         self._show(average=False)
 
     def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:
+        """Move the average towards them."""
         if trainer.global_step > self.step:  # not while gradients accumulate
             self.step = trainer.global_step
             decay = min(self.decay, (1 + self.step) / (10 + self.step))  # so a short run forgets its start
             torch._foreach_lerp_(self.spare, self.held, 1 - decay)
 
     def on_validation_start(self, *_: Any) -> None:
+        """Score the average."""
         self._show(average=True)
 
     def on_train_epoch_end(self, *_: Any) -> None:
+        """Save the average."""
         self._show(average=True)
 
     def _show(self, average: bool) -> None:
@@ -52,7 +63,9 @@ class Ema(Callback):
             self.showing_average = average
 
     def state_dict(self) -> dict[str, Any]:
+        """last.ckpt holds the average as its weights, and the live ones here."""
         return {"spare": self.spare, "showing_average": self.showing_average}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        """Take up both sets."""
         self.spare, self.showing_average = state_dict["spare"], state_dict["showing_average"]

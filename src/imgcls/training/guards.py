@@ -14,15 +14,18 @@ class StopOnNan(Callback):
     """Raises before a checkpoint can be overwritten with NaN."""
 
     def on_train_start(self, trainer: Trainer, module: Any) -> None:
+        """Make room for the loss on the CPU."""
         self.latest = torch.zeros((), pin_memory=module.device.type == "cuda")
 
     def on_train_batch_end(self, trainer: Trainer, module: Any, outputs: Any, batch: Any, batch_idx: int) -> None:
-        if batch_idx % 4 == 0:
+        """Look at every fourth loss."""
+        if batch_idx % 4 == 0 and outputs and "loss" in outputs:
             self.latest.copy_(outputs["loss"], non_blocking=module.device.type == "cuda")
             if not self.latest.isfinite():  # on a GPU this reads an earlier step's loss, and so never waits
                 raise DivergedError(trainer.current_epoch)
 
     def on_train_epoch_end(self, trainer: Trainer, module: Any) -> None:
+        """Look at the weights, which the last step may have ruined."""
         if not torch.stack([parameter.detach().sum() for parameter in module.parameters()]).isfinite().all():
             raise DivergedError(trainer.current_epoch)
 
@@ -34,5 +37,14 @@ class KeepSigtermHandler(Callback):
         self.handler = signal.getsignal(signal.SIGTERM)
 
     def on_train_start(self, *_: Any) -> None:
+        """Put back the handler that the process had, which Lightning replaces at the start of each stage."""
         if threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGTERM, self.handler)
+
+    def on_validation_start(self, *_: Any) -> None:
+        """The same for this stage."""
+        self.on_train_start()
+
+    def on_test_start(self, *_: Any) -> None:
+        """The same for this stage."""
+        self.on_train_start()

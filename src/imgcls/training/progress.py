@@ -7,9 +7,12 @@ from tqdm import tqdm
 
 
 class Progress(Callback):
+    """Shows the share of the whole run that is done, and the time left."""
+
     bar: Any = None
 
     def on_train_start(self, trainer: Trainer, module: Any) -> None:
+        """Open the bar, at the epoch that a resumed run has reached."""
         steps = int(trainer.num_training_batches)
         self.bar = tqdm(
             total=steps * max(0, trainer.max_epochs or 0),
@@ -23,14 +26,18 @@ class Progress(Callback):
         )
 
     def on_train_epoch_start(self, trainer: Trainer, module: Any) -> None:
+        """Name the epoch."""
         self.bar.set_description_str(f"Epoch {trainer.current_epoch + 1}/{trainer.max_epochs}", refresh=False)
 
     def on_train_batch_end(self, *_: Any) -> None:
+        """Count the batch."""
         self.bar.update()
 
     def on_train_end(self, *_: Any) -> None:
+        """Close the bar."""
         if self.bar is not None:
             self.bar.close()
 
     def on_exception(self, *_: Any) -> None:
+        """Close the bar, so that the error has a line of its own."""
         self.on_train_end()

@@ -16,6 +16,8 @@ _WINDOW = 7  # steps that are averaged
 
 @dataclass
 class RangeTest:
+    """The smoothed loss at each rate, and the rate that was chosen."""
+
     rates: np.ndarray
     losses: np.ndarray
     chosen: float

@@ -1,17 +1,20 @@
 """`data.batch_size=auto`: how much memory a training step needs, and the batch that fits."""
 
 import copy
+from typing import TYPE_CHECKING
 
 import torch
 
-from ..models.classifier import Classifier
 from ..system.hardware import autocast, usable_memory
+
+if TYPE_CHECKING:
+    from ..models.classifier import Classifier
 
 _LARGEST = {"cuda": 256, "mps": 64, "cpu": 32}  # beyond these, a larger batch is hardly faster
 _FEWEST_STEPS = 16  # an epoch; with fewer, a short run learns too little
 
 
-def step_memory(classifier: Classifier, device: torch.device) -> tuple[int, int]:
+def step_memory(classifier: "Classifier", device: torch.device) -> tuple[int, int]:
     """Bytes for the weights, gradients and Adam's state; and bytes that each image adds."""
     model = copy.deepcopy(classifier).to(device).train()
 
@@ -33,7 +36,7 @@ def step_memory(classifier: Classifier, device: torch.device) -> tuple[int, int]
     return fixed, max(1, kept_for_backward(3) - kept_for_backward(2))
 
 
-def choose_batch_size(classifier: Classifier, device: torch.device, images_per_device: int) -> int:
+def choose_batch_size(classifier: "Classifier", device: torch.device, images_per_device: int) -> int:
     fixed, per_image = step_memory(classifier, device)
     free = torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else usable_memory()
     fitting = (0.6 * free - fixed) / per_image  # the rest is for frozen layers, workspaces and fragmentation

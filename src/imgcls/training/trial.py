@@ -5,16 +5,21 @@ import itertools
 from collections.abc import Iterator
 
 import torch
+from pytorch_lightning.utilities import move_data_to_device
 
 from ..data.datamodule import ImageDataModule
 from ..models.module import ClassifierModule
+from ..models.optimization import parameter_groups
 from ..system.hardware import autocast
 
 
 class Trial:
+    """A copy of the module on the device, with an optimiser of its own."""
+
     def __init__(self, module: ClassifierModule, data: ImageDataModule, device: torch.device) -> None:
         self.module, self.data, self.device = copy.deepcopy(module).to(device).train(), data, device
-        self.optimizer = self.module.make_optimizer(self.module.classifier)
+        groups = parameter_groups(self.module, self.module.classifier, module.lr, module.head_lr_scale)
+        self.optimizer = self.module.make_optimizer(groups)
 
     def steps(self) -> Iterator[torch.Tensor]:
         """The loss of each step, without end."""
@@ -24,8 +29,7 @@ class Trial:
         for epoch in itertools.count():
             loader.sampler.set_epoch(epoch)  # type: ignore[attr-defined]
             for batch in loader:
-                moved = batch._replace(images=batch.images.to(self.device), targets=batch.targets.to(self.device))
-                moved = self.data.augment(moved)
+                moved = self.data.augment(move_data_to_device(batch, self.device))
                 with autocast(self.device.type, precision):
                     loss, _ = self.module.compute_loss(moved)
                 self.optimizer.zero_grad()

@@ -17,11 +17,21 @@ from omegaconf.errors import OmegaConfBaseException
 from ...errors import UserError
 from ...system.files import CONFIGS
 from ..help import groups
-from .hints import explain, unknown_key
 from .overrides import is_override, quote_override, split_override
 from .stored import add_record
 
 _QUIET = ["hydra.run.dir=.", "hydra.output_subdir=null", "hydra/job_logging=none", "hydra/hydra_logging=none"]
+
+
+def configs_for(command: str, arguments: Sequence[str]) -> list[DictConfig]:
+    """How every command, job and call of `imgcls.train` gets its config: the stored one to resume, or Hydra's."""
+    others = [argument for argument in arguments if not argument.startswith("resume=")]
+    if any(split_override(argument)[0] == "resume" for argument in arguments):
+        from .resume import resumed_config
+
+        if stored := resumed_config(command, arguments):
+            return [stored]
+    return compose_jobs(command, others)
 
 
 def compose_jobs(command: str, arguments: Sequence[str]) -> list[DictConfig]:
@@ -47,13 +57,10 @@ def compose_jobs(command: str, arguments: Sequence[str]) -> list[DictConfig]:
         jobs.append(job)
 
     try:
-        if flags:
-            _run_hydra_main(command, overrides, flags, collect)
-        else:  # in half the time, since hydra.main composes twice
-            with hydra.initialize_config_dir(str(CONFIGS), version_base="1.3"):
-                cfg = hydra.compose(command, overrides, return_hydra_config=True)
-                collect(cfg, cfg.hydra)
+        _run_hydra_main(command, overrides, flags, collect)
     except (HydraException, OmegaConfBaseException, ValueError) as error:
+        from .hints import explain
+
         raise UserError(explain(error, command, overrides)) from error
     return jobs
 
@@ -94,4 +101,6 @@ def _refuse_unread_keys(command: str, cfg: DictConfig) -> None:
         known, text = hydra.compose(command), OmegaConf.to_yaml(cfg)
         for key in map(str, added - set(known)):
             if not re.search(rf"\$\{{{re.escape(key)}\b", text):
+                from .hints import unknown_key
+
                 raise UserError(unknown_key(key, known))

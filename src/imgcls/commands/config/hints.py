@@ -2,7 +2,6 @@
 
 import re
 from contextlib import suppress
-from typing import Any
 
 import hydra
 from hydra.errors import HydraException, MissingConfigException
@@ -12,6 +11,7 @@ from ...errors import did_you_mean, some
 from ...system.files import CONFIGS
 from ..help import groups
 from .overrides import split_override
+from .stored import flatten
 
 # What lightning-hydra-template calls things, for those who come from it.
 _OTHER_NAMES = {
@@ -63,8 +63,6 @@ def unknown_key(key: str, cfg: DictConfig) -> str:
     return f"There is no key {key}.{hint} {adding if siblings and not hint else '--help lists the keys.'}"
 
 
-def flatten(node: Any, prefix: str = "") -> dict[str, Any]:
-    """A nested dict, with dotted keys."""
-    if not isinstance(node, dict) or not node:
-        return {prefix[:-1]: node}
-    return {key: value for name, child in node.items() for key, value in flatten(child, f"{prefix}{name}.").items()}
+def losses_for(task: str) -> str:
+    files = {name: OmegaConf.load(CONFIGS / "loss" / f"{name}.yaml") for name in groups()["loss"]}
+    return some(name for name, file in files.items() if task in OmegaConf.select(file, "tasks", default=[]))

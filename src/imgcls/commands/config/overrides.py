@@ -11,7 +11,7 @@ from ...errors import UserError
 # Those that a stored config must hold as absolute paths, to be read from any folder.
 PATH_KEYS = ("init_from", "model.pretrained", "data.root", "data.table", "data.images", "data.exclude", "data.extra")
 _TEXT_KEY = re.compile(
-    r"note|run_dir|resume|checkpoint|input|output|images|like|runs?|(data\.)?\w+_column|" + "|".join(PATH_KEYS)
+    r"note|run_dir|resume|checkpoint|input|output|images|like|runs?|(data\.)?\w+_columns?|" + "|".join(PATH_KEYS)
 )
 _QUOTED = r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\""""
 

@@ -2,17 +2,20 @@
 
 import shlex
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from omegaconf import DictConfig, OmegaConf
 
 from ...errors import UserError, some
 from ...runs.folder import RunFolder
 from ...system.console import log
-from ...system.files import absolute_path
+from ...system.files import absolute_path, keep_aside
 from .overrides import PATH_KEYS, override_value, quote_override, split_override
-from .stored import load_config, set_text
+from .stored import RESUMABLE, load_config, set_text
 
-RESUMABLE = ("train", "grid", "crossval", "tune")
+if TYPE_CHECKING:
+    from ...data.datamodule import ImageDataModule
+
 # What may change without changing what is learned, beside the run's length. Moved data is checked by content.
 _MAY_CHANGE = {
     "train": (
@@ -64,14 +67,28 @@ def resumed_config(command: str, arguments: Sequence[str]) -> DictConfig | None:
     return cfg
 
 
-def require_resumable(run: RunFolder) -> None:
-    """Without last.ckpt a run would start afresh, which is right only if it never got past its first epoch."""
-    if run.last.exists():
-        return
+def prepare_to_resume(cfg: DictConfig, run: RunFolder, data: "ImageDataModule") -> None:
+    """Refuse a run that cannot be carried on, before anything in its folder is changed."""
     from ...models.checkpoint import read_checkpoint
 
-    best_is_later = run.best.exists() and read_checkpoint(run.best)["epoch"] > 0
-    if run.metrics.exists() or len(run.read_history()) > 1 or best_is_later:
+    if not run.last.exists():
+        _require_first_epoch(run, best_epoch=read_checkpoint(run.best)["epoch"] + 1 if run.best.exists() else 0)
+        if run.log.exists():
+            log.info("No epoch was finished, so the run starts afresh.")
+        if run.best.exists():
+            log.info(f"The weights of its first epoch are kept as {keep_aside(run.best)}")
+        return
+    data.load_state_dict(read_checkpoint(run.last)[type(data).__qualname__])
+    done, before, now = data.first_epoch, load_config(run).trainer.max_epochs, cfg.trainer.max_epochs
+    if done > now:
+        raise UserError(f"trainer.max_epochs={now} is below the {done} epochs that are done.")
+    stretched = f"; the schedule stretches from {before} epochs to {now}" if now != before else ""
+    log.info(f"Resuming after epoch {done}{stretched}")
+
+
+def _require_first_epoch(run: RunFolder, best_epoch: int) -> None:
+    """Without last.ckpt a run would start afresh, which is right only if it never got past its first epoch."""
+    if run.metrics.exists() or len(run.read_history()) > 1 or best_epoch > 1:
         fix = f"To train on from its best weights, start a new run with init_from={shlex.quote(str(run.path))}."
         raise UserError(
             f"{run.last} is gone, and a run cannot be resumed without it. Nothing was changed. "

@@ -14,6 +14,8 @@ from ...runs.folder import FORMAT_VERSION, RunFolder
 from ...system.files import PACKAGE, absolute_path, write_text
 from .overrides import PATH_KEYS, escape_interpolation, is_override, split_override
 
+RESUMABLE = ("train", "grid", "crossval", "tune")
+
 
 def add_record(
     cfg: DictConfig, command: str, arguments: Sequence[str], choices: dict[str, str], grid: Sequence[str] | None = None
@@ -96,3 +98,10 @@ def _on_text(value: Any, change: Callable[[str], str]) -> Any:
     if isinstance(value, list):
         return [_on_text(item, change) for item in value]
     return change(value) if isinstance(value, str) else value
+
+
+def flatten(node: Any, prefix: str = "") -> dict[str, Any]:
+    """A nested dict, with dotted keys."""
+    if not isinstance(node, dict) or not node:
+        return {prefix[:-1]: node}
+    return {key: value for name, child in node.items() for key, value in flatten(child, f"{prefix}{name}.").items()}

@@ -4,6 +4,7 @@ note: null
 resume: null
 init_from: null
 metric: accuracy
+metric_mode: max
 metric_floor: null
 score_test: true
 compile: false
@@ -74,6 +75,8 @@ callbacks:
   ema:
     _target_: imgcls.training.ema.Ema
     decay: 0.999
+module:
+  _target_: imgcls.models.module.ClassifierModule
 loss:
   _target_: torch.nn.CrossEntropyLoss
   label_smoothing: 0.1
@@ -99,6 +102,7 @@ augment:
   colour: 0.0
   erasing: 0.0
 trainer:
+  _target_: pytorch_lightning.Trainer
   accelerator: cpu
   devices: 1
   strategy: auto
@@ -144,4 +148,5 @@ record:
     scheduler: linear
     optimizer: adamw
     loss: label_smoothing
+    module: default
     callbacks: ema

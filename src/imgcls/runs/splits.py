@@ -1,15 +1,34 @@
-"""A run's groups.csv: the images that share a group with another, which intervals need."""
+"""Which images a run used, and how: split.csv, groups.csv and skipped.csv."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ..data.duplicates import connect
+from ..data.samples import Finding
 from ..data.table_writer import read_written_table, write_table
 from .folder import RunFolder
 
+if TYPE_CHECKING:
+    from ..data.inventory import Inventory
+
+
+def save_split(run: RunFolder, inventory: "Inventory") -> None:
+    used = ((sample.id, split) for sample, split in zip(inventory.samples, inventory.splits, strict=True) if split)
+    write_table(run.split, ["image_id", "split"], used)
+    save_groups(run, [sample.id for sample in inventory.samples], inventory.groups)
+    save_skipped(run, inventory.faults + [found for found in inventory.findings if found.kind == "extra_is_held_out"])
+
+
+def save_skipped(run: RunFolder, faults: Sequence[Finding]) -> None:
+    if faults:
+        rows = ((fault.image_id, fault.detail) for fault in faults)
+        write_table(run.path / "skipped.csv", ["image_id", "reason"], rows)
+
 
 def save_groups(run: RunFolder, ids: Sequence[str], groups: np.ndarray) -> None:
+    """The images that share a group with another, which intervals need."""
     sizes = np.bincount(groups)
     if rows := [(image_id, int(group)) for image_id, group in zip(ids, groups, strict=True) if sizes[group] > 1]:
         write_table(run.groups, ["image_id", "group"], rows)

@@ -1,1 +1,0 @@
-"""From a config to objects. Each `auto` is resolved here, and written back into the config."""

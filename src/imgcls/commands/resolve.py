@@ -1,0 +1,97 @@
+"""The one place where `auto` values are replaced in the config, so that a run's config.yaml holds what was used.
+
+Each value comes from a `choose_` function, which takes facts and knows nothing of the config.
+"""
+
+import copy
+import secrets
+from typing import TYPE_CHECKING, Any
+
+from omegaconf import DictConfig, OmegaConf
+from pytorch_lightning import Trainer
+
+from ..data.datamodule import ImageDataModule
+from ..data.preprocessing import choose_input
+from ..errors import UserError
+from ..evaluation.metrics import choose_metric
+from ..models.classifier import Classifier
+from ..models.plan import ModelPlan
+from ..system.console import log
+from ..system.files import CONFIGS
+from ..system.hardware import choose_precision
+from ..training.devices import choose_accelerator, choose_devices, choose_fused, configure_lightning
+from .config.stored import plain
+from .config.values import require_bool, require_int
+from .instantiate import instantiate_module, parallel_gpus, trainer_factory
+
+if TYPE_CHECKING:
+    from ..training.rate_finder import RangeTest
+
+
+def resolve_seed(cfg: DictConfig) -> None:
+    if cfg.seed is None:
+        cfg.seed = secrets.randbelow(2**31)
+        log.info(f"Drew seed={cfg.seed}")
+    require_int(cfg, "seed", 0)
+
+
+def resolve_devices(cfg: DictConfig) -> Trainer:
+    """From the hardware. The bare Trainer that is returned knows this process's device and rank."""
+    trainer = cfg.trainer
+    trainer.accelerator = choose_accelerator(trainer.accelerator)
+    trainer.devices = choose_devices(plain(trainer.devices), trainer.accelerator, str(trainer.strategy))
+    trainer.precision = choose_precision(trainer.precision, trainer.accelerator, "trainer.precision")
+    configure_lightning(trainer.accelerator)
+    devices = trainer_factory(cfg)(logger=False, enable_checkpointing=False)
+    if require_bool(cfg, "trainer.sync_batchnorm") and devices.world_size > 1 and trainer.accelerator != "cuda":
+        raise UserError("trainer.sync_batchnorm=true needs GPUs. Remove it.")
+    return devices
+
+
+def resolve_input(cfg: DictConfig, plan: ModelPlan) -> None:
+    """From the model's weights."""
+    cfg.data.update(choose_input(plain(cfg.data), plan.expected_input(), plan.has_weights))
+    cfg.model.update(frozen=plan.frozen, head_lr_scale=plan.head_lr_scale)
+
+
+def resolve_from_data(cfg: DictConfig, data: ImageDataModule) -> None:
+    """From the task, and from the precision."""
+    require_int(cfg, "trainer.max_epochs", 1)
+    require_bool(cfg, "score_test")
+    cfg.data.task = data.task.spec.task
+    cfg.metric, cfg.metric_mode = choose_metric(data.task, cfg.metric, cfg.metric_mode)
+    if cfg.loss.get("_target_") == "auto":
+        default: Any = OmegaConf.load(CONFIGS / "loss" / f"{data.task.default_loss}.yaml")
+        cfg.loss = OmegaConf.merge(default, cfg.loss, {"_target_": default._target_})
+        cfg.record.choices.loss = data.task.default_loss
+    if cfg.optimizer.get("fused") == "auto":
+        clips = bool(cfg.trainer.get("gradient_clip_val"))
+        cfg.optimizer.fused = choose_fused(cfg.optimizer._target_, cfg.trainer.precision, clips)
+
+
+def resolve_recipe(
+    cfg: DictConfig, data: ImageDataModule, classifier: Classifier, devices: Trainer
+) -> "RangeTest | None":
+    """From the data, and from trying the model on the device. Under `optimizer.lr=find` it returns that test."""
+    resolve_from_data(cfg, data)
+    data.fit_to_devices(devices, classifier, max(1, len(parallel_gpus(cfg))))
+    cfg.data.update(batch_size=data.batch_size, num_workers=data.num_workers)
+    if cfg.optimizer.get("lr") != "find":
+        return None
+    from ..training.rate_finder import find_rate
+    from ..training.trial import Trial
+
+    range_test = find_rate(
+        Trial(instantiate_module(at_unit_rate(cfg), classifier, data), data, devices.strategy.root_device)
+    )
+    cfg.optimizer.lr = range_test.chosen
+    return range_test
+
+
+def at_unit_rate(cfg: DictConfig) -> DictConfig:
+    """A copy that can be tried before `optimizer.lr=find` has found the rate."""
+    trial = copy.deepcopy(cfg)
+    trial.compile = False
+    if trial.optimizer.get("lr") == "find":
+        trial.optimizer.lr = 1.0
+    return trial

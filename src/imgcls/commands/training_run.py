@@ -1,0 +1,136 @@
+"""What surrounds `trainer.fit`: the run's folder, DDP's other ranks, and the records at the start and the end."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from omegaconf import DictConfig
+from pytorch_lightning import Trainer
+from pytorch_lightning.loggers import TensorBoardLogger, WandbLogger
+
+from ..data.datamodule import ImageDataModule
+from ..evaluation.advice import advise
+from ..evaluation.scored import summarise
+from ..models.module import ClassifierModule
+from ..runs.folder import RunFolder, new_run
+from ..runs.splits import save_split
+from ..system.console import keep_quiet, log
+from ..system.files import write_json
+from ..training.devices import naming_lost_ranks, share_with_ranks
+from .config.stored import flatten, load_config, plain, set_text
+from .lifecycle import announce, recording, write_report
+
+if TYPE_CHECKING:
+    from ..training.rate_finder import RangeTest
+
+_NOT_HYPERPARAMETERS = ("record", "run_dir", "resume", "logger", "report", "queue")
+
+
+def config_of_first_rank(devices: Trainer) -> DictConfig:
+    """Wait for the first rank to make the run's folder, and take the config that it resolved."""
+    keep_quiet()
+    path = share_with_ranks(devices, Path())
+    cfg = load_config(RunFolder(path))
+    set_text(cfg, "resume", str(path))
+    return cfg
+
+
+@contextmanager
+def claim_folder(cfg: DictConfig, data: ImageDataModule, devices: Trainer) -> Iterator[RunFolder]:
+    """A new folder, or the one that is resumed. The first rank holds it until the run ends."""
+    if not devices.is_global_zero:
+        yield RunFolder(Path(cfg.resume))
+    elif cfg.resume:
+        from .config.resume import prepare_to_resume
+
+        with RunFolder(Path(cfg.resume)).held() as folder:
+            prepare_to_resume(cfg, folder, data)
+            yield folder
+    else:
+        with new_run(cfg.run_dir, _run_name(cfg, data), data.listing.class_parents, _logger_files(cfg)) as folder:
+            set_text(cfg, "run_dir", str(folder.path))  # a logger's keys may refer to it
+            yield folder
+
+
+@contextmanager
+def recording_training(
+    cfg: DictConfig,
+    folder: RunFolder,
+    data: ImageDataModule,
+    module: ClassifierModule,
+    devices: Trainer,
+    range_test: "RangeTest | None",
+) -> Iterator[None]:
+    """The first rank writes the run's config and split, and then starts the other ranks."""
+    if not devices.is_global_zero:
+        yield
+        return
+    log_recipe(cfg, data, module, devices)
+    with recording(cfg, folder):
+        save_split(folder, data.inventory)
+        if range_test:
+            range_test.plot(folder.path / "plots/lr_find.png")
+        share_with_ranks(devices, folder.path)
+        with naming_lost_ranks(devices):
+            yield
+
+
+def log_recipe(cfg: DictConfig, data: ImageDataModule, module: ClassifierModule, devices: Trainer) -> None:
+    network, choices = module.classifier.network, cfg.record.choices
+    total = sum(parameter.numel() for parameter in module.parameters())
+    trained = sum(parameter.numel() for parameter in module.parameters() if parameter.requires_grad)
+    log.info(
+        f"Model: {cfg.model.get('name') or network.name}, {total:,} parameters ({trained:,} trained), "
+        f"input {'×'.join(map(str, data.preprocess.input_shape))}"
+    )
+    count, images = devices.world_size * data.gpus_per_process, data.inventory.splits.count("train")
+    if images < data.batch_size * count:
+        log.warning(f"The batch is reduced to the {images} training images that there are.")
+    log.info(
+        f"Devices: {count} × {cfg.trainer.accelerator}, {cfg.trainer.precision}; batch {data.batch_size} each, "
+        f"effective batch size {data.batch_size * count * devices.accumulate_grad_batches}; "
+        f"{data.num_workers} loader workers"
+    )
+    log.info(
+        f"Recipe: {choices.loss} loss, {choices.optimizer} at {cfg.optimizer.lr:g}, {choices.scheduler} schedule, "
+        f"{choices.augment} augmentation, {cfg.trainer.max_epochs} epochs, seed {cfg.seed}; best by {cfg.metric}"
+    )
+
+
+def finish_run(
+    cfg: DictConfig, folder: RunFolder, trainer: Trainer, data: ImageDataModule, metrics: dict[str, Any]
+) -> None:
+    """Close the loggers, and write metrics.json, the report and the closing lines."""
+    _log_hyperparameters(cfg, trainer, metrics)
+    write_json(folder.metrics, metrics)
+    write_report(cfg, folder, data)
+    result = summarise(metrics, [*data.task.headline, cfg.metric])
+    announce(cfg, folder, [f"Best epoch: {metrics['best_epoch']}", *result, *advise(folder, plain(cfg))])
+
+
+def _run_name(cfg: DictConfig, data: ImageDataModule) -> str:
+    model = cfg.model.name if cfg.record.choices.model == "timm" else cfg.record.choices.model
+    return f"{model}_{data.name}_{cfg.record.choices.optimizer}_lr{cfg.optimizer.lr:g}_bs{cfg.data.batch_size}"
+
+
+def _logger_files(cfg: DictConfig) -> list[str]:
+    """A logger writes to a folder or a file that is called as it is, such as tensorboard/ and mlflow.db."""
+    if not cfg.get("logger"):
+        return []
+    name = cfg.logger.get("name") or cfg.record.choices.logger
+    return [name, f"{name}.db"]
+
+
+def _log_hyperparameters(cfg: DictConfig, trainer: Trainer, metrics: dict[str, Any]) -> None:
+    settings = flatten({key: value for key, value in plain(cfg).items() if key not in _NOT_HYPERPARAMETERS})
+    settings = {key: value for key, value in settings.items() if "_target_" not in key} | plain(cfg.record.choices)
+    best = {f"best/val_{name}": value for name, value in metrics.get("val", {}).items() if isinstance(value, float)}
+    for logger in trainer.loggers:
+        if isinstance(logger, TensorBoardLogger):  # its HParams view needs the scores in the same call
+            logger.log_hyperparams(settings, best or {"best/epoch": metrics["best_epoch"]})
+        else:
+            logger.log_hyperparams(settings)
+        logger.finalize("success")
+        if isinstance(logger, WandbLogger):  # or the next run of this process would continue it
+            logger.experiment.finish()

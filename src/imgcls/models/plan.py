@@ -1,0 +1,137 @@
+"""From a choice of network and weights to a `Classifier` that is sized for the data."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import nn
+
+from ..errors import UserError
+from ..spec import DataSpec, Preprocess
+from ..system.files import existing_path
+from .checkpoint import read_checkpoint, restore_classifier
+from .classifier import NETS, TIMM_NET, Classifier, Network
+
+_SMALL_SIZE, _USUAL_SIZE = (32, 32), (224, 224)
+
+
+class ModelPlan:
+    """What is known of the model before the data is read: its network, and the weights that it starts from.
+
+    `target` and the keyword arguments are the keys of a file in configs/model. Those that are not named here are
+    the network's own. `checkpoint` is one to take weights from; when `resuming`, its whole model is taken.
+    """
+
+    def __init__(
+        self,
+        target: str,
+        label: str = "",
+        checkpoint: Path | None = None,
+        resuming: bool = False,
+        /,
+        *,
+        pretrained: bool | str | Path = False,
+        head_only: bool = False,
+        frozen: str | Sequence[str] | None = (),
+        adamw_lr: float = 1e-3,
+        head_lr_scale: float = 1.0,
+        channels_last: bool = False,
+        **arguments: Any,
+    ) -> None:
+        if not target.startswith(f"{NETS}."):
+            raise UserError(
+                f"model._target_={target} must read {NETS}.FILE.CLASS: checkpoints load networks from no other folder."
+            )
+        given = {name: value for name, value in arguments.items() if value is not None}
+        self.network = Network(target.removeprefix(f"{NETS}."), given, label, channels_last)
+        self.checkpoint, self.resuming = checkpoint, resuming
+        self.donor = restore_classifier(read_checkpoint(checkpoint), checkpoint) if checkpoint else None
+        from_file = not checkpoint and pretrained not in (True, False)
+        self.weights_file = existing_path(str(pretrained), "model.pretrained") if from_file else None
+        self.has_weights = bool(checkpoint or pretrained)
+
+        # The recipe for fine-tuning does not apply to random weights.
+        layers = frozen if isinstance(frozen, list | tuple) else [frozen] if frozen else []
+        self.frozen = [str(layer) for layer in layers] if self.has_weights else []
+        self.head_lr_scale = head_lr_scale if self.has_weights else 1
+        self.head_only, self.adamw_lr = head_only, adamw_lr
+
+    def expected_input(self) -> Preprocess:
+        """The size, mean and deviation that the weights were trained with."""
+        if self.donor:
+            return self.donor.preprocess
+        if self.network.builder != TIMM_NET and not self.network.timm_name:
+            return _published_input({}, _SMALL_SIZE)
+        from .nets.timm_net import timm_config
+
+        return _published_input(timm_config(self.network.timm_name), _SMALL_SIZE)
+
+    def build(self, spec: DataSpec, preprocess: Preprocess, precision: str = "32-true") -> Classifier:
+        if self.donor and self.resuming:
+            classifier = Classifier(self.donor.network, spec, self.donor.preprocess, self.donor.net.train(), precision)
+        else:
+            classifier = Classifier(self.network, spec, preprocess, precision=precision)
+            _check_output(classifier)
+            self._load_weights(classifier)
+        classifier.freeze(self.frozen, self.head_only)
+        return classifier
+
+    def _load_weights(self, classifier: Classifier) -> None:
+        if not self.has_weights:
+            return
+        from .weights import load_from_run, load_pretrained
+
+        if self.donor and self.checkpoint:
+            load_from_run(classifier, self.donor, self.checkpoint)
+        else:
+            load_pretrained(classifier, self.weights_file)
+
+
+def classifier_for(data: Any, net: str | nn.Module, pretrained: bool | str | Path) -> Classifier:
+    """What `ClassifierModule.for_data` trains. A network that is given as an object keeps the weights that it has."""
+    if isinstance(net, str):
+        plan = ModelPlan(f"{NETS}.{TIMM_NET}", "timm", name=net, pretrained=pretrained, channels_last=True)
+        expected, has_weights = plan.expected_input(), plan.has_weights
+    else:
+        published = getattr(net, "pretrained_cfg", {})  # timm's networks have one
+        expected, has_weights = _published_input(published, _USUAL_SIZE), bool(published)
+
+    if hasattr(data, "load_for"):
+        preprocess = data.load_for(expected, has_weights)
+        spec = data.task.spec
+    else:
+        preprocess = replace(expected, mean=(0.0,), std=(1.0,), by_loader=True)
+        spec = data if isinstance(data, DataSpec) else DataSpec("multiclass", tuple(map(str, data)))
+
+    if isinstance(net, str):
+        return plan.build(spec, preprocess)
+    classifier = Classifier(Network("", name=type(net).__name__), spec, preprocess, net)
+    if not preprocess.by_loader:
+        _check_output(classifier)
+    return classifier
+
+
+def _published_input(config: dict[str, Any], default_size: tuple[int, int]) -> Preprocess:
+    height, width = config["input_size"][1:] if config else default_size
+    return Preprocess(
+        (height, width), mean=tuple(config.get("mean", [0.5] * 3)), std=tuple(config.get("std", [0.5] * 3))
+    )
+
+
+def _check_output(classifier: Classifier) -> None:
+    shape, modes = classifier.preprocess.input_shape, {layer: layer.training for layer in classifier.modules()}
+    try:
+        with torch.no_grad():
+            logits = classifier.eval()(torch.zeros(2, *shape, device=classifier.scale.device))
+    except (RuntimeError, AssertionError, ValueError) as error:
+        if classifier.network.builder != TIMM_NET:  # the user's own network keeps its traceback
+            error.add_note(f"The network was given two images of {shape}. data.image_size and data.channels set that.")
+            raise
+        size = classifier.net.pretrained_cfg["input_size"][-1]  # type: ignore[index]
+        raise UserError(f"The network cannot take inputs of {shape}: {error}\nTry data.image_size={size}.") from error
+    if logits.shape != (2, classifier.task.outputs):
+        raise UserError(f"The network gives {tuple(logits.shape)} for 2 images, not (2, {classifier.task.outputs}).")
+    for layer, mode in modes.items():
+        layer.training = mode
