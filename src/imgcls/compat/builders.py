@@ -41,8 +41,10 @@ class ModelPlan:
     def __init__(self, cfg: Any) -> None:
         self.cfg, self.plan = cfg, instantiate.instantiate_model_plan(cfg)
         self.network, self.has_weights = self.plan.network, self.plan.has_weights
-        self.expected_input = self.plan.expected_input
         resolve.resolve_input(cfg, self.plan)
+
+    def expected_input(self) -> Any:
+        return self.plan.expected_input()
 
     def build(self, spec: Any, preprocess: Any) -> Any:
         torch.manual_seed(self.cfg.seed)

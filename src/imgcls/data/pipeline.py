@@ -7,7 +7,7 @@ from typing import Any
 import albumentations
 import numpy as np
 
-from ..errors import UserError
+from ..errors import SettingError, UserError
 from ..spec import Size
 from .augment import Augmentation
 from .images import fit_image
@@ -19,7 +19,10 @@ class AlbumentationsPipeline(Augmentation):
     """Runs the transforms on each image, with draws that the worker count does not change."""
 
     def __init__(self, transforms: list[Any], margin: float = 1.0) -> None:
-        self.compose = albumentations.Compose(transforms, strict=True)  # or a misspelt argument only warns
+        try:
+            self.compose = albumentations.Compose(transforms, strict=True)  # or a misspelt argument only warns
+        except ValueError as error:
+            raise SettingError(f"augment: {error}. Check the keys under augment.transforms.") from error
         self.margin = margin
         steps = list(_flatten(self.compose))
         self.flips = tuple(name for name, kind in _FLIPS.items() if any(isinstance(s, kind) and s.p for s in steps))
