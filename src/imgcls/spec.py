@@ -1,13 +1,14 @@
 """The plain values that pass from the data to the model, and on into the checkpoint."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 Size = tuple[int, int]  # height, width
+ValueRange = tuple[float, float]  # the stored values that are shown as black and as white
 
 
 class Batch(NamedTuple):
@@ -50,6 +51,8 @@ class DataSpec:
     # A regression network learns standardised targets; these bring back the user's units.
     target_mean: float = 0.0
     target_std: float = 1.0
+    # The keys under `data` that made these classes, such as label_pattern, so that other data can be read alike.
+    decisions: dict[str, Any] = field(default_factory=dict, compare=False)
 
 
 @dataclass(frozen=True)
@@ -64,6 +67,9 @@ class Preprocess:
     margin: float = 1.0  # training images are kept this much larger, so that a crop is not blown up
     flips: tuple[str, ...] = ()  # "horizontal", "vertical": those seen in training
     by_loader: bool = False  # the user's own loader prepares the images, and the model takes them as they come
+    value_range: ValueRange | None = None  # of images with over 8 bits; with None, the whole range of their type
+    bands: tuple[int, ...] = ()  # from 1: the bands or pages that become red, green and blue
+    patch: int = 1  # a transformer's input is a whole number of these
 
     @property
     def input_shape(self) -> tuple[int, int, int]:
@@ -83,5 +89,6 @@ class Preprocess:
         return self.channels == 2
 
     def accepts(self, other: "Preprocess") -> bool:
-        """Whether a model that was made for this can take images that were resized for the other."""
-        return self.by_loader or (self.input_shape, self.resize) == (other.input_shape, other.resize)
+        """Whether a model that was made for this can take images that were read and resized for the other."""
+        shared = ("input_shape", "resize", "value_range", "bands")
+        return self.by_loader or all(getattr(self, name) == getattr(other, name) for name in shared)

@@ -12,13 +12,14 @@ from ..data.duplicates import THUMBNAIL_SIZE, connect
 from ..data.groups import find_groups, own_pairs
 from ..data.samples import Finding, Listing, Sample, raise_or_warn
 from ..data.table_writer import read_written_table
+from ..data.targets import encode_targets
 from ..errors import UserError, did_you_mean, some
 from ..evaluation.advice import advise
 from ..evaluation.scored import Scored, save_predictions, summarise
 from ..inference.predictor import Predictor
 from ..models.parallel import gather
 from ..runs.folder import RunFolder, new_run
-from ..runs.splits import save_groups, save_skipped
+from ..runs.splits import save_corrections, save_groups, save_skipped
 from ..spec import Preprocess
 from ..system.console import keep_quiet, log, progress
 from ..system.files import write_json
@@ -34,7 +35,10 @@ from .resolve import resolve_devices
 from .stored_data import instantiate_stored_data
 
 _SPLIT_KEYS = {"data.fold", "data.folds", "data.val_fraction", "data.split_seed"}
-_FIXED_BY_THE_CHECKPOINT = {"model", "augment", "data.image_size", "data.channels", "data.resize", "data.normalize"}
+_FIXED_BY_THE_CHECKPOINT = {
+    *("model", "augment", "data.image_size", "data.channels", "data.resize", "data.normalize"),
+    *("data.value_range", "data.bands"),
+}
 
 
 def run(cfg: DictConfig) -> Path:
@@ -77,8 +81,9 @@ def run(cfg: DictConfig) -> Path:
     task = predictor.task
     with new_run(cfg.run_dir, f"evaluate_{data.name}", listing.class_parents) as folder, recording(cfg, folder):
         save_skipped(folder, faults)
-        ids, targets = [sample.id for sample in scored], task.encode([sample.labels for sample in scored])
-        save_groups(folder, ids, _groups(data, scored))
+        save_corrections(folder, listing.corrections)
+        ids, targets = [sample.id for sample in scored], encode_targets(task, scored)
+        save_groups(folder, ids, _groups(data, scored, predictor.members[0].classifier.preprocess))
         scores = save_predictions(folder, "test", Scored(task, ids, predictions, targets))
         metrics = {"task": task.spec.task, "classes": task.classes, "metric": task.headline[0], "test": scores}
         write_json(folder.metrics, metrics)
@@ -99,6 +104,7 @@ def _choose_samples(cfg: DictConfig, predictor: Predictor) -> tuple[ImageDataMod
     if cfg.data.task not in TASKS or TASKS[cfg.data.task].headline != predictor.task.headline:
         raise UserError(f"data.task={cfg.data.task}, but the model is {predictor.task.spec.task}. Remove data.task.")
     data = instantiate_stored_data(cfg) if own_run else instantiate_datamodule(cfg)
+    data.follow(predictor.task.spec, predictor.members[0].classifier.preprocess)
 
     splits: dict[str, str] = {}
     if typed_keys(cfg) & _SPLIT_KEYS:
@@ -122,11 +128,12 @@ def _choose_samples(cfg: DictConfig, predictor: Predictor) -> tuple[ImageDataMod
     return data, listing, by_split[name] + unplaced if name else listing.samples
 
 
-def _groups(data: ImageDataModule, samples: list[Sample]) -> np.ndarray:
+def _groups(data: ImageDataModule, samples: list[Sample], preprocess: Preprocess) -> np.ndarray:
     """The user's groups and the look-alikes, which `compare` needs for its intervals."""
     if not data.options.group_duplicates:
         return connect(len(samples), own_pairs(samples))
-    store = load_images([data.source(sample) for sample in samples], Preprocess(THUMBNAIL_SIZE), "none")
+    thumbnails = Preprocess(THUMBNAIL_SIZE, value_range=preprocess.value_range, bands=preprocess.bands)
+    store = load_images([data.source(sample) for sample in samples], thumbnails, "none")
     return find_groups(samples, store, np.arange(len(samples)), data.options).numbers
 
 

@@ -24,9 +24,9 @@ from ..system.console import log, progress
 from ..system.hardware import usable_memory
 from .disk_cache import CacheEntry
 from .duplicates import THUMBNAIL_SIZE
-from .images import BadImageError, ImageSource, in_threads, prepare_image, read_image, stretch
+from .images import BadImageError, ImageSource, in_threads, prepare_image, read_for, stretch
 
-_VERSION = 1  # raise it when decoding or resizing changes
+_VERSION = 2  # raise it when decoding or resizing changes
 Shapes = dict[str, tuple[int, ...]]
 
 
@@ -39,6 +39,7 @@ class ImageFacts(NamedTuple):
     mode: str = ""
     checksum: int = 0
     brightest: int = 0
+    lost: str = ""  # content of the file that the picture lacks, such as further pages
 
 
 class ImageStore:
@@ -76,7 +77,7 @@ class ImageStore:
 
     def _decode(self, row: int, size: Size) -> np.ndarray:
         try:
-            pixels = read_image(self.sources[row], self.preprocess.decode_size).pixels
+            pixels = read_for(self.sources[row], self.preprocess).pixels
         except BadImageError as error:
             raise UserError(f"{self.sources[row]} changed during the run: {error}. Put it back.") from error
         return prepare_image(pixels, self.preprocess, size)
@@ -112,7 +113,8 @@ def load_images(sources: Sequence[ImageSource], preprocess: Preprocess, cache: s
 
 
 def _load_from_disk(sources: Sequence[ImageSource], preprocess: Preprocess, size: int) -> ImageStore:
-    key = hashlib.sha256(repr((_VERSION, _shapes(preprocess), preprocess.resize)).encode())
+    reading = preprocess.resize, preprocess.value_range, preprocess.bands
+    key = hashlib.sha256(repr((_VERSION, _shapes(preprocess), *reading)).encode())
     for source in sources:
         key.update(repr((source, _stamp(str(source)))).encode())
     folder = own_cache_folder() / "images" / key.hexdigest()[:24]
@@ -122,7 +124,8 @@ def _load_from_disk(sources: Sequence[ImageSource], preprocess: Preprocess, size
         whole = entry.is_whole()
         # A file that was unreadable may be readable now, such as HEIC once its plug-in is installed.
         whole = whole and not any(
-            facts.error and _is_readable(source) for source, facts in zip(sources, _read_facts(index), strict=True)
+            facts.error and _is_readable(source, preprocess)
+            for source, facts in zip(sources, _read_facts(index), strict=True)
         )
         if not whole:
             _build(entry, sources, preprocess, size)
@@ -156,9 +159,9 @@ def _read_facts(index: Path) -> list[ImageFacts]:
     return [ImageFacts(*row) for row in json.loads(index.read_bytes())]
 
 
-def _is_readable(source: ImageSource) -> bool:
+def _is_readable(source: ImageSource, preprocess: Preprocess) -> bool:
     try:
-        read_image(source, THUMBNAIL_SIZE)
+        read_for(source, preprocess)
     except BadImageError:
         return False
     return True
@@ -184,8 +187,9 @@ def _scan(
     keep: Callable[[str, int, np.ndarray], object],
 ) -> list[ImageFacts]:
     def read(source: ImageSource) -> tuple[ImageFacts, dict[str, np.ndarray]]:
+        losses: list[str] = []
         try:
-            pixels, (height, width), mode = read_image(source, preprocess.decode_size)
+            pixels, (height, width), mode = read_for(source, preprocess, on_loss=losses.append)
         except BadImageError as error:  # its row keeps the others in place, and is never used
             return ImageFacts(str(error)), {name: np.zeros(shape, np.uint8) for name, shape in shapes.items()}
         resized = {
@@ -193,7 +197,8 @@ def _scan(
             for name, (h, w, _) in shapes.items()
         }
         checksum = zlib.crc32(Path(source).read_bytes() if isinstance(source, str) else pixels.tobytes())
-        return ImageFacts("", height, width, mode, checksum, int(resized["thumbnails"].max())), resized
+        brightest, lost = int(resized["thumbnails"].max()), ". ".join(dict.fromkeys(losses))
+        return ImageFacts("", height, width, mode, checksum, brightest, lost), resized
 
     facts = []
     for row, (fact, resized) in enumerate(progress(in_threads(read, sources), "Reading images", len(sources))):

@@ -12,7 +12,7 @@ from pytorch_lightning import LightningDataModule, Trainer
 from torch.utils.data import DataLoader, Sampler
 
 from ..errors import UserError
-from ..spec import Batch, Preprocess
+from ..spec import Batch, DataSpec, Preprocess
 from ..system.console import log
 from ..tasks import task_for
 from ..training.devices import choose_workers
@@ -22,8 +22,9 @@ from .cache import ImageStore, load_images
 from .images import ImageSource
 from .inventory import Inventory, class_names, complete_listing
 from .options import DataOptions
-from .preprocessing import channel_statistics, choose_input, choose_preprocess, require_fit
+from .preprocessing import channel_statistics, choose_input, choose_preprocess, choose_reading, require_fit
 from .samples import Listing, Sample, raise_or_warn
+from .targets import encode_targets, encode_training_targets
 
 
 class ImageDataModule(LightningDataModule):
@@ -47,6 +48,7 @@ class ImageDataModule(LightningDataModule):
         self.gpus_per_process = 1
         self.first_epoch = 0
         self.is_loaded = False
+        self.inherited: list[str] = []  # the options that were taken from a model
 
     def list_samples(self) -> Listing:
         """Each image's id, file and labels. This is the one method that a new source must have."""
@@ -66,13 +68,24 @@ class ImageDataModule(LightningDataModule):
         return list(class_names(self.make_listing()))
 
     def make_listing(self) -> Listing:
-        """The source's samples, with `data.extra` and without `data.exclude`."""
-        return complete_listing(self.list_samples(), self.options, self.images_folder)
+        """The source's samples, after `data.extra`, `data.corrections`, `data.exclude` and the like."""
+        return complete_listing(self.list_samples(), self.options, self.images_folder, self.inherited)
+
+    def follow(self, spec: DataSpec, preprocess: Preprocess) -> None:
+        """Read the data as a model's training data was read, wherever no option says otherwise."""
+        stored: dict[str, Any] = {"bands": preprocess.bands} | spec.decisions
+        unset = {name: value for name, value in stored.items() if getattr(self.options, name, True) in (None, ())}
+        if self.options.value_range == "auto" and not preprocess.by_loader:
+            unset["value_range"] = preprocess.value_range
+        self.options = replace(self.options, **unset)
+        self.inherited += unset
 
     def survey(self, preprocess: Preprocess) -> Inventory:
         """Read, group and split everything. What is wrong is in the inventory's findings."""
-        self.listing, self.preprocess = self.make_listing(), preprocess
-        store = self.read_images([sample for sample in self.listing.samples if not sample.fault], preprocess)
+        self.listing = self.make_listing()
+        samples = [sample for sample in self.listing.samples if not sample.fault]
+        self.preprocess = choose_reading(preprocess, samples, self.options)
+        store = self.read_images(samples, self.preprocess)
         self.inventory = Inventory(self.listing, store, self.options)
         return self.inventory
 
@@ -81,7 +94,8 @@ class ImageDataModule(LightningDataModule):
         inventory = self.survey(preprocess)
         raise_or_warn(inventory.findings, self.options.on_bad_image == "skip")
         self.task = task_for(inventory.spec)
-        self.targets = self.task.encode([sample.labels for sample in inventory.samples])
+        self.targets = encode_targets(self.task, inventory.samples)
+        self.training_targets = encode_training_targets(self.task, inventory.samples, self.targets)
         self.classes, self.is_loaded = list(self.task.classes), True
         log.info(inventory.describe())
 
@@ -116,6 +130,7 @@ class ImageDataModule(LightningDataModule):
         """Lightning calls this in one process of each machine, which so builds the cache for the others."""
         classifier = self._classifier()
         if classifier and not (self.is_loaded and classifier.preprocess.accepts(self.preprocess)):
+            self.follow(classifier.task.spec, classifier.preprocess)
             self.load_for(classifier.preprocess, has_weights=True)
         elif not self.is_loaded:
             self.load_for(Preprocess((224, 224)), has_weights=True)
@@ -202,9 +217,10 @@ class ImageDataModule(LightningDataModule):
     def _loader(self, plans: Sampler[Any], training: bool) -> DataLoader[Batch]:
         size = self.preprocess.train_size if training else self.preprocess.size
         augmentation = self.augmentation if training else Augmentation()
+        targets = self.training_targets if training else self.targets
         inventory, workers = self.inventory, 0 if self.num_workers == "auto" else self.num_workers
         return DataLoader(
-            Batches(inventory.store, inventory.rows, self.targets, size, augmentation, inventory.columns),
+            Batches(inventory.store, inventory.rows, targets, size, augmentation, inventory.columns),
             batch_size=None,  # the sampler plans whole batches
             sampler=plans,
             collate_fn=as_it_is,  # type: ignore[arg-type]

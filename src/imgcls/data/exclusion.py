@@ -7,7 +7,7 @@ from pathlib import Path
 from ..errors import some
 from ..system.files import write_text
 from .finder import normalise_id, without_suffix
-from .samples import Finding, Listing
+from .samples import Finding, Listing, Sample
 from .table_reader import read_text
 from .table_writer import escape, unescape
 
@@ -17,25 +17,35 @@ def write_exclusions(path: Path, ids: Iterable[str]) -> None:
     write_text(path, text if text.isascii() else "\ufeff" + text)  # the mark overrides the table's data.encoding
 
 
-def apply_exclusions(listing: Listing, path: Path, encoding: str) -> None:
-    exact: dict[str, set[str]] = defaultdict(set)
-    by_suffix: dict[str, set[str]] = defaultdict(set)
-    by_file_name: dict[str, set[str]] = defaultdict(set)
-    for sample in listing.samples:
-        image_id, file = normalise_id(sample.id), normalise_id(sample.path)
-        name = file.rpartition("/")[2]
-        exact[image_id].add(sample.id)
-        for spelling in (without_suffix(image_id), without_suffix(image_id) + Path(name).suffix, file):
-            by_suffix[spelling].add(sample.id)
-        for spelling in (name, without_suffix(name)):
-            by_file_name[spelling].add(sample.id)
+class IdIndex:
+    """Finds samples by their ids as a user may write them: whole, without the extension, or by the file's name."""
 
+    def __init__(self, samples: Iterable[Sample]) -> None:
+        self._exact: dict[str, set[str]] = defaultdict(set)
+        self._by_suffix: dict[str, set[str]] = defaultdict(set)
+        self._by_file_name: dict[str, set[str]] = defaultdict(set)
+        for sample in samples:
+            image_id, file = normalise_id(sample.id), normalise_id(sample.path)
+            name = file.rpartition("/")[2]
+            self._exact[image_id].add(sample.id)
+            for spelling in (without_suffix(image_id), without_suffix(image_id) + Path(name).suffix, file):
+                self._by_suffix[spelling].add(sample.id)
+            for spelling in (name, without_suffix(name)):
+                self._by_file_name[spelling].add(sample.id)
+
+    def matches(self, text: str) -> set[str]:
+        key = normalise_id(unescape(text.strip()))
+        exact = self._exact.get(key) or self._exact.get(normalise_id(text))
+        return (exact or self._by_suffix.get(key) or self._by_file_name.get(key) or set()) if key else set()
+
+
+def apply_exclusions(listing: Listing, path: Path, encoding: str) -> None:
+    index = IdIndex(listing.samples)
     excluded: set[str] = set()
     for number, line in enumerate(read_text(path, encoding).splitlines(), 1):
         if not line.strip():
             continue
-        key = normalise_id(unescape(line.strip()))
-        found = exact.get(key) or exact.get(normalise_id(line)) or by_suffix.get(key) or by_file_name.get(key) or set()
+        found = index.matches(line)
         where = f"{path.name}, line {number}: {line.strip()!r}"
         if len(found) > 1:
             detail = f"{where} could be {some(sorted(found))}. Write the whole id."

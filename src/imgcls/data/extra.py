@@ -20,6 +20,7 @@ def add_extra(listing: Listing, options: DataOptions, images: Path | None) -> No
     paths = {sample.path for sample in listing.samples}
     ids = {sample.id for sample in listing.samples}
     classes = {*listing.classes, *(name for sample in listing.samples for name in sample.labels)}
+    classes.update((options.merge_classes or {}).values(), options.drop_classes)
     for number, entry in enumerate(entries, 1):
         extra = _list_entry(entry if isinstance(entry, dict) else {"table": entry}, listing.task, options, images)
         if not extra.samples:

@@ -5,6 +5,7 @@ from typing import Any
 
 from ..system.files import existing_path
 from .datamodule import ImageDataModule
+from .folder_listing import LAYOUT as LAYOUT
 from .folder_listing import list_folder
 from .samples import Listing
 

@@ -1,9 +1,12 @@
 """The one image reader. Training, evaluation and prediction all decode and resize here."""
 
+import logging
+import struct
+import zlib
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import nullcontext, suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple, TypeVar
@@ -12,7 +15,7 @@ import cv2
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
-from ..spec import Preprocess, Size
+from ..spec import Preprocess, Size, ValueRange
 from ..system.hardware import usable_cores
 
 T = TypeVar("T")
@@ -21,7 +24,9 @@ ImageSource = str | Path | Image.Image | np.ndarray
 
 MAX_PIXELS = 250_000_000
 Image.MAX_IMAGE_PIXELS = None  # Pillow's own limit is lower; ours is checked below
-_EXIF_ORIENTATION, _TIFF_BITS = 274, 258
+logging.getLogger("PIL.TiffImagePlugin").setLevel(logging.CRITICAL)  # it logs each file that tifffile then reads
+EXIF_ORIENTATION, TIFF_BITS = 274, 258
+READ_ERRORS = (OSError, ValueError, SyntaxError, TypeError, EOFError, struct.error, zlib.error)  # of the decoders
 
 with suppress(ImportError):
     from pillow_heif import register_heif_opener
@@ -41,42 +46,83 @@ class Picture(NamedTuple):
     mode: str  # the file's colour mode, in Pillow's words
 
 
-def read_image(source: ImageSource, at_least: Size | None = None) -> Picture:
-    """The picture that a viewer shows. A large JPEG is decoded at a reduced scale, down to `at_least`."""
+def read_image(
+    source: ImageSource,
+    at_least: Size | None = None,
+    value_range: ValueRange | None = None,
+    bands: tuple[int, ...] = (),
+    on_loss: Callable[[str], object] = lambda loss: None,
+) -> Picture:
+    """The picture that a viewer shows. A large JPEG is decoded at a reduced scale, down to `at_least`.
+
+    `value_range` and `bands` are those of a `Preprocess`. `on_loss` is told of any content that the picture lacks.
+    """
     try:
         if isinstance(source, np.ndarray):
             if source.dtype != np.uint8:
                 raise BadImageError(f"an array must be uint8 RGB, height × width × 3, not {source.dtype}")
-            source = Image.fromarray(source)
-        with nullcontext(source) if isinstance(source, Image.Image) else Image.open(source) as image:
+            source, bands = Image.fromarray(source), ()
+        with open_image(source) as image:
+            if image is None or bands or is_deep(image) or image.format == "TIFF":
+                from .deep_images import read_deep_image
+
+                if picture := read_deep_image(source, image, value_range, bands, on_loss):
+                    return picture
+            assert image is not None
             width, height = image.size
-            if width * height > MAX_PIXELS:
-                raise BadImageError(f"{width}×{height} is over {MAX_PIXELS // 10**6} megapixels; shrink it")
-            orientation = image.getexif().get(_EXIF_ORIENTATION, 1)
+            orientation = image.getexif().get(EXIF_ORIENTATION, 1)
             if at_least and image is not source:  # the caller's own image is left as it is
                 image.draft(None, at_least if orientation in (5, 6, 7, 8) else at_least[::-1])
-            bits = 12 if getattr(image, "tag_v2", {}).get(_TIFF_BITS) == (12,) else 16
             upright = image if orientation == 1 else ImageOps.exif_transpose(image)
-            return Picture(_to_rgb(upright, bits), (height, width), image.mode)
-    except UnidentifiedImageError as error:
-        if Path(str(source)).suffix.lower() in (".heic", ".heif"):
-            raise BadImageError("to read HEIC photos, run `pip install pillow-heif`") from error
-        raise BadImageError("not an image (an empty file, or a saved web page?)") from error
-    except (OSError, ValueError, SyntaxError, TypeError, EOFError) as error:  # Pillow's decoders raise all these
+            return Picture(on_white(upright, on_loss), (height, width), image.mode)
+    except READ_ERRORS as error:
         raise BadImageError(f"cannot be read: {error}") from error
 
 
-def _to_rgb(image: Image.Image, bits: int) -> np.ndarray:
-    if image.mode.startswith(("I", "F")):  # Pillow's convert() would clip these to white
-        values, white = np.asarray(image), 1 if image.mode == "F" else 2**bits - 1
-        if not (values.min() >= 0 and values.max() <= white):
-            raise BadImageError(f"its values lie outside 0..{white}; save it with 8 or 16 bits")
-        grey = np.rint(values * np.float32(255 / white)).astype(np.uint8)
-        if "transparency" in image.info:
-            grey[values == image.info["transparency"]] = 255
-        image = Image.fromarray(grey)
+def read_for(
+    source: ImageSource,
+    preprocess: Preprocess,
+    at_least: Size | None = None,
+    on_loss: Callable[[str], object] = lambda loss: None,
+) -> Picture:
+    """The picture as the model of this `Preprocess` sees it, before it is resized."""
+    return read_image(source, at_least or preprocess.decode_size, preprocess.value_range, preprocess.bands, on_loss)
+
+
+def open_image(source: ImageSource) -> AbstractContextManager[Image.Image | None]:
+    """The image with its header read; or None for a format that Pillow does not know."""
+    try:
+        image = source if isinstance(source, Image.Image) else Image.open(str(source))
+    except UnidentifiedImageError:
+        return nullcontext()
+    check_size(*image.size)
+    return nullcontext(image) if image is source else image
+
+
+def check_size(width: int, height: int) -> None:
+    if width * height > MAX_PIXELS:
+        raise BadImageError(f"{width}×{height} is over {MAX_PIXELS // 10**6} megapixels; shrink it")
+
+
+def is_deep(image: Image.Image) -> bool:
+    """Whether it stores over 8 bits a band. Pillow's mode shows that only for grey images."""
+    if image.format == "PNG" and ";16" in str(getattr(image, "tile", "")):
+        return True
+    return image.mode.startswith(("I", "F")) or max(getattr(image, "tag_v2", {}).get(TIFF_BITS, [8])) > 8
+
+
+def on_white(image: Image.Image, on_loss: Callable[[str], object]) -> np.ndarray:
+    """RGB pixels, with any transparency composed on white."""
     if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+        image = image.convert("RGBA")
+        # A true alpha channel is mostly clear or solid. One that is neither holds a measurement.
+        clear, *partly, _ = image.getchannel("A").histogram()
+        if 2 * sum(partly) > image.width * image.height or clear == image.width * image.height:
+            on_loss(
+                "The alpha channel whitens nearly all of the picture. If it is a band, such as infrared, train with "
+                "data.bands=[1,2,3] to leave it out, or with data.bands=[4,1,2] to use it"
+            )
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image)
     return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
 
 

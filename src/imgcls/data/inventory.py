@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import cached_property
 from pathlib import Path
 
@@ -33,6 +33,7 @@ class Inventory:
             if facts.error:
                 sample.mark("unreadable", f"{sample.id!r}: {facts.error}" if sample.row else facts.error)
         self.store, self.numeric = store, listing.task == "regression"
+        self.corrections = listing.corrections
         self.faults = [sample.fault for sample in listing.samples if sample.fault]
         self.samples = [sample for sample in readable if not sample.fault]
         self.rows = np.array([row for row, sample in enumerate(readable) if not sample.fault], int)
@@ -42,7 +43,7 @@ class Inventory:
         self.splits = assign_splits(self.samples, self.groups.tolist(), self.numeric, options)
         self.findings = [*listing.findings, *self.faults, *self._withhold_extra_copies()]
         self.spec = self._make_spec(listing)
-        self.findings += [*self._size_findings(listing, options), *self._copy_findings(), *self._depth_findings()]
+        self.findings += [*self._size_findings(listing, options), *self._copy_findings(), *self._loss_findings()]
         if not self.numeric:
             self.findings += self._class_findings()
         elif options.balance:
@@ -59,7 +60,8 @@ class Inventory:
         """Of the ids, labels, split and image content, but not of where the files are."""
         checksums = [self.store.facts[row].checksum for row in self.rows]
         described = [(sample.id, sample.labels + sample.kept) for sample in self.samples], self.splits, checksums
-        return hashlib.sha256(ascii(described).encode()).hexdigest()
+        doubts = [(sample.probabilities, sample.uncertain) for sample in self.samples]
+        return hashlib.sha256(ascii((described, doubts) if any(map(any, doubts)) else described).encode()).hexdigest()
 
     def describe(self) -> str:
         counts = [f"{self.splits.count(split):,} {split}" for split in ("train", "val", "test") if split in self.splits]
@@ -85,8 +87,8 @@ class Inventory:
     def _make_spec(self, listing: Listing) -> DataSpec:
         if self.numeric:
             values = [float(self.samples[at].labels[0]) for at in self.indices("train")] or [0.0]
-            return DataSpec(listing.task, (), float(np.mean(values)), float(np.std(values)) or 1.0)
-        return DataSpec(listing.task, class_names(listing))
+            return DataSpec(listing.task, (), float(np.mean(values)), float(np.std(values)) or 1.0, listing.decisions)
+        return DataSpec(listing.task, class_names(listing), decisions=listing.decisions)
 
     def _size_findings(self, listing: Listing, options: DataOptions) -> Iterator[Finding]:
         classes = self.spec.classes
@@ -157,20 +159,40 @@ class Inventory:
     def placed(self, at: int) -> str:
         return f"{self.samples[at].id} ({self.splits[at]})"
 
-    def _depth_findings(self) -> Iterator[Finding]:
-        deep = [facts for facts in self.store.facts if facts.mode.startswith("I")]
-        if deep and max(facts.brightest for facts in deep) <= 16:
-            detail = f"The {len(deep):,} 16-bit images are nearly black. If they hold 12-bit data, multiply it by 16."
-            yield Finding("dark_images", detail)
+    def _loss_findings(self) -> Iterator[Finding]:
+        losers: dict[str, list[str]] = defaultdict(list)
+        for sample, row in zip(self.samples, self.rows, strict=True):
+            if lost := self.store.facts[row].lost:
+                losers[lost].append(sample.id)
+        for lost, ids in losers.items():
+            yield Finding("lost_content", f"In {len(ids):,} images ({some(ids, 3)}): {lost}.", ids[0])
 
 
-def complete_listing(listing: Listing, options: DataOptions, images_folder: Path | None) -> Listing:
-    """Add `data.extra` to what a source listed, and take `data.exclude` out."""
+def complete_listing(
+    listing: Listing, options: DataOptions, images_folder: Path | None, inherited: Collection[str] = ()
+) -> Listing:
+    """Apply the keys that add, relabel and leave out samples to what a source listed.
+
+    `inherited` names the keys that come from a checkpoint. The data may lack the classes that those name.
+    """
     listing.task = listing.task if options.task == "auto" else options.task
     if options.extra:
         from .extra import add_extra
 
         add_extra(listing, options, images_folder)
+    if options.merge_classes:
+        from .class_changes import merge_classes
+
+        merge_classes(listing, options.merge_classes, must_exist="merge_classes" not in inherited)
+    if options.corrections:
+        from .corrections import apply_corrections
+
+        path = existing_path(options.corrections, "data.corrections")
+        apply_corrections(listing, path, options.encoding, options.merge_classes or {})
+    if options.drop_classes:
+        from .class_changes import drop_classes
+
+        drop_classes(listing, options.drop_classes, must_exist="drop_classes" not in inherited)
     if options.exclude:
         from .exclusion import apply_exclusions
 

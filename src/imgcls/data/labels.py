@@ -6,7 +6,7 @@ from collections import defaultdict
 
 from ..errors import UserError, some
 from .columns import FLAGS
-from .samples import Finding, Listing
+from .samples import Finding, Listing, Sample
 from .table_reader import Table
 from .table_writer import NUMBER
 
@@ -22,7 +22,7 @@ def read_labels(listing: Listing, table: Table, positions: list[int], task: str)
     cells, title = table.column(positions[0]), table.header[positions[0]]
     listing.task = _infer_task(cells, f"{table.path}: the column {title!r}") if task == "auto" else task
     if listing.task == "regression":
-        _read_numbers(listing, cells)
+        read_numbers(listing.samples, cells)
     elif listing.task == "multilabel":
         separator = next((mark for mark in "|;," if any(mark in cell for cell in cells)), None)
         for sample, cell in zip(listing.samples, cells, strict=True):
@@ -72,12 +72,12 @@ def _infer_task(cells: list[str], column: str) -> str:
     return "regression"
 
 
-def _read_numbers(listing: Listing, cells: list[str]) -> None:
+def read_numbers(samples: list[Sample], cells: list[str]) -> None:
     with_commas = [cell for cell in cells if _DECIMAL_COMMA.fullmatch(cell)]
     commas_are_points = not any("." in cell for cell in cells) and not all(
         map(_THOUSANDS_OR_DECIMAL.fullmatch, with_commas)
     )
-    for sample, cell in zip(listing.samples, cells, strict=True):
+    for sample, cell in zip(samples, cells, strict=True):
         number = cell.replace(",", ".") if commas_are_points else cell
         if NUMBER.fullmatch(number) and math.isfinite(float(number)):
             sample.labels = (number,)

@@ -1,10 +1,22 @@
 """The settings that every data source shares. configs/base/data.yaml explains each."""
 
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import ConfigDict, Field, NonNegativeInt, PositiveInt, StrictBool
+from pydantic import BeforeValidator, ConfigDict, Field, FiniteFloat, NonNegativeInt, PositiveInt, StrictBool
 from pydantic.dataclasses import dataclass
+
+
+def _as_list(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [] if value is None else [value]
+
+
+def _as_mapping(value: Any) -> Any:
+    """The command line gives a mapping as pairs."""
+    return dict(value) if isinstance(value, list) and all(isinstance(pair, list) for pair in value) else value
+
+
+ClassName = Annotated[str, BeforeValidator(lambda name: str(name) if isinstance(name, int | float) else name)]
 
 
 @dataclass(config=ConfigDict(extra="forbid"))
@@ -14,6 +26,9 @@ class DataOptions:
     task: Literal["auto", "multiclass", "binary", "multilabel", "regression"] = "auto"
     exclude: str | Path | None = None
     extra: list[str | Path | dict[str, str | list[str]]] | str | Path | dict[str, str | list[str]] | None = None
+    corrections: str | Path | None = None
+    drop_classes: Annotated[tuple[ClassName, ...], BeforeValidator(_as_list)] = ()
+    merge_classes: Annotated[dict[ClassName, ClassName] | None, BeforeValidator(_as_mapping)] = None
     encoding: str = "utf-8"
     on_bad_image: Literal["error", "skip"] = "error"
 
@@ -28,6 +43,8 @@ class DataOptions:
     channels: Literal["auto", 1, 2, 3] = "auto"
     resize: Literal["auto", "stretch", "pad", "crop"] = "auto"
     normalize: Literal["auto", "weights", "data", "none"] = "auto"
+    value_range: Literal["auto"] | tuple[FiniteFloat, FiniteFloat] | None = "auto"
+    bands: Annotated[tuple[PositiveInt, ...], BeforeValidator(_as_list), Field(max_length=3)] = ()
     can_flip: StrictBool = True  # Hydra reads `no` as text, which the augmentation would take for true
 
     batch_size: PositiveInt | Literal["auto"] = 32

@@ -1,16 +1,26 @@
 """How pictures become the network's input: by the user's keys, or else as its weights expect."""
 
+import heapq
+import zlib
 from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from ..errors import UserError, some
 from ..spec import DataSpec, Preprocess
+from ..system.console import log
 from .augment import Augmentation
+from .images import READ_ERRORS, BadImageError, is_deep, open_image
 from .inventory import Inventory
+from .options import DataOptions
+from .samples import Sample
 
 MAX_IMAGE_SIDE = 4096
+_MEASURED_IMAGES = 200
+_NEVER_DEEP = (".jpg", ".jpeg", ".webp", ".bmp", ".gif")
 
 
 def choose_input(keys: Mapping[str, Any], expected: Preprocess, has_weights: bool) -> dict[str, Any]:
@@ -26,7 +36,13 @@ def choose_input(keys: Mapping[str, Any], expected: Preprocess, has_weights: boo
     sides = list(size) if isinstance(size, list | tuple) else [size, size]
     if len(sides) != 2 or not all(type(side) is int and 0 < side <= MAX_IMAGE_SIDE for side in sides):
         raise UserError(f"data.image_size={size} must be a number or [height,width], from 1 to {MAX_IMAGE_SIDE}.")
-    return chosen | {"image_size": sides}
+    rounded = [max(1, round(side / expected.patch)) * expected.patch for side in sides]
+    if rounded != sides:
+        log.info(
+            f"data.image_size is rounded from {sides[0]}×{sides[1]} to {rounded[0]}×{rounded[1]}, a multiple of the "
+            f"network's patch of {expected.patch} pixels"
+        )
+    return chosen | {"image_size": rounded}
 
 
 def choose_preprocess(
@@ -40,11 +56,50 @@ def choose_preprocess(
     if len(mean) != channels:
         mean, std = (sum(mean) / len(mean),) * channels, (sum(std) / len(std),) * channels
     preprocess = Preprocess(
-        (height, width), channels, chosen["resize"], mean, std, augmentation.margin, augmentation.flips
+        (height, width),
+        channels,
+        chosen["resize"],
+        mean,
+        std,
+        augmentation.margin,
+        augmentation.flips,
+        patch=expected.patch,
     )
     if preprocess.takes_points and (preprocess.train_size, chosen["normalize"]) != ((1, 1), "none"):
         raise UserError("Points have no size, and take augment=none and data.normalize=none. Remove those keys.")
     return preprocess
+
+
+def choose_reading(preprocess: Preprocess, samples: list[Sample], options: DataOptions) -> Preprocess:
+    """Add the bands, and the one scale of all deep images. Under `auto` that is measured."""
+    value_range = options.value_range
+    if value_range == "auto":
+        value_range = None
+        if deep := _some_deep_files(samples):
+            from .value_range import measure_value_range
+
+            value_range = measure_value_range(deep, options.bands)
+    if value_range:
+        black, white = value_range
+        if black >= white:
+            raise UserError(f"data.value_range=[{black:g},{white:g}] must be [BLACK,WHITE], the lower value first.")
+        log.info(f"Images of over 8 bits are scaled from black to white by data.value_range=[{black:g},{white:g}]")
+    if options.bands:
+        log.info(f"data.bands: the picture is made of band {some(options.bands)}")
+    return replace(preprocess, value_range=value_range, bands=options.bands)
+
+
+def _some_deep_files(samples: list[Sample]) -> list[str]:
+    """They are picked by their ids, so that adding an image seldom changes the choice. No test image is."""
+    files = (
+        each for each in samples if each.path and each.split != "test" and not each.path.lower().endswith(_NEVER_DEEP)
+    )
+    deep = []
+    for sample in heapq.nsmallest(_MEASURED_IMAGES, files, key=lambda sample: zlib.crc32(ascii(sample.id).encode())):
+        with suppress(BadImageError, *READ_ERRORS), open_image(sample.path) as image:  # the full reading reports these
+            if image is None or is_deep(image):
+                deep.append(sample.path)
+    return deep
 
 
 def channel_statistics(inventory: Inventory) -> tuple[tuple[float, ...], tuple[float, ...]]:
@@ -66,6 +121,11 @@ def require_fit(spec: DataSpec, preprocess: Preprocess, model_spec: DataSpec, mo
         raise UserError(
             f"The data is {spec.task} with the classes {some(spec.classes)}, but the model is {model_spec.task} with "
             f"{some(model_spec.classes)}. Make the module with for_data(data, …), or score it with `imgcls evaluate`."
+        )
+    reading, model_reading = ((each.value_range, each.bands) for each in (preprocess, model_preprocess))
+    if reading != model_reading and not model_preprocess.by_loader:
+        raise UserError(
+            f"The data's value_range and bands are {reading}, but the model's are {model_reading}. Remove them."
         )
     if not model_preprocess.accepts(preprocess):
         raise UserError(

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal, NamedTuple
 
 from ..errors import UserError
 from ..system.console import log
@@ -41,9 +41,27 @@ class Sample:
     row: str = ""  # "train.csv, row 7", for messages
     fault: Finding | None = None  # why it cannot be used
     kept: tuple[str, ...] = ()  # its cells in the listing's kept_columns
+    probabilities: dict[str, float] | None = None  # soft labels, which train in place of `labels`
+    uncertain: tuple[str, ...] = ()  # in multi-label, the classes that count in no loss and no score
+
+    def set_probabilities(self, probabilities: dict[str, float], task: str) -> None:
+        """The labels, which are scored and which the split keeps in proportion, become the likeliest ones."""
+        self.probabilities = probabilities
+        if task == "multilabel":
+            self.labels = tuple(name for name, share in probabilities.items() if share > 0.5)
+        else:
+            self.labels = (max(probabilities, key=probabilities.__getitem__),)
 
     def mark(self, kind: str, detail: str, severity: Literal["skippable", "fatal"] = "skippable") -> None:
         self.fault = Finding(kind, f"{self.row or self.path}: {detail}", self.id, severity=severity)
+
+
+class Correction(NamedTuple):
+    """A row of a run's corrections.csv."""
+
+    image_id: str
+    label: str
+    was: str
 
 
 @dataclass
@@ -58,6 +76,8 @@ class Listing:
     excluded: list[str] = field(default_factory=list)  # the ids that data.exclude took out
     layout_help: str = ""  # ends the message when there are too few images or classes
     kept_columns: tuple[str, ...] = ()
+    corrections: list[Correction] = field(default_factory=list)  # what data.corrections changed
+    decisions: dict[str, Any] = field(default_factory=dict)  # for the DataSpec
 
     def check_numbers(self) -> None:
         """Regression may be asked of any source, such as folders named by age."""

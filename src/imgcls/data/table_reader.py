@@ -43,7 +43,7 @@ class Table:
         return f"{self.path.name}, row {self.numbers[row]}"
 
 
-def read_table(path: Path, encoding: str = "utf-8") -> Table:
+def read_table(path: Path, encoding: str = "utf-8", may_be_empty: bool = False) -> Table:
     """Read separated text or a workbook. Every cell is text, trimmed and otherwise as typed."""
     cells = _workbook_cells(path) if path.suffix.lower() in (".xlsx", ".xlsm") else _text_cells(path, encoding)
     rows = {number: [unescape(cell.strip()) for cell in row] for number, row in enumerate(cells, 1)}
@@ -56,7 +56,7 @@ def read_table(path: Path, encoding: str = "utf-8") -> Table:
     if first - 1 in rows and len(rows[first - 1]) > 1:
         first -= 1  # a header whose first column has no name
     numbers = [number for number in rows if number > first]
-    if not numbers:
+    if not numbers and not (may_be_empty and rows):
         raise UserError(f"{path} has no rows. It needs a header line, then a line for each image.")
     header = rows[first]
     if wide := [number for number in numbers if len(rows[number]) > len(header)]:

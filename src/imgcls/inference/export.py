@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from ..models.classifier import Classifier
+from ..spec import Preprocess
 
 Runner = Callable[[Tensor], Tensor]
 _RESIZE_RULES = {
@@ -41,7 +42,18 @@ def metadata(classifier: Classifier) -> dict[str, Any]:
         "resize": preprocess.resize,
         "resize_rule": f"{_RESIZE_RULES[preprocess.resize]}; shrink by area averaging, then enlarge bilinearly",
         "thresholds": classifier.thresholds,
+        **_reading(preprocess),
+        **classifier.task.spec.decisions,
     }
+
+
+def _reading(preprocess: Preprocess) -> dict[str, Any]:
+    """How the files of instruments become the 8-bit pixels that the model takes."""
+    facts: dict[str, Any] = {"bands": list(preprocess.bands)} if preprocess.bands else {}
+    if preprocess.value_range:
+        facts["value_range"] = list(preprocess.value_range)
+        facts["value_rule"] = "in images of over 8 bits, scale value_range linearly to 0..255, clip and round"
+    return facts
 
 
 def sample_input(classifier: Classifier, count: int) -> Tensor:

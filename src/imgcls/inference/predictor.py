@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from itertools import combinations, islice
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -16,6 +17,7 @@ from ..data.images import BadImageError, ImageSource, in_threads, prepare_image,
 from ..errors import UserError
 from ..models.classifier import Classifier
 from ..models.step_results import StepResults
+from ..system.console import log
 from ..system.hardware import autocast, choose_device, choose_precision
 from .columns import prediction_columns
 from .members import Checkpoints, load_members
@@ -43,6 +45,7 @@ class Predictor:
         self.task = self.members[0].classifier.task
         self.classes = list(self.task.classes)
         self.device, self.tta, self.batch_size = choose_device(device), tta, batch_size
+        self._losses: dict[str, ImageSource] = {}  # each kind of lost content is named once
         for member in self.members:
             model = member.classifier.to(self.device)
             if precision != "auto" or model.precision != "32-true":  # a model trained in fp32 stays in it
@@ -83,19 +86,25 @@ class Predictor:
         return torch.full((rows, len(self.classes) or 1), torch.nan)
 
     def _prepare(self, source: ImageSource) -> list[np.ndarray] | str:
-        """The image as each member takes it, from one decoding; or why it cannot be read."""
+        """The image as each member takes it, from one decoding for each scale; or why it cannot be read."""
         settings = [member.classifier.preprocess for member in self.members]
         if settings[0].takes_points:
             if np.shape(source) != (2,):  # type: ignore[arg-type]
                 return "this model takes points (x, y)"
             return [np.asarray(source, np.float32).reshape(1, 1, 2)] * len(settings)
         height, width = (max(setting.decode_size[side] for setting in settings) for side in (0, 1))
+        readings = {(setting.value_range, setting.bands) for setting in settings}
+        on_loss = partial(self._warn_of_loss, source)
         try:
-            pixels = read_image(source, (height, width)).pixels
+            pixels = {reading: read_image(source, (height, width), *reading, on_loss).pixels for reading in readings}
         except BadImageError as error:
             return str(error)
-        resized = {setting: prepare_image(pixels, setting) for setting in set(settings)}
+        resized = {each: prepare_image(pixels[each.value_range, each.bands], each) for each in set(settings)}
         return [resized[setting] for setting in settings]
+
+    def _warn_of_loss(self, source: ImageSource, loss: str) -> None:
+        if self._losses.setdefault(loss, source) is source:
+            log.warning(f"In {source if isinstance(source, str | Path) else 'an image'}, and any like it: {loss}.")
 
     @torch.inference_mode()
     def _average(self, inputs: list[Tensor]) -> Tensor:

@@ -1,4 +1,4 @@
-"""Which images a run used, and how: split.csv, groups.csv and skipped.csv."""
+"""Which images a run used, and how: split.csv, groups.csv, skipped.csv and corrections.csv."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..data.duplicates import connect
-from ..data.samples import Finding
+from ..data.samples import Correction, Finding
 from ..data.table_writer import read_written_table, write_table
 from .folder import RunFolder
 
@@ -19,6 +19,14 @@ def save_split(run: RunFolder, inventory: "Inventory") -> None:
     write_table(run.split, ["image_id", "split"], used)
     save_groups(run, [sample.id for sample in inventory.samples], inventory.groups)
     save_skipped(run, inventory.faults + [found for found in inventory.findings if found.kind == "extra_is_held_out"])
+    save_corrections(run, inventory.corrections)
+
+
+def save_corrections(run: RunFolder, corrections: Sequence[Correction]) -> None:
+    """A resumed run has the file already, and the user may have edited it since."""
+    path = run.path / "corrections.csv"
+    if corrections and not path.exists():
+        write_table(path, Correction._fields, corrections)
 
 
 def save_skipped(run: RunFolder, faults: Sequence[Finding]) -> None:

@@ -85,6 +85,8 @@ def load_config(run: RunFolder) -> DictConfig:
     cfg = OmegaConf.create(OmegaConf.to_yaml(cfg).replace(f"_target_: {package}.", f"_target_: {PACKAGE.name}."))
     assert isinstance(cfg, DictConfig)
     cfg.record.package = PACKAGE.name
+    if "image_size" in cfg.get("data", {}) and "value_range" not in cfg.data:
+        cfg.data.value_range = None  # the run is from before deep images had a measured scale
     if version == 1:
         from ...compat.formats import migrate_config
 
