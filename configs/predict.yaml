@@ -11,6 +11,7 @@ images: null # the folder that a table's ids refer to; by default the table's ow
 id_column: null # of that table and of like=, where it cannot be inferred
 output: predictions.csv # the file to write
 probabilities: false # add confidence and a p_ column for each class
+unknown: false # add a column that is 1 where the image is unlike all that the model learned from
 like: null # a sample submission, whose columns, ids and row order are followed
 exact: false # write every cell as typed, even one that a spreadsheet would run as a formula
 tta: false # average over the flips that the model was trained with

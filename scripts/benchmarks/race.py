@@ -33,10 +33,10 @@ def scratch() -> Iterator[Path]:
         yield Path(folder)
 
 
-def python(*words: object) -> Figures:
+def python(*words: object, interpreter: Path | str = sys.executable) -> Figures:
     """The process's `seconds`, and the figures that it printed as JSON on its last line."""
     started = time.perf_counter()
-    done = subprocess.run([sys.executable, *map(str, words)], capture_output=True, text=True)
+    done = subprocess.run([interpreter, *map(str, words)], capture_output=True, text=True)
     seconds = time.perf_counter() - started
     if done.returncode:
         sys.exit(done.stdout + done.stderr)

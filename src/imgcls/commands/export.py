@@ -25,6 +25,8 @@ def run(cfg: DictConfig) -> Path:
         raise UserError(f"output={cfg.output} must end in {_SUFFIXES[kind]} for format={kind}. Change one of the two.")
     if not isinstance(cfg.tolerance, int | float):
         raise UserError(f"tolerance={cfg.tolerance} must be a number, such as 1e-4.")
+    if require_choice(cfg, "quantize", [None, "int8"]) and kind != "onnx":
+        raise UserError("quantize=int8 uses ONNX Runtime's tools. Set format=onnx, and an output that ends in .onnx.")
     checkpoint = single_checkpoint(plain(cfg.checkpoint), "checkpoint")
     classifier = load_classifier(checkpoint).requires_grad_(False)
     content, exported = FORMATS[kind](classifier)
@@ -34,8 +36,12 @@ def run(cfg: DictConfig) -> Path:
             f"The export differs from the checkpoint by {difference:.1e}, over tolerance={cfg.tolerance}, so it was "
             "not written. Does the network draw random numbers, or branch on its input? Try the other format=."
         )
+    log.info(f"Largest difference from the checkpoint, at two batch sizes: {difference:.1e}")
+    if cfg.quantize:
+        from .export_int8 import quantized
+
+        content = quantized(cfg, content, classifier, checkpoint)
     with protected_output(output, checkpoint) as path, write_atomically(path, binary=True) as file:
         file.write(content)
-    log.info(f"Largest difference from the checkpoint, at two batch sizes: {difference:.1e}")
     log.info(f"Wrote {output} ({len(content) / 1e6:,.2f} MB)")
     return output

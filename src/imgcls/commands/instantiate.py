@@ -1,6 +1,7 @@
 """From the config to the objects of a run. Nothing here changes the config, beyond making its paths absolute."""
 
 import inspect
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -48,8 +49,8 @@ def instantiate_model_plan(cfg: DictConfig) -> ModelPlan:
         from ..inference.members import single_checkpoint
 
         checkpoint = single_checkpoint(cfg.init_from, "init_from")
-    require_bool(cfg, "model.head_only")
-    require_bool(cfg, "model.channels_last")
+    for key in ("model.head_only", "model.fit_head", "model.channels_last"):
+        require_bool(cfg, key)
     keys = plain(cfg.model)
     return ModelPlan(keys.pop("_target_"), cfg.record.choices.get("model", ""), checkpoint, resuming, **keys)
 
@@ -150,7 +151,18 @@ def _instantiate_mixing(cfg: DictConfig) -> Any:
 def instantiate_callbacks(cfg: DictConfig) -> list[Callback]:
     """Those that every run has, and then those of the `callbacks` group."""
     chosen = [instantiate(node, f"callbacks.{name}") for name, node in (cfg.get("callbacks") or {}).items() if node]
-    return [ExactResume(cfg.seed), KeepSigtermHandler(), StopOnNan(), History(), *chosen]
+    return [ExactResume(cfg.seed), KeepSigtermHandler(), StopOnNan(), History(), *_fine_tuning_callbacks(cfg), *chosen]
+
+
+def _fine_tuning_callbacks(cfg: DictConfig) -> Iterator[Callback]:
+    if cfg.model.cache_frozen:
+        from ..training.frozen_cache import FrozenCache
+
+        yield FrozenCache()
+    if cfg.model.fit_head:
+        from ..training.fit_head import FitHead
+
+        yield FitHead()
 
 
 def instantiate_trainer(cfg: DictConfig, callbacks: list[Callback], folder: RunFolder) -> Trainer:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from omegaconf import DictConfig
 
@@ -18,6 +19,9 @@ from ..system.console import log, progress
 from ..system.files import absolute_path, existing_path
 from .config.stored import plain
 from .config.values import require_bool, require_choice, require_int
+
+if TYPE_CHECKING:
+    from ..inference.unknown import UnknownDetector
 
 
 def run(cfg: DictConfig) -> Path:
@@ -39,11 +43,19 @@ def run(cfg: DictConfig) -> Path:
     header = columns = ["image_id", "label"]
     if require_bool(cfg, "probabilities") and predictor.classes:
         header = columns = [*columns, "confidence", *(f"p_{name}" for name in predictor.classes)]
+    detector = None
+    if require_bool(cfg, "unknown"):
+        from ..inference.unknown import UnknownDetector
+
+        if like:
+            raise UserError("unknown=true adds a column, and like= fixes the columns. Remove one of the two.")
+        detector = UnknownDetector(predictor)
+        header = columns = [*columns, "unknown"]
     if like:
         table = read_table(like, cfg.data.encoding)
         header = table.header
         samples, columns = follow_sample(table, samples, folder, predictor.task, cfg.id_column, cfg.probabilities)
-    rows = _rows(predictor, samples, columns, _thresholds(cfg, predictor), _min_confidence(cfg, predictor))
+    rows = _rows(predictor, samples, columns, _thresholds(cfg, predictor), _min_confidence(cfg, predictor), detector)
     with protected_output(output) as file:
         escaped = write_table(file, header, rows, exact=require_bool(cfg, "exact") or bool(like))
     if escaped:
@@ -62,16 +74,25 @@ def run(cfg: DictConfig) -> Path:
 
 
 def _rows(
-    predictor: Predictor, samples: list[Sample], columns: list[str], thresholds: list[float], min_confidence: float
+    predictor: Predictor,
+    samples: list[Sample],
+    columns: list[str],
+    thresholds: list[float],
+    min_confidence: float,
+    detector: "UnknownDetector | None",
 ) -> Iterator[list[str]]:
     done = 0
-    for predictions, errors in predictor.stream(sample.path for sample in progress(samples, "Predicting")):
+    paths = (sample.path for sample in progress(samples, "Predicting"))
+    for outputs in predictor.outputs(paths, with_embeddings=detector is not None):
+        predictions, errors = outputs.predictions, outputs.errors
         batch, done = samples[done : done + len(errors)], done + len(errors)
         for sample, error in zip(batch, errors, strict=True):
             if error and not sample.fault:
                 sample.mark("unreadable", error)
         values = prediction_columns(predictor.task, predictions, thresholds, min_confidence)
         values["image_id"] = [sample.id for sample in batch]
+        if detector:
+            values["unknown"] = ["" if flag is None else str(int(flag)) for flag in detector.flags_of(outputs)]
         yield from as_rows(predictor.task, {name: values[name] for name in columns})
 
 

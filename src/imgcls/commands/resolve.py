@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from omegaconf import DictConfig, OmegaConf
 from pytorch_lightning import Trainer
 
+from ..data.augment import Augmentation
 from ..data.datamodule import ImageDataModule
 from ..data.preprocessing import choose_input
 from ..errors import UserError
@@ -51,14 +52,16 @@ def resolve_devices(cfg: DictConfig) -> Trainer:
 def resolve_input(cfg: DictConfig, plan: ModelPlan) -> None:
     """From the model's weights."""
     cfg.data.update(choose_input(plain(cfg.data), plan.expected_input(), plan.has_weights))
-    cfg.model.update(frozen=plan.frozen, head_lr_scale=plan.head_lr_scale)
+    cfg.model.update(
+        frozen=plan.frozen, tune_top=plan.tune_top, fit_head=plan.fit_head, head_lr_scale=plan.head_lr_scale
+    )
 
 
 def resolve_from_data(cfg: DictConfig, data: ImageDataModule) -> None:
     """From the task, and from the precision."""
     require_int(cfg, "trainer.max_epochs", 1)
     require_bool(cfg, "score_test")
-    cfg.data.task = data.task.spec.task
+    cfg.data.task, cfg.data.value_range = data.task.spec.task, data.preprocess.value_range
     cfg.metric, cfg.metric_mode = choose_metric(data.task, cfg.metric, cfg.metric_mode)
     if cfg.loss.get("_target_") == "auto":
         default: Any = OmegaConf.load(CONFIGS / "loss" / f"{data.task.default_loss}.yaml")
@@ -67,6 +70,12 @@ def resolve_from_data(cfg: DictConfig, data: ImageDataModule) -> None:
     if cfg.optimizer.get("fused") == "auto":
         clips = bool(cfg.trainer.get("gradient_clip_val"))
         cfg.optimizer.fused = choose_fused(cfg.optimizer._target_, cfg.trainer.precision, clips)
+    if cfg.model.cache_frozen == "auto":
+        has_frozen_layers = bool(cfg.model.head_only or cfg.model.tune_top or cfg.model.frozen)
+        has_fixed_views = type(data.augmentation) is Augmentation or hasattr(data.augmentation, "views")
+        mixes = bool(cfg.mixing.mixup or cfg.mixing.cutmix)
+        cfg.model.cache_frozen = has_frozen_layers and has_fixed_views and not mixes and cfg.data.cache != "none"
+    require_bool(cfg, "model.cache_frozen")
 
 
 def resolve_recipe(

@@ -14,6 +14,7 @@ def migrate_config(cfg: Any) -> None:
     if "group_duplicates" in cfg.get("data", {}):
         cfg.data.grouping_version = 1  # so that its split stays what it was
     if "loss" in cfg:
+        cfg.model.update(tune_top=None, fit_head=False, cache_frozen=False)
         # A loss's parameters were not trained then, and the stored optimiser has no state for them.
         shipped = str(cfg.loss.get("_target_")).startswith(("auto", "torch.", f"{PACKAGE.name}.models.losses."))
         module = "models.module.ClassifierModule" if shipped else "compat.training.FixedLossModule"

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from itertools import combinations, islice
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import torch
@@ -26,6 +26,14 @@ if TYPE_CHECKING:
     import pandas
 
 _FLIP_DIMENSIONS = {"horizontal": 3, "vertical": 2}
+
+
+class Outputs(NamedTuple):
+    """What the models make of one batch."""
+
+    predictions: Tensor  # NaN for an image that cannot be read
+    errors: list[str]  # for each image: why it cannot be read, or nothing
+    embeddings: list[Tensor]  # for each model: a row for each image that was read
 
 
 class Predictor:
@@ -55,13 +63,19 @@ class Predictor:
         """A row for each path, PIL image or RGB array: image_id, label, confidence and p_<class>."""
         import pandas
 
-        single = isinstance(images, str | Path | Image.Image) or (isinstance(images, np.ndarray) and images.ndim == 3)
-        sources: list[ImageSource] = [images] if single else list(images)  # type: ignore[arg-type, list-item]
-        ids = [str(source) if isinstance(source, str | Path) else str(at) for at, source in enumerate(sources)]
+        ids, sources = _named(images)
         predictions, errors = self.predict_all(sources)
-        if bad := [f"{image_id}: {error}" for image_id, error in zip(ids, errors, strict=True) if error]:
-            raise UserError("\n".join(bad))
+        _require_readable(ids, errors)
         return pandas.DataFrame({"image_id": ids, **prediction_columns(self.task, predictions)})
+
+    def embed(self, images: Iterable[ImageSource] | ImageSource) -> np.ndarray:
+        """A row for each image: the features that the output layer is given. Several models' stand side by side."""
+        ids, sources = _named(images)
+        results = StepResults()
+        for batch in self.outputs(sources, with_embeddings=True):
+            _require_readable(ids[results.rows : results.rows + len(batch.errors)], batch.errors)
+            results.append(torch.cat(batch.embeddings, dim=1))
+        return results.take()[0].numpy() if results.rows else np.zeros((0, 0), np.float32)
 
     def predict_all(self, sources: Iterable[ImageSource]) -> tuple[Tensor, list[str]]:
         results, errors = StepResults(), []
@@ -72,15 +86,19 @@ class Predictor:
 
     def stream(self, sources: Iterable[ImageSource]) -> Iterator[tuple[Tensor, list[str]]]:
         """Each batch's predictions, and for each image the reason, if any, why its row is NaN."""
+        return ((batch.predictions, batch.errors) for batch in self.outputs(sources))
+
+    def outputs(self, sources: Iterable[ImageSource], with_embeddings: bool = False) -> Iterator[Outputs]:
+        """The same, with the embeddings from the same pass if they are wanted."""
         prepared = in_threads(self._prepare, sources)
         while batch := list(islice(prepared, self.batch_size)):
             errors = [item if isinstance(item, str) else "" for item in batch]
             good = [item for item in batch if not isinstance(item, str)]
-            predictions = self._nothing(len(batch))
+            predictions, embeddings = self._nothing(len(batch)), []
             if good:
                 inputs = [torch.from_numpy(np.stack(arrays)) for arrays in zip(*good, strict=True)]
-                predictions[[not error for error in errors]] = self._average(inputs)
-            yield self.task.rounded(predictions), errors
+                predictions[[not error for error in errors]], embeddings = self._average(inputs, with_embeddings)
+            yield Outputs(self.task.rounded(predictions), errors, embeddings)
 
     def _nothing(self, rows: int) -> Tensor:
         return torch.full((rows, len(self.classes) or 1), torch.nan)
@@ -107,19 +125,33 @@ class Predictor:
             log.warning(f"In {source if isinstance(source, str | Path) else 'an image'}, and any like it: {loss}.")
 
     @torch.inference_mode()
-    def _average(self, inputs: list[Tensor]) -> Tensor:
-        weighted = [
-            member.weight * self._predict(member.classifier, images.to(self.device).permute(0, 3, 1, 2))
-            for member, images in zip(self.members, inputs, strict=True)
-        ]
+    def _average(self, inputs: list[Tensor], with_embeddings: bool) -> tuple[Tensor, list[Tensor]]:
+        weighted, embeddings = [], []
+        for member, pixels in zip(self.members, inputs, strict=True):
+            model, images = member.classifier, pixels.to(self.device).permute(0, 3, 1, 2)
+            with autocast(self.device.type, model.precision):
+                first, features = model.logits_and_features(images) if with_embeddings else (model(images), None)
+                logits = [first, *(model(images.flip(view)) for view in self._flipped_views(model))]
+            weighted.append(member.weight * torch.stack([model.activate(each) for each in logits]).mean(dim=0))
+            if features is not None:
+                embeddings.append(features.float().cpu())
         average = torch.stack(weighted).sum(dim=0).cpu()
         if not average.isfinite().all():
             raise UserError("The model's output is NaN or infinite. Try precision=32-true, or another checkpoint.")
-        return average
+        return average, embeddings
 
-    def _predict(self, model: Classifier, images: Tensor) -> Tensor:
+    def _flipped_views(self, model: Classifier) -> list[tuple[int, ...]]:
+        """The dimensions to flip for each further view of test-time augmentation."""
         flips = [_FLIP_DIMENSIONS[flip] for flip in model.preprocess.flips if self.tta]
-        views = [view for count in range(len(flips) + 1) for view in combinations(flips, count)]
-        with autocast(self.device.type, model.precision):
-            logits = [model(images.flip(view) if view else images) for view in views]
-        return torch.stack([model.activate(each) for each in logits]).mean(dim=0)
+        return [view for count in range(1, len(flips) + 1) for view in combinations(flips, count)]
+
+
+def _named(images: Iterable[ImageSource] | ImageSource) -> tuple[list[str], list[ImageSource]]:
+    single = isinstance(images, str | Path | Image.Image) or (isinstance(images, np.ndarray) and images.ndim == 3)
+    sources: list[ImageSource] = [images] if single else list(images)  # type: ignore[arg-type, list-item]
+    return [str(source) if isinstance(source, str | Path) else str(at) for at, source in enumerate(sources)], sources
+
+
+def _require_readable(ids: list[str], errors: list[str]) -> None:
+    if bad := [f"{image_id}: {error}" for image_id, error in zip(ids, errors, strict=True) if error]:
+        raise UserError("\n".join(bad))

@@ -4,6 +4,7 @@ Format 2 adds `preprocess.by_loader`, `own_forward` and Lightning's hyperparamet
 as one that has none of these.
 """
 
+import hashlib
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -122,6 +123,14 @@ def load_weights(classifier: Classifier, path: Path) -> int:
     content = read_checkpoint(path)
     _fill(classifier, content)
     return content["epoch"] + 1
+
+
+def weights_digest(classifier: Classifier) -> str:
+    """Tells whether something that was computed from a model still belongs to it."""
+    digest = hashlib.sha256()
+    for tensor in classifier.net.state_dict().values():
+        digest.update(tensor.cpu().numpy().tobytes())
+    return digest.hexdigest()
 
 
 def _fill(classifier: Classifier, content: dict[str, Any]) -> None:

@@ -1,6 +1,7 @@
 """A network, with all that it takes to go from uint8 pixels to calibrated predictions."""
 
 import importlib
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -80,15 +81,21 @@ class Classifier(nn.Module):
         self.thresholds: list[float] = []  # in multi-label, each class's best on the validation set
         self.seen_shape: tuple[int, ...] = ()  # of the images from a loader of the user's own
         self.own_forward = ""  # the module, if it was trained by one whose forward() changes these logits
+        self.shortcut: Callable[[Tensor], Tensor | None] | None = None  # past the frozen layers; see FrozenCache
 
     def forward(self, images: Tensor) -> Tensor:
         """Logits for N×C×H×W images: uint8, or floats in 0..1."""
+        if self.preprocess.by_loader and self.training and images.ndim == 4:
+            self.seen_shape = tuple(images.shape[1:])
+        if self.shortcut and (logits := self.shortcut(images)) is not None:
+            return logits
+        return self.net(self.normalise(images)).float()
+
+    def normalise(self, images: Tensor) -> Tensor:
         if self.preprocess.by_loader:
-            self.seen_shape = tuple(images.shape[1:]) if self.training and images.ndim == 4 else self.seen_shape
-            return self.net(images if images.is_floating_point() else images / 255).float()
+            return images if images.is_floating_point() else images / 255
         scale = self.scale if images.is_floating_point() else self.scale / 255
-        normalised = torch.addcmul(self.shift, images.float(), scale)
-        return self.net(normalised.contiguous(memory_format=self.layout)).float()
+        return torch.addcmul(self.shift, images.float(), scale).contiguous(memory_format=self.layout)
 
     def logits_and_features(self, images: Tensor) -> tuple[Tensor, Tensor]:
         """Also what the output layer was given, N × `feature_count`, from the same pass."""

@@ -15,7 +15,9 @@ class Mixing(nn.Module):
         super().__init__()
         if not all(isinstance(value, int | float) and value >= 0 for value in (mixup, cutmix, probability)):
             raise SettingError("mixing.mixup, mixing.cutmix and mixing.probability must be numbers, 0 or more.")
-        self.methods = [method(alpha=alpha) for method, alpha in ((v2.MixUp, mixup), (v2.CutMix, cutmix)) if alpha]
+        self.methods = [
+            method(alpha=float(alpha)) for method, alpha in ((v2.MixUp, mixup), (v2.CutMix, cutmix)) if alpha
+        ]
         self.probability = probability
 
     def forward(self, images: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:

@@ -1,5 +1,6 @@
 """From a choice of network and weights to a `Classifier` that is sized for the data."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -35,6 +36,9 @@ class ModelPlan:
         pretrained: bool | str | Path = False,
         head_only: bool = False,
         frozen: str | Sequence[str] | None = (),
+        tune_top: int | None = None,
+        fit_head: bool = False,
+        cache_frozen: bool | str = False,
         adamw_lr: float = 1e-3,
         head_lr_scale: float = 1.0,
         channels_last: bool = False,
@@ -45,7 +49,13 @@ class ModelPlan:
                 f"model._target_={target} must read {NETS}.FILE.CLASS: checkpoints load networks from no other folder."
             )
         given = {name: value for name, value in arguments.items() if value is not None}
+        is_timm = target == f"{NETS}.{TIMM_NET}"  # another network may have arguments of these two names
+        self.repository = given.pop("repository", None) if is_timm else None
+        self.image_size = given.pop("image_size", None) if is_timm else None
         self.network = Network(target.removeprefix(f"{NETS}."), given, label, channels_last)
+        self.published: dict[str, Any] = {}
+        if "/" in (self.network.timm_name or "") and not resuming:
+            self._follow_hub_name()
         self.checkpoint, self.resuming = checkpoint, resuming
         self.donor = restore_classifier(read_checkpoint(checkpoint), checkpoint) if checkpoint else None
         from_file = not checkpoint and pretrained not in (True, False)
@@ -56,7 +66,19 @@ class ModelPlan:
         layers = frozen if isinstance(frozen, list | tuple) else [frozen] if frozen else []
         self.frozen = [str(layer) for layer in layers] if self.has_weights else []
         self.head_lr_scale = head_lr_scale if self.has_weights else 1
-        self.head_only, self.adamw_lr = head_only, adamw_lr
+        self.tune_top = tune_top if self.has_weights else None
+        self.fit_head = fit_head and self.has_weights
+        self.head_only, self.cache_frozen, self.adamw_lr = head_only, cache_frozen, adamw_lr
+
+    def _follow_hub_name(self) -> None:
+        from .hub_models import find_on_hub
+
+        found = find_on_hub(str(self.network.timm_name))
+        key = "name" if self.network.builder == TIMM_NET else "timm_backbone"
+        self.network = replace(
+            self.network, arguments=found.arguments | self.network.arguments | {key: found.timm_name}
+        )
+        self.repository, self.published = found.repository, found.expected
 
     def expected_input(self) -> Preprocess:
         """The size, mean and deviation that the weights were trained with."""
@@ -66,7 +88,10 @@ class ModelPlan:
             return _published_input({}, _SMALL_SIZE)
         from .nets.timm_net import timm_config
 
-        return _published_input(timm_config(self.network.timm_name), _SMALL_SIZE)
+        expected = _published_input(timm_config(self.network.timm_name) | self.published, _SMALL_SIZE)
+        patch = re.search(r"_patch(\d+)", str(self.network.timm_name))
+        size = (self.image_size, self.image_size) if self.image_size else expected.size
+        return replace(expected, size=size, patch=int(patch[1]) if patch else 1)
 
     def build(self, spec: DataSpec, preprocess: Preprocess, precision: str = "32-true") -> Classifier:
         if self.donor and self.resuming:
@@ -76,6 +101,12 @@ class ModelPlan:
             _check_output(classifier)
             self._load_weights(classifier)
         classifier.freeze(self.frozen, self.head_only)
+        if self.tune_top is not None:
+            from .top_blocks import freeze_below_top
+
+            freeze_below_top(classifier, self.tune_top)
+        if self.fit_head and not _has_linear_head(classifier):
+            raise UserError("model.fit_head=true needs a network that ends in one linear layer with a bias. Remove it.")
         return classifier
 
     def _load_weights(self, classifier: Classifier) -> None:
@@ -86,7 +117,7 @@ class ModelPlan:
         if self.donor and self.checkpoint:
             load_from_run(classifier, self.donor, self.checkpoint)
         else:
-            load_pretrained(classifier, self.weights_file)
+            load_pretrained(classifier, self.weights_file, self.repository)
 
 
 def classifier_for(data: Any, net: str | nn.Module, pretrained: bool | str | Path) -> Classifier:
@@ -118,6 +149,12 @@ def _published_input(config: dict[str, Any], default_size: tuple[int, int]) -> P
     return Preprocess(
         (height, width), mean=tuple(config.get("mean", [0.5] * 3)), std=tuple(config.get("std", [0.5] * 3))
     )
+
+
+def _has_linear_head(classifier: Classifier) -> bool:
+    head = classifier.head
+    is_linear = isinstance(head, nn.Linear) or (isinstance(head, nn.Conv2d) and head.kernel_size == (1, 1))
+    return is_linear and len(classifier.head_names()) == 2
 
 
 def _check_output(classifier: Classifier) -> None:

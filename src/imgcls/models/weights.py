@@ -9,8 +9,7 @@ from torch import Tensor
 from ..errors import UserError, some
 from ..system.console import log
 from .classifier import TIMM_NET, Classifier, Network
-
-_OTHERWISE = "Use model.pretrained=FILE for weights on disk, or model.pretrained=false to start from random ones."
+from .hub import OTHERWISE, download
 
 
 def published_config(network: Network) -> dict[str, Any]:
@@ -22,18 +21,21 @@ def published_config(network: Network) -> dict[str, Any]:
     return timm_config(network.timm_name)
 
 
-def load_pretrained(classifier: Classifier, file: Path | None) -> None:
-    """Fill the body, or the timm backbone, from a file, else from timm's download. The head starts at zero."""
-    config, weights = published_config(classifier.network), _read_weights(file) if file else None
+def load_pretrained(classifier: Classifier, file: Path | None, repository: str | None = None) -> None:
+    """Fill the body, or the timm backbone, from a file, the hub or timm's download. The head starts at zero."""
+    config, source = published_config(classifier.network), file or repository
+    if repository and not file:
+        file = Path(download(repository))
+    weights = _read_weights(file) if file else None
     if config:
         weights = _adapted_by_timm(classifier, config, weights, file)
     if weights is None:
-        raise UserError(f"There are no published weights for this network. {_OTHERWISE}")
+        raise UserError(f"There are no published weights for this network. {OTHERWISE}")
     if "timm_backbone" in classifier.network.arguments:
         _backbone_of(classifier).load_state_dict(weights)
     else:
         _copy_body(classifier, weights, f"model.pretrained={file or 'true'}")
-    log.info(f"Pretrained weights: {file or config.get('hf_hub_id') or config['url']}")
+    log.info(f"Pretrained weights: {source or config.get('hf_hub_id') or config['url']}")
 
 
 def _backbone_of(classifier: Classifier) -> torch.nn.Module:
@@ -83,6 +85,10 @@ def _read_weights(file: Path) -> dict[str, Tensor]:
         raise UserError(f"model.pretrained: {file} is not a whole state dict or safetensors file.") from error
     if any(name.startswith("classifier.net.") for name in weights):
         raise UserError(f"{file} is a run's checkpoint. Pass it as init_from=, in place of model.pretrained=.")
+    if any("embeddings.patch_embeddings" in name or "embedder.embedder" in name for name in weights):
+        from .hub_models import with_timm_names
+
+        return with_timm_names(weights)
     return weights
 
 
@@ -104,7 +110,8 @@ def _adapted_by_timm(
         body = {key: tensor for key, tensor in weights.items() if not key.startswith(prefixes)}
         overlay: dict[str, Any] = {"state_dict": body, "num_classes": 0, "label_offset": 0, "custom_load": False}
     elif config.get("hf_hub_id"):
-        overlay = {"file": _download(config["hf_hub_id"], config.get("hf_hub_filename")), "custom_load": False}
+        repository, filename = config["hf_hub_id"].partition("@")[0], config.get("hf_hub_filename")
+        overlay = {"file": download(repository, filename or "model.safetensors"), "custom_load": False}
     else:
         return None
     arguments = timm_arguments(classifier.preprocess.input_shape, name, arguments)
@@ -114,18 +121,3 @@ def _adapted_by_timm(
         raise UserError(
             f"model.pretrained: {file or 'the download'} does not fit {name}. {str(error)[:400]}"
         ) from error
-
-
-def _download(repository: str, filename: str | None) -> str:
-    import huggingface_hub as hub
-
-    repository, filename = repository.partition("@")[0], filename or "model.safetensors"
-    if isinstance(cached := hub.try_to_load_from_cache(repository, filename), str):
-        return cached
-    try:
-        # One quick request first: the download itself retries for minutes on a dead network.
-        hub.get_hf_file_metadata(hub.hf_hub_url(repository, filename), timeout=10)
-        log.info(f"Downloading {repository}")
-        return hub.hf_hub_download(repository, filename)
-    except Exception as error:  # the hub's and its HTTP client's errors share no base class
-        raise UserError(f"Cannot download the weights {repository} ({type(error).__name__}). {_OTHERWISE}") from error

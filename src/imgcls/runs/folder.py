@@ -21,7 +21,17 @@ _LOCK_SECONDS = 7  # a killed run's loader workers hold its lock for up to five
 _OUR_FILES = (
     *("README.md", "config.yaml", "log.txt", "history.csv", "metrics.json", "split.csv", "skipped.csv"),
     *("groups.csv", "environment.json", "report.html", "findings.csv", "exclude.txt", "results.csv", "results.json"),
-    *("label_issues.csv", "folds.csv", "comparison.csv", "study.db", "predictions", "checkpoints", "code", "plots"),
+    *(
+        "label_issues.csv",
+        "corrections.csv",
+        "folds.csv",
+        "comparison.csv",
+        "study.db",
+        "predictions",
+        "checkpoints",
+        "code",
+        "plots",
+    ),
 )
 
 
@@ -36,6 +46,7 @@ class RunFolder:
         self.report = path / "report.html"
         self.metrics = path / "metrics.json"  # written last, so it marks a finished run
         self.best, self.last = path / "checkpoints/best.ckpt", path / "checkpoints/last.ckpt"
+        self.known_images = path / "checkpoints/known_images.npz"
 
     def predictions(self, split: str) -> Path:
         return self.path / "predictions" / f"{split}.csv"

@@ -13,6 +13,7 @@ from ..models.checkpoint import read_checkpoint
 from ..models.module import ClassifierModule
 from ..runs.folder import RunFolder
 from ..system.console import log
+from .known_images import save_known_images
 
 
 def validate_and_test(
@@ -56,6 +57,8 @@ def validate_and_test(
             log.warning("No epoch was kept as the best (is metric_floor too high?), so the last one is scored.")
         if "val" in splits:
             metrics["val"] = save("val", trainer.validate(module, data, verbose=False))
+        if "val" in splits and isinstance(limit, float) and not data.preprocess.takes_points:
+            save_known_images(trainer, module, data, run)
     if "test" in splits and with_test:
         metrics["test"] = save("test", trainer.test(module, data, verbose=False))
     return metrics

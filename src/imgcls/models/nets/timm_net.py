@@ -13,14 +13,20 @@ _FORBIDDEN = ("pretrained", "checkpoint_path", "cache_dir", "pruned")
 
 def timm_net(input_shape: tuple[int, int, int], outputs: int, name: str, **arguments: Any) -> nn.Module:
     """With random weights."""
-    return timm.create_model(name, num_classes=outputs, **timm_arguments(input_shape, name, arguments))
+    net = timm.create_model(name, num_classes=outputs, **timm_arguments(input_shape, name, arguments))
+    if arguments.get("global_pool") == "token+avg":
+        from .token_pool import pool_token_and_mean
+
+        pool_token_and_mean(net)
+    return net
 
 
 def timm_arguments(input_shape: tuple[int, int, int], name: str, arguments: dict[str, Any]) -> dict[str, Any]:
     if forbidden := [key for key in arguments if key.startswith(_FORBIDDEN)]:
         raise UserError(f"model.{forbidden[0]} is not passed to timm. For weights, use model.pretrained=FILE.")
     size = {"img_size": tuple(input_shape[1:])} if timm_config(name).get("fixed_input_size") else {}
-    return {"in_chans": input_shape[0], **size, **arguments}
+    for_timm = {key: value for key, value in arguments.items() if (key, value) != ("global_pool", "token+avg")}
+    return {"in_chans": input_shape[0], **size, **for_timm}
 
 
 def timm_config(name: str | None) -> dict[str, Any]:

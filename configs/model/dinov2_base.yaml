@@ -1,0 +1,7 @@
+# @package _global_
+# Four times the work of dinov2_small, with the same recipe.
+defaults: [dinov2_small]
+
+model:
+  name: vit_base_patch14_dinov2 # timm's network
+  repository: facebook/dinov2-base # the weights, under Apache-2.0

@@ -1,0 +1,7 @@
+# @package _global_
+# A vision transformer that was trained on ImageNet-21k, with the recipe of dinov2_small.
+defaults: [dinov2_small]
+
+model:
+  name: vit_base_patch16_224 # timm's network
+  repository: google/vit-base-patch16-224 # the weights, under Apache-2.0

@@ -1,0 +1,48 @@
+"""`imgcls embed`."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+from omegaconf import DictConfig
+
+from ..errors import UserError
+from ..inference.inputs import list_inputs
+from ..inference.predictor import Predictor
+from ..models.step_results import StepResults
+from ..runs.outputs import protected_output
+from ..system.console import log, progress
+from ..system.files import absolute_path, existing_path, write_atomically
+from .config.stored import plain
+from .config.values import require_choice, require_int
+
+
+def run(cfg: DictConfig) -> Path:
+    source, output = existing_path(cfg.input, "input"), absolute_path(cfg.output or ".")
+    if output.suffix.lower() != ".npz":
+        raise UserError(f"output={cfg.output} must name a .npz file, such as embeddings.npz.")
+    skip = require_choice(cfg, "data.on_bad_image", ["error", "skip"]) == "skip"
+    images = existing_path(cfg.images, "images") if cfg.images else None
+    samples, _ = list_inputs(source, images, cfg.id_column, cfg.data.encoding)
+    batch_size = require_int(cfg, "data.batch_size", 1)
+    predictor = Predictor(plain(cfg.checkpoint), cfg.device, cfg.precision, batch_size=batch_size)
+
+    embeddings, errors = StepResults(), []
+    for batch in predictor.outputs((sample.path for sample in progress(samples, "Embedding")), with_embeddings=True):
+        errors += batch.errors
+        if batch.embeddings:
+            embeddings.append(torch.cat(batch.embeddings, dim=1))
+    for sample, error in zip(samples, errors, strict=True):
+        if error and not sample.fault:
+            sample.mark("unreadable", error)
+
+    if ids := [sample.id for sample in samples if not sample.fault]:
+        with protected_output(output) as path, write_atomically(path, binary=True) as file:
+            np.savez(file, image_id=np.array(ids), embedding=embeddings.take()[0].numpy())
+        log.info(f"Wrote the embeddings of {len(ids):,} images to {output}")
+    if faults := [sample.fault.detail for sample in samples if sample.fault]:
+        listed = "\n  ".join([f"{len(faults):,} images are left out:", *faults[:50]])
+        if not (skip and ids):
+            raise UserError(f"{listed}\nMend them, or accept that with data.on_bad_image=skip.")
+        log.warning(listed)
+    return output

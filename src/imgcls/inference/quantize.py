@@ -1,0 +1,65 @@
+"""`export quantize=int8`: ONNX Runtime's quantisation of an exported model, and what it changes."""
+
+import logging
+import tempfile
+import time
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime
+import torch
+from onnxruntime import quantization
+from torch import Tensor
+
+
+class _Calibration(quantization.CalibrationDataReader):
+    """Feeds ONNX Runtime the images from which it takes the range of each layer's output."""
+
+    def __init__(self, batches: Iterable[np.ndarray]) -> None:
+        self.batches: Iterator[np.ndarray] = iter(batches)
+
+    def get_next(self) -> dict[str, np.ndarray] | None:
+        batch = next(self.batches, None)
+        return None if batch is None else {"images": batch}
+
+
+def to_int8(content: bytes, training_batches: Iterable[np.ndarray]) -> bytes:
+    """Convolutional networks get fixed ranges from the images. In others each batch sets its own, which suits outliers."""
+    model = onnx.load_from_string(content)
+    del model.graph.value_info[:]  # the quantiser transposes some weights, and would then find these shapes wrong
+    is_convolutional = sum(node.op_type == "Conv" for node in model.graph.node) > 1
+    logging.disable(logging.WARNING)  # its advice goes to the root logger
+    try:
+        with tempfile.TemporaryDirectory() as folder:
+            source, target = Path(folder, "float.onnx"), Path(folder, "int8.onnx")
+            onnx.save(model, source)
+            # reduce_range: on processors without VNNI, sums of full 8-bit products overflow.
+            options = {"per_channel": True, "reduce_range": True, "weight_type": quantization.QuantType.QInt8}
+            if is_convolutional:
+                quantization.quantize_static(
+                    source,
+                    target,
+                    _Calibration(training_batches),
+                    activation_type=quantization.QuantType.QUInt8,
+                    op_types_to_quantize=["Conv", "Gemm", "MatMul", "Relu", "MaxPool"],
+                    **options,
+                )
+            else:
+                quantization.quantize_dynamic(source, target, op_types_to_quantize=["MatMul"], **options)
+            return target.read_bytes()
+    finally:
+        logging.disable(logging.NOTSET)
+
+
+def run_timed(content: bytes, batches: Iterable[np.ndarray]) -> tuple[Tensor, float]:
+    """The model's predictions, and the images that it takes in a second."""
+    session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
+    parts, seconds = [], 0.0
+    for batch in batches:
+        started = time.perf_counter()
+        parts.append(session.run(None, {"images": batch})[0])
+        seconds += time.perf_counter() - started
+    predictions = torch.from_numpy(np.concatenate(parts))
+    return predictions, len(predictions) / seconds

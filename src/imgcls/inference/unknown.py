@@ -1,0 +1,75 @@
+"""`predict unknown=true`: flags images whose embedding is far from those of the training images."""
+
+import shlex
+import zipfile
+from collections.abc import Iterable
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..data.images import ImageSource
+from ..errors import UserError
+from ..models.checkpoint import weights_digest
+from ..runs.folder import RunFolder
+from ..system.files import PACKAGE
+from .members import Member
+from .predictor import Outputs, Predictor
+
+FALSE_ALARMS = 0.05  # the share of the validation images that lie beyond the threshold
+_NEIGHBOURS = 3
+_FEWEST_VALIDATION_IMAGES = 5
+
+
+class UnknownDetector:
+    """Each model has a threshold of its own. An image is unknown when at least half of the models find it so."""
+
+    def __init__(self, predictor: Predictor) -> None:
+        self.predictor = predictor
+        self.known, self.thresholds = [], []
+        for member in predictor.members:
+            training, validation = _read_known_images(member)
+            self.known.append(training)
+            self.thresholds.append(_distances(validation, training).quantile(1 - FALSE_ALARMS, interpolation="higher"))
+
+    def flags(self, sources: Iterable[ImageSource]) -> list[bool]:
+        """Whether each image is unknown. One that cannot be read is."""
+        batches = self.predictor.outputs(sources, with_embeddings=True)
+        return [flag is not False for batch in batches for flag in self.flags_of(batch)]
+
+    def flags_of(self, outputs: Outputs) -> list[bool | None]:
+        """The same for a batch that has been through the models, with None where an image cannot be read."""
+        if all(outputs.errors):
+            return [None] * len(outputs.errors)
+        members = zip(outputs.embeddings, self.known, self.thresholds, strict=True)
+        votes = torch.stack([_distances(embeddings, known) > threshold for embeddings, known, threshold in members])
+        flags = iter((votes.float().mean(dim=0) >= 0.5).tolist())
+        return [None if error else next(flags) for error in outputs.errors]
+
+
+def _distances(embeddings: Tensor, known: Tensor) -> Tensor:
+    """The mean cosine distance from each embedding to its nearest known ones."""
+    similarities = torch.nn.functional.normalize(embeddings) @ known.T
+    return 1 - similarities.topk(min(_NEIGHBOURS, len(known))).values.mean(dim=1)
+
+
+def _read_known_images(member: Member) -> tuple[Tensor, Tensor]:
+    run = RunFolder(member.path.parent.parent)
+    if not run.config.exists() and not run.known_images.exists():
+        raise UserError(f"unknown=true needs a run's folder, and {member.path} is not in one. Give runs/NAME.")
+    folder = shlex.quote(str(run.path))
+    how = f"train resume={folder}" if run.last.exists() else f"train init_from={folder} with its data and model keys"
+    fix = f"A run stores them when it ends, if it has a validation split. To get them, run: {PACKAGE.name} {how}"
+    try:
+        with np.load(run.known_images) as stored:
+            digest, training, validation = str(stored["weights"]), stored["train"], stored["val"]
+    except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
+        raise UserError(f"unknown=true needs the embeddings of known images, which {run.path} lacks. {fix}") from error
+    if digest != weights_digest(member.classifier):
+        raise UserError(f"The embeddings in {run.path} are those of its best checkpoint, not of {member.path}. {fix}")
+    if len(validation) < _FEWEST_VALIDATION_IMAGES:
+        raise UserError(
+            f"unknown=true takes its threshold from at least {_FEWEST_VALIDATION_IMAGES} validation images, and "
+            f"{run.path} has the embeddings of {len(validation)}. Train with more of them."
+        )
+    return torch.from_numpy(training).float(), torch.from_numpy(validation).float()

@@ -1,0 +1,69 @@
+"""Cuts a classifier in two: its frozen layers, and the layers that train on their output."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from .classifier import Classifier
+
+
+class Halves(NamedTuple):
+    """`top(frozen(images))` gives the classifier's logits."""
+
+    frozen: Callable[[Tensor], Tensor]
+    top: Callable[[Tensor], Tensor]
+
+
+def cut_above_frozen_layers(classifier: Classifier) -> Halves | None:
+    """Any network can be cut below its head, and a vision transformer between any two blocks."""
+    trained = {name for name, parameter in classifier.net.named_parameters() if parameter.requires_grad}
+    if trained <= classifier.head_names():
+        return _cut_below_head(classifier)
+    if type(classifier.net).__name__ == "VisionTransformer":
+        return _cut_between_blocks(classifier, trained)
+    return None
+
+
+def _cut_below_head(classifier: Classifier) -> Halves:
+    head = classifier.head
+
+    def top(features: Tensor) -> Tensor:
+        return head(features[:, :, None, None] if isinstance(head, nn.Conv2d) else features).flatten(1)
+
+    return Halves(lambda images: classifier.logits_and_features(images)[1], top)
+
+
+def _cut_between_blocks(classifier: Classifier, trained: set[str]) -> Halves | None:
+    net: Any = classifier.net
+    if not all(name.startswith(("blocks.", "norm.", "attn_pool.", "fc_norm.", "head.")) for name in trained):
+        return None
+    first = min((int(name.split(".")[1]) for name in trained if name.startswith("blocks.")), default=len(net.blocks))
+    frozen_blocks, top_blocks = net.blocks[:first], net.blocks[first:]
+
+    def frozen(images: Tensor) -> Tensor:
+        tokens = net._pos_embed(net.patch_embed(classifier.normalise(images)))
+        return frozen_blocks(net.norm_pre(net.patch_drop(tokens)))
+
+    return Halves(frozen, lambda tokens: net.forward_head(net.norm(top_blocks(tokens))))
+
+
+@torch.no_grad()
+def can_run_once(halves: Halves, module: Any, images: Tensor) -> bool:
+    """Whether the halves give the true logits, and the frozen one gives in training what it gives in evaluation."""
+    classifier, modes = module.classifier, {layer: layer.training for layer in module.modules()}
+    try:
+        module.eval()
+        logits, features = classifier(images), halves.frozen(images)
+        if not torch.allclose(halves.top(features).float(), logits, rtol=1e-3, atol=1e-4):
+            return False
+        module.train()
+        if any(layer.training and getattr(layer, "track_running_stats", False) for layer in classifier.modules()):
+            return False
+        return torch.equal(halves.frozen(images), features)  # dropout would make them differ
+    except RuntimeError:  # the head takes something other than a row of features
+        return False
+    finally:
+        for layer, mode in modes.items():
+            layer.training = mode

@@ -1,0 +1,166 @@
+"""`module=distil`: knowledge distillation, as a subclass of the module that needs no change elsewhere."""
+
+import hashlib
+import math
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ..data.cache import ImageStore, load_images
+from ..data.feature_store import load_features
+from ..data.finder import find_images
+from ..data.table_writer import read_written_table
+from ..errors import SettingError, UserError, some
+from ..inference.predictor import Predictor
+from ..models.checkpoint import weights_digest
+from ..models.module import ClassifierModule
+from ..runs.folder import RunFolder
+from ..spec import Batch
+from ..system.console import log, progress
+from ..system.files import existing_path
+
+
+class DistilModule(ClassifierModule):
+    """The student learns from the labels, from the teacher's predictions, and from the teacher's embeddings.
+
+    The teacher sees each image once, at its own size and with no augmentation, and its answers are cached. It is no
+    part of the student's checkpoint. configs/module/distil.yaml explains the arguments.
+    """
+
+    def __init__(
+        self,
+        teacher: str | Path,
+        unlabelled: str | Path | None = None,
+        teacher_share: float = 0.5,
+        embedding_weight: float = 4.0,
+        **arguments: Any,
+    ) -> None:
+        super().__init__(**arguments)
+        self.save_hyperparameters("teacher", "unlabelled", "teacher_share", "embedding_weight")
+        if not (0 <= teacher_share <= 1 and embedding_weight >= 0):
+            raise SettingError("module.teacher_share must be from 0 to 1, and module.embedding_weight 0 or more.")
+        if self.mixing:
+            raise SettingError("The teacher sees no blended images, so module=distil takes no mixing. Remove it.")
+        self.teacher_path = existing_path(teacher, "module.teacher")
+        self.unlabelled_files = _list_unlabelled(unlabelled) if unlabelled else []
+        self.teacher_share, self.embedding_weight = teacher_share, embedding_weight
+
+        members = Predictor(self.teacher_path, "cpu").members
+        theirs = members[0].classifier.task
+        if (theirs.classes, theirs.headline) != (self.task.classes, self.task.headline):
+            raise SettingError(
+                f"module.teacher is {theirs.spec.task} with the classes {some(theirs.classes)}, but the data is "
+                f"{self.task.spec.task} with {some(self.task.classes)}. Train the teacher on the same classes."
+            )
+        width = sum(member.classifier.feature_count for member in members)
+        self.projection = nn.Linear(self.classifier.feature_count, width)  # to the teacher's embedding
+
+    def on_train_start(self) -> None:
+        """Ask the teacher about the training images and the unlabelled ones."""
+        data = self.trainer.datamodule  # type: ignore[attr-defined]
+        teacher = Predictor(self.teacher_path, str(self.device).replace("mps:0", "mps"))
+        _warn_of_a_leak(teacher, data)
+        training = data.inventory.indices("train")
+        self.answer_rows = torch.zeros(len(data.inventory.samples), dtype=torch.long, device=self.device)
+        self.answer_rows[training] = torch.arange(len(training), device=self.device)
+        sources = [data.source(data.inventory.samples[at]) for at in training]
+        checksums = [data.inventory.store.facts[row].checksum for row in data.inventory.rows[training]]
+
+        self.unlabelled_rows = np.zeros(0, int)
+        if self.unlabelled_files:
+            self.unlabelled_store = load_images(self.unlabelled_files, data.preprocess, data.options.cache)
+            self.unlabelled_rows = _usable_rows(self.unlabelled_store, data)
+            sources += [self.unlabelled_files[row] for row in self.unlabelled_rows]
+            checksums += [self.unlabelled_store.facts[row].checksum for row in self.unlabelled_rows]
+        self.first_unlabelled = len(training)
+
+        answers = self._ask(teacher, sources, checksums, on_disk=data.options.cache in ("auto", "disk"))
+        predictions, embeddings = answers.tensor_split([len(self.task.classes) or 1], dim=1)
+        # As the loss takes its targets: binary has one logit for two classes, and regression is standardised.
+        soft = predictions[:, -self.task.outputs :] if self.task.classes else self.task.loss_targets(predictions[:, 0])
+        self.soft_targets = soft.to(self.device)
+        self.embeddings = (embeddings - embeddings.mean(dim=0)).to(self.device)  # what all images share teaches nothing
+
+    def compute_loss(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        """Each batch of labelled images is joined by some unlabelled ones."""
+        if not (self.training and hasattr(self, "soft_targets")):  # scoring, or the search for a rate
+            return super().compute_loss(batch)
+        images, rows = batch.images, self.answer_rows[batch.indices]
+        if len(self.unlabelled_rows):
+            more_images, more_rows = self._draw_unlabelled(len(images))
+            images, rows = torch.cat([images, more_images]), torch.cat([rows, more_rows])
+        logits, features = self.classifier.logits_and_features(images)
+        labelled_logits = logits[: len(batch.targets)]
+
+        from_labels = self.loss(labelled_logits, self.task.loss_targets(batch.targets))
+        from_teacher = self.loss(logits, self.soft_targets[rows])
+        likeness = nn.functional.cosine_similarity(self.projection(features).float(), self.embeddings[rows]).mean()
+        loss = (1 - self.teacher_share) * from_labels + self.teacher_share * from_teacher
+        return loss + self.embedding_weight * (1 - likeness), labelled_logits
+
+    def _draw_unlabelled(self, labelled: int) -> tuple[Tensor, Tensor]:
+        """In proportion to how many there are, but no more than the labelled ones. They are augmented alike."""
+        data = self.trainer.datamodule  # type: ignore[attr-defined]
+        count = min(labelled, math.ceil(labelled * len(self.unlabelled_rows) / self.first_unlabelled))
+        chosen, seed = torch.randint(len(self.unlabelled_rows), (count,)), int(torch.randint(2**31, ()))
+        pixels = self.unlabelled_store.take(self.unlabelled_rows[chosen.numpy()], data.preprocess.train_size)
+        pixels = data.augmentation.per_image(pixels, data.preprocess.size, (seed,))
+        images = torch.from_numpy(pixels).to(self.device).permute(0, 3, 1, 2)
+        return data.augmentation.per_batch(images, data.preprocess.size), self.first_unlabelled + chosen.to(self.device)
+
+    def _ask(self, teacher: Predictor, sources: list[Any], checksums: list[int], on_disk: bool) -> Tensor:
+        """A row for each image: the teacher's predictions, and then its embedding."""
+
+        def compute() -> Iterator[np.ndarray]:
+            for batch in teacher.outputs(progress(sources, "Asking the teacher"), with_embeddings=True):
+                if error := next(filter(None, batch.errors), None):
+                    raise UserError(f"The teacher cannot read one of the images: {error}")
+                yield torch.cat([batch.predictions.float(), *batch.embeddings], dim=1).numpy()
+
+        models = [member.classifier for member in teacher.members]
+        described = [(weights_digest(model), model.preprocess, model.temperature, model.precision) for model in models]
+        key = hashlib.sha256(repr((described, checksums, self.device.type)).encode()).hexdigest()
+        shape = (len(sources), (len(self.task.classes) or 1) + self.projection.out_features)
+        answers = load_features(key, shape, compute, on_disk)
+        if answers is None:
+            raise UserError("There is no room for the teacher's answers. Set IMGCLS_CACHE to a disk with more.")
+        log.info(f"The teacher has answered for {len(sources):,} images ({answers.origin})")
+        return torch.tensor(answers.array)
+
+
+def _list_unlabelled(folder: str | Path) -> list[str]:
+    root = existing_path(folder, "module.unlabelled")
+    names = find_images(root)[0] if root.is_dir() else []
+    if not names:
+        raise SettingError(f"module.unlabelled={folder} must be a folder with images in it.")
+    return [str(root / name) for name in names]
+
+
+def _usable_rows(store: ImageStore, data: Any) -> np.ndarray:
+    """Without the files that cannot be read, and without copies of those that are scored."""
+    inventory = data.inventory
+    scored = np.concatenate([inventory.indices("val"), inventory.indices("test")])
+    held_out = {inventory.store.facts[row].checksum for row in inventory.rows[scored]}
+    if unreadable := [
+        f"{file} {facts.error}" for file, facts in zip(store.sources, store.facts, strict=True) if facts.error
+    ]:
+        log.warning(f"{len(unreadable):,} unlabelled images are left out: {some(unreadable, 3)}")
+    if copies := sum(facts.checksum in held_out for facts in store.facts):
+        log.warning(f"{copies:,} unlabelled images are left out, as they are also validation or test images.")
+    return np.flatnonzero([not facts.error and facts.checksum not in held_out for facts in store.facts])
+
+
+def _warn_of_a_leak(teacher: Predictor, data: Any) -> None:
+    taught: set[str] = set()
+    for member in teacher.members:
+        if (split := RunFolder(member.path.parent.parent).split).exists():
+            taught |= {row["image_id"] for row in read_written_table(split) if row["split"] == "train"}
+    if seen := sum(data.inventory.samples[at].id in taught for at in data.inventory.indices("val")):
+        log.warning(
+            f"The teacher was trained on {seen:,} of this run's validation images, which flatters the score. "
+            "Give both runs the same data.split_seed."
+        )

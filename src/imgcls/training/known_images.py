@@ -1,0 +1,60 @@
+"""Keeps the embeddings of a sample of a run's images, which `predict unknown=true` compares new ones with."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import torch
+from pytorch_lightning import Trainer
+from torch import Tensor
+
+from ..data.splits import strata
+from ..models.checkpoint import weights_digest
+from ..runs.folder import RunFolder
+from ..spec import Batch
+from ..system.files import write_atomically
+
+_MOST_NUMBERS = 4_000_000  # for each split, so the file stays under 16 MB
+
+
+def save_known_images(trainer: Trainer, module: Any, data: Any, run: RunFolder) -> None:
+    """Call it once the module has its final weights."""
+    counts = {"train": min(max(400, 10 * len(data.classes)), 20_000), "val": 400}
+    embeddings: dict[str, Any] = {
+        split: _embed(trainer, module, data, _shuffled(data, split)[:count]) for split, count in counts.items()
+    }
+    if trainer.is_global_zero:
+        with write_atomically(run.known_images, binary=True) as file:
+            np.savez(file, weights=weights_digest(module.classifier), **embeddings)
+
+
+def _shuffled(data: Any, split: str) -> np.ndarray:
+    """Training images are drawn from the classes in turn, so that a rare class does not count as unknown."""
+    indices = np.random.default_rng(0).permutation(data.inventory.indices(split))
+    if split == "train":
+        classes = np.array(strata([data.inventory.samples[at] for at in indices], data.inventory.numeric))
+        turns = np.zeros(len(indices), int)
+        for name in np.unique(classes):
+            turns[classes == name] = np.arange((classes == name).sum())
+        indices = indices[turns.argsort(kind="stable")]
+    return indices
+
+
+def _embed(trainer: Trainer, module: Any, data: Any, indices: np.ndarray) -> np.ndarray:
+    """Through the Trainer, so that the device, the precision and any cache of frozen layers are the run's own."""
+    seen: list[Tensor] = []
+
+    def batches() -> Iterator[Batch]:
+        for start in range(0, len(indices), data.batch_size):
+            if sum(part.numel() for part in seen) > _MOST_NUMBERS:
+                return
+            own = indices[start : start + data.batch_size]
+            pixels = data.inventory.store.take(data.inventory.rows[own], data.preprocess.size)
+            yield Batch(torch.from_numpy(pixels).permute(0, 3, 1, 2), data.targets[own], torch.from_numpy(own))
+
+    with module.classifier.head.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0].cpu())):
+        trainer.predict(module, batches(), return_predictions=False)
+    if not seen:  # the network never calls its output layer as a module
+        return np.zeros((0, 0))
+    directions = torch.nn.functional.normalize(torch.cat(seen).flatten(1).float())
+    return directions[: _MOST_NUMBERS // directions.shape[1]].half().numpy()
