@@ -2,6 +2,8 @@
 
 Labels are the user's names, a tuple for each image. Targets are their numeric form. Predictions are a
 probability for each class, or one number in regression.
+
+In training, soft labels give targets with a probability for each class. In multi-label, -1 is an uncertain label.
 """
 
 from abc import ABC, abstractmethod
@@ -57,6 +59,10 @@ class Task(ABC):
     def decide(self, predictions: Tensor) -> Tensor:
         """The targets that the predictions amount to."""
 
+    def likeliest(self, targets: Tensor) -> Tensor:
+        """What soft targets are scored against. Others stay as they are."""
+        return targets
+
     def condense(self, logits: Tensor) -> Tensor:
         """As much as the headline metrics need, to keep for each training image of an epoch."""
         return self.activate(logits)
@@ -73,7 +79,8 @@ class Task(ABC):
         return predictions.amax(dim=1)
 
     def is_wrong(self, predictions: Tensor, targets: Tensor) -> Tensor:
-        return (self.decide(predictions) != targets).view(len(targets), -1).any(dim=1)
+        differs = (self.decide(predictions) != targets) & (targets >= 0)
+        return differs.view(len(targets), -1).any(dim=1)
 
     def surprise(self, predictions: Tensor, targets: Tensor) -> Tensor:
         """From 0 to 1: how unlikely the model finds each image's given label."""
@@ -100,8 +107,13 @@ class Multiclass(Task):
         return [self.classes[target] for target in targets.tolist()]
 
     def loss_targets(self, targets: Tensor) -> Tensor:
+        if targets.ndim == 2:
+            return targets
         zeros = torch.zeros(len(targets), self.outputs, device=targets.device)
         return zeros.scatter_(1, targets[:, None], 1.0)
+
+    def likeliest(self, targets: Tensor) -> Tensor:
+        return targets.argmax(dim=1) if targets.ndim == 2 else targets
 
     def activate(self, logits: Tensor) -> Tensor:
         return logits.softmax(dim=1)
@@ -128,7 +140,7 @@ class Binary(Multiclass):
         return 1
 
     def loss_targets(self, targets: Tensor) -> Tensor:
-        return targets[:, None].float()
+        return targets[:, 1:] if targets.ndim == 2 else targets[:, None].float()
 
     def activate(self, logits: Tensor) -> Tensor:
         return torch.cat([-logits, logits], dim=1).sigmoid()
@@ -153,7 +165,7 @@ class Multilabel(Task):
     def decode(self, targets: Tensor) -> list[str]:
         separator = self.separator
         return [
-            separator.join(name for name, present in zip(self.classes, row, strict=True) if present)
+            separator.join(name for name, present in zip(self.classes, row, strict=True) if present == 1)
             for row in targets.tolist()
         ]
 
@@ -165,7 +177,11 @@ class Multilabel(Task):
         return tuple(cell.split(self.separator)) if cell else ()
 
     def loss_targets(self, targets: Tensor) -> Tensor:
-        return targets.float()
+        """An uncertain label becomes NaN, which stays NaN through mixup."""
+        return targets.float().masked_fill(targets < 0, torch.nan)
+
+    def likeliest(self, targets: Tensor) -> Tensor:
+        return targets.round().to(torch.int8) if targets.is_floating_point() else targets
 
     def activate(self, logits: Tensor) -> Tensor:
         return logits.sigmoid()
@@ -178,10 +194,10 @@ class Multilabel(Task):
         return torch.maximum(predictions, 1 - predictions).amin(dim=1)
 
     def surprise(self, predictions: Tensor, targets: Tensor) -> Tensor:
-        return (predictions - targets).abs().amax(dim=1)
+        return (predictions - targets).abs().masked_fill(targets < 0, 0).amax(dim=1)
 
     def class_counts(self, targets: Tensor) -> Tensor:
-        return targets.sum(dim=0)
+        return (targets == 1).sum(dim=0)
 
 
 class Regression(Task):

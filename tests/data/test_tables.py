@@ -121,7 +121,7 @@ def test_unclear_label_column_is_refused():
 @pytest.mark.parametrize("suffix", [".jpg", ""])
 def test_missing_header_never_loses_a_row(suffix):
     write("train.csv", text(CLEAN[1:]).replace(".jpg", suffix))
-    assert "no header" in refused(*TABLE)
+    assert truth()[1] == {name.replace(".jpg", suffix): label for name, label in TRUTH.items()}
 
 
 def test_bad_rows_are_all_listed_or_skipped():

@@ -115,6 +115,7 @@ def _explained(run: RunFolder, rows: list[int], gallery: Gallery, model: Classif
         pixels, wrong, task = pixels_of(inventory, list(own.values())), scored.select(list(own)), model.task
         # What raised the answer given, over the true one.
         directions = task.loss_targets(task.decide(wrong.predictions)) - task.loss_targets(wrong.targets)
+        directions = directions.nan_to_num(0)  # an uncertain label
         for at, row in enumerate(own):  # one at a time, as large images need much memory
             if (heat := grad_cam(model, pixels[at : at + 1], directions[at : at + 1])) is not None:
                 cards[row]["heat"] = thumbnail(overlay(pixels[at], heat[0]))

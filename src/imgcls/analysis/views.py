@@ -54,11 +54,11 @@ def confusion(scored: Scored, gallery: Gallery) -> dict[str, Any]:
 
 def outcomes(scored: Scored, gallery: Gallery) -> list[dict[str, Any]]:
     """In multi-label, each class's images: found, missed and wrongly given."""
-    given, present, table = scored.task.decide(scored.predictions).bool(), scored.targets.bool(), []
+    given, present, table = scored.task.decide(scored.predictions).bool(), scored.targets, []
     for at, name in enumerate(scored.task.classes[:_MOST_CLICKABLE_CLASSES]):
         surest = (scored.predictions[:, at] - 0.5).abs().argsort(descending=True, stable=True)
-        yes, true = given[surest, at], present[surest, at]
-        kinds = {"found": yes & true, "missed": ~yes & true, "wrongly given": yes & ~true}
+        yes, true, false = given[surest, at], present[surest, at] == 1, present[surest, at] == 0
+        kinds = {"found": yes & true, "missed": ~yes & true, "wrongly given": yes & false}
         cells = [gallery.cell(f"{name}: {kind}", surest[chosen].tolist()) for kind, chosen in kinds.items()]
         table.append({"name": name, "cells": cells})
     return table
@@ -78,8 +78,9 @@ def calibration(scored: Scored) -> dict[str, Any]:
     ]
     claimed, happened = confidence, right
     if task.several_labels:  # each yes-or-no answer is a claim of its own
-        claimed, order = scored.predictions.flatten().sort()
-        happened = scored.targets.flatten()[order].double()
+        known = scored.targets >= 0
+        claimed, order = scored.predictions[known].sort()
+        happened = scored.targets[known][order].double()
     bins = np.array(
         [[part.mean() for part in column.tensor_split(min(10, len(column)))] for column in (claimed, happened)]
     )

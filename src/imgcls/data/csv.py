@@ -1,14 +1,18 @@
 """A table of ids and labels, with a folder of images: the Kaggle layout."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ..errors import UserError
+from ..errors import SettingError, UserError
+from ..spec import DataSpec, Preprocess
 from ..system.files import existing_path
+from .columns import MissingKeysError
 from .datamodule import ImageDataModule
 from .samples import Listing
 from .splits import count_own_folds
-from .table_listing import list_table
+from .table_listing import TableKeys, TableSource, list_tables
+from .table_listing import list_table as list_table
 from .table_reader import read_table
 
 
@@ -24,21 +28,58 @@ class CsvDataModule(ImageDataModule):
         group_column: str | None = None,
         split_column: str | None = None,
         keep_columns: str | list[str] | None = None,
+        val_table: str | Path | None = None,
+        test_table: str | Path | None = None,
+        uncertain: str | int | None = None,
         **options: Any,
     ) -> None:
         super().__init__(**options)
         self.table = existing_path(table, "data.table")
-        self.images_folder: Path = existing_path(images or self.table.parent, "data.images")
-        self.columns = (id_column, label_column, group_column, split_column)
-        self.keep_columns = [keep_columns] if isinstance(keep_columns, str) else keep_columns or []
+        others = {"val": val_table, "test": test_table}
+        self.split_tables = {
+            split: existing_path(path, f"data.{split}_table") for split, path in others.items() if path
+        }
+        self.images = existing_path(images, "data.images") if images else None
+        self.images_folder: Path = self.images or self.table.parent
         self.name = self.table.stem
 
+        uncertain = None if uncertain is None else str(uncertain)
+        if uncertain not in (None, "ignore", "0", "1"):
+            raise SettingError(f"data.uncertain={uncertain} must be ignore, 0 or 1.")
+        if val_table and split_column:
+            raise SettingError("data.val_table and data.split_column both say what validates. Remove one of them.")
+        kept = [keep_columns] if isinstance(keep_columns, str) else keep_columns or []
+        self.keys = TableKeys(id_column, label_column, group_column, split_column, kept, uncertain)
+
+    def follow(self, spec: DataSpec, preprocess: Preprocess) -> None:
+        """Also read -1, and the names of the classes, as the model's table was read."""
+        super().follow(spec, preprocess)
+        known = [*spec.classes, *(self.options.merge_classes or {}), *self.options.drop_classes]
+        self.keys = replace(
+            self.keys, uncertain=self.keys.uncertain or spec.decisions.get("uncertain"), known_classes=known
+        )
+
     def list_samples(self) -> Listing:
-        table = read_table(self.table, self.options.encoding)
-        listing = list_table(table, self.images_folder, self.options.task, *self.columns, self.keep_columns)
+        sources = [
+            TableSource(read_table(path, self.options.encoding), self.images or path.parent, split)
+            for split, path in [(None, self.table), *self.split_tables.items()]
+        ]
+        try:
+            listing = list_tables(sources, self.options.task, self.keys)
+        except MissingKeysError as error:
+            raise UserError(f"{error}{self._likely_command(error.keys)}") from error
         if count_own_folds(listing.samples) == 2 and self.options.fold is None and self.options.val_fraction:
             raise UserError(  # is_valid and is_train look alike
                 "data.split_column has two numbers. Say which one validates: data.fold=0 for the lower, "
                 "data.fold=1 for the higher."
             )
         return listing
+
+    def _likely_command(self, missing: dict[str, str]) -> str:
+        from .layout_advice import complete_keys, offer
+
+        tables = {f"{split}_table": path for split, path in self.split_tables.items()}
+        given = {"table": self.table, **tables, "images": self.images, **vars(self.keys), "known_classes": None}
+        given["task"] = None if self.options.task == "auto" else self.options.task
+        given["encoding"] = None if self.options.encoding == "utf-8" else self.options.encoding
+        return offer("csv", complete_keys(given | missing) or given | missing) if missing else ""

@@ -4,12 +4,14 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import UserError, did_you_mean, some
+from ..system.console import log
 from ..system.files import existing_path
-from .folder_listing import list_folder
+from .columns import NoFilesError, is_prediction_file
+from .folder_listing import class_folder_names, list_folder
 from .options import DataOptions
 from .samples import Listing
-from .table_listing import list_table
-from .table_reader import read_table
+from .table_listing import TableKeys, TableSource, list_tables
+from .table_reader import Table, read_table
 
 _KEYS = {"table", "images", "id_column", "label_column"}
 
@@ -22,10 +24,12 @@ def add_extra(listing: Listing, options: DataOptions, images: Path | None) -> No
     classes = {*listing.classes, *(name for sample in listing.samples for name in sample.labels)}
     classes.update((options.merge_classes or {}).values(), options.drop_classes)
     for number, entry in enumerate(entries, 1):
-        extra = _list_entry(entry if isinstance(entry, dict) else {"table": entry}, listing.task, options, images)
+        extra = _list_entry(entry if isinstance(entry, dict) else {"table": entry}, listing, classes, options, images)
         if not extra.samples:
             raise UserError(f"data.extra: {entry} holds no labelled images. {extra.layout_help}")
-        strangers = sorted({name for sample in extra.samples for name in sample.labels} - classes)
+        strangers = sorted(
+            {name for sample in extra.samples for name in sample.probabilities or sample.labels} - classes
+        )
         if strangers and listing.task != "regression":
             raise UserError(
                 f"data.extra: {entry} has the class {some(map(repr, strangers))}, which the data lacks and could not "
@@ -43,16 +47,41 @@ def add_extra(listing: Listing, options: DataOptions, images: Path | None) -> No
         listing.samples += extra.samples
 
 
-def _list_entry(entry: dict[str, Any], task: str, options: DataOptions, images: Path | None) -> Listing:
+def _list_entry(
+    entry: dict[str, Any], main: Listing, classes: set[str], options: DataOptions, images: Path | None
+) -> Listing:
     if unknown := entry.keys() - _KEYS:
         raise UserError(f"data.extra has no key {some(unknown)}. An entry takes {some(sorted(_KEYS))}.")
     path = existing_path(entry.get("table"), "data.extra")
     if path.is_dir():
-        return list_folder(path)
+        if (folders := class_folder_names(path)) and folders <= classes:
+            return list_folder(path)
+        return list_folder(path, main.decisions.get("class_depth", 1), main.decisions.get("label_pattern"))
+
     folder = existing_path(entry.get("images") or images or path.parent, "data.extra")
+    uncertain = main.decisions.get("uncertain")
+    keys = TableKeys(entry.get("id_column"), entry.get("label_column"), uncertain=uncertain, known_classes=classes)
     try:
         table = read_table(path, options.encoding)
-        return list_table(table, folder, task, entry.get("id_column"), entry.get("label_column"))
+        try:
+            extra = list_tables([TableSource(table, folder)], main.task, keys)
+        except NoFilesError:
+            if entry.get("images") or folder == path.parent:
+                raise
+            extra = list_tables([TableSource(table, path.parent)], main.task, keys)
     except UserError as error:
         example = "data.extra='[{table: pseudo.csv, images: test_images, label_column: label}]'"
         raise UserError(f"{error}\nFor an extra table, set such keys like this: {example}") from error
+    _pass_over_unlabelled(extra, table)
+    return extra
+
+
+def _pass_over_unlabelled(extra: Listing, table: Table) -> None:
+    """`predict min_confidence=` leaves a label empty. In a multi-label table of the user's own, that means none."""
+    if extra.task == "multilabel" and not is_prediction_file(table):
+        return
+    count = len(extra.samples)
+    is_malformed = {sample.id for sample in extra.samples if sample.fault and sample.fault.kind == "bad_label"}
+    extra.samples = [each for each in extra.samples if each.labels or each.probabilities or each.id in is_malformed]
+    if passed := count - len(extra.samples):
+        log.info(f"data.extra: {passed:,} rows of {table.path.name} have no label, and are passed over")

@@ -3,9 +3,13 @@
 import math
 import re
 from collections import defaultdict
+from collections.abc import Collection
 
 from ..errors import UserError, some
-from .columns import FLAGS
+from .class_columns import read_class_columns
+from .columns import FLAGS, MINUS_ONE
+from .label_lists import holds_lists, is_vector, read_list
+from .repeats import join_rows_of_one_image
 from .samples import Finding, Listing, Sample
 from .table_reader import Table
 from .table_writer import NUMBER
@@ -14,47 +18,89 @@ _DECIMAL_COMMA = re.compile(r"[+-]?\d+,\d+")
 _THOUSANDS_OR_DECIMAL = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
 
-def read_labels(listing: Listing, table: Table, positions: list[int], task: str) -> None:
+def read_labels(
+    listing: Listing,
+    table: Table,
+    positions: list[int],
+    task: str,
+    uncertain: str | None = None,
+    known_classes: Collection[str] = (),
+) -> None:
     """Fill in the task, and the labels of the listing's samples, which are the table's rows."""
     if len(positions) > 1:
-        _read_flags(listing, table, positions, task)
+        read_class_columns(listing, table, positions, task, uncertain)
         return
     cells, title = table.column(positions[0]), table.header[positions[0]]
-    listing.task = _infer_task(cells, f"{table.path}: the column {title!r}") if task == "auto" else task
+    column = f"{table.path}: the column {title!r}"
+    if uncertain is not None and all(cell.lower() in FLAGS or cell in MINUS_ONE for cell in set(cells)):
+        cells = _without_minus_one(listing.samples, cells, title, uncertain)
+    if set(cells) - {"", *known_classes} and holds_lists(set(cells) - {""}):
+        firsts = _read_lists(listing.samples, cells, column)
+        filled = [sample for sample, cell in zip(listing.samples, cells, strict=True) if cell and not sample.fault]
+        cells, has_one_each = firsts, all(len(sample.labels) == 1 for sample in filled)
+        if task == "multilabel" or (task == "auto" and not has_one_each):
+            listing.task = "multilabel"
+            listing.findings += _spellings(listing.samples)
+            return
+        for sample in listing.samples:
+            if len(sample.labels) > 1:
+                sample.mark("bad_label", f"it lists {some(sample.labels)}; keep one, or use data.task=multilabel")
+
+    listing.task = _infer_task(cells, column) if task == "auto" else task
     if listing.task == "regression":
         read_numbers(listing.samples, cells)
-    elif listing.task == "multilabel":
-        separator = next((mark for mark in "|;," if any(mark in cell for cell in cells)), None)
-        for sample, cell in zip(listing.samples, cells, strict=True):
-            sample.labels = tuple(sorted({name.strip() for name in cell.split(separator)} - {""}))
-    else:
-        for sample, cell in zip(listing.samples, cells, strict=True):
-            sample.labels = (cell,) if cell else ()
-        if task == "auto":
-            listing.findings += _other_readings(set(cells) - {""}, title)
-    if listing.task != "regression":
-        listing.findings += _spellings({name for sample in listing.samples for name in sample.labels})
+        return
+    for sample, cell in zip(listing.samples, cells, strict=True):
+        sample.labels = (cell,) if cell else ()
+    if listing.task == "multilabel":
+        _read_several(listing, cells, set(known_classes))
+    elif task == "auto":
+        listing.findings += _other_readings(set(cells) - {""}, title)
+    listing.findings += _spellings(listing.samples)
 
 
-def _read_flags(listing: Listing, table: Table, positions: list[int], task: str) -> None:
-    listing.classes = tuple(table.header[at] for at in positions)
-    if task == "regression" or len(set(listing.classes) - {""}) < len(positions):
+def _without_minus_one(samples: list[Sample], cells: list[str], title: str, uncertain: str) -> list[str]:
+    """One 0/1 column under `data.uncertain`, which gives the classes 0 and 1."""
+    if uncertain == "ignore":
+        for sample, cell in zip(samples, cells, strict=True):
+            sample.uncertain = (title,) if cell in MINUS_ONE else ()
+    return ["1" if FLAGS.get(cell.lower(), uncertain == "1") else "0" for cell in cells]
+
+
+def _read_lists(samples: list[Sample], cells: list[str], column: str) -> list[str]:
+    """Set the samples' labels, and return the first label of each."""
+    if vectors := [cell for cell in dict.fromkeys(cells) if is_vector(cell)]:
         raise UserError(
-            f"{table.path}: cannot use the label columns {some(listing.classes)}. Regression takes one column, "
-            "and 0/1 columns each need a name of their own. Set data.label_column."
+            f"{column} holds {vectors[0]}, a number for each class, and no names. Give each class a column of its "
+            "own, or list the names of each image's classes."
         )
-    counts = set()
-    for sample, row in zip(listing.samples, table.rows, strict=True):
-        flags = {table.header[at]: FLAGS.get(row[at].lower()) for at in positions}
-        sample.labels = tuple(name for name, flag in flags.items() if flag)
-        if wrong := [name for name, flag in flags.items() if flag is None]:
-            sample.mark("bad_label", f"{some(wrong)} must be 0 or 1, as data.label_column names several columns")
-        elif any(row[at] for at in positions):
-            counts.add(len(sample.labels))
-    listing.task = task if task != "auto" else "multiclass" if counts == {1} else "multilabel"
-    for sample in listing.samples:
-        if listing.task != "multilabel" and len(sample.labels) > 1:
-            sample.mark("bad_label", f"{some(sample.labels)} are all set; keep one, or use data.task=multilabel")
+    lists = {cell: read_list(cell) for cell in set(cells)}
+    for sample, cell in zip(samples, cells, strict=True):
+        sample.labels = tuple(sorted(lists[cell] or ()))
+        if lists[cell] is None:
+            sample.mark("bad_label", f"{cell[:80]!r} is no list of labels, such as ['rust', 'scab']")
+    return [sample.labels[0] if sample.labels else "" for sample in samples]
+
+
+def _read_several(listing: Listing, cells: list[str], known_classes: set[str]) -> None:
+    """A cell holds several labels, unless the table has a row for each label."""
+    names = set(cells) - {""}
+    separator = next((mark for mark in "|;," if any(mark in name for name in names - known_classes)), None)
+    images = [sample.path or sample.id for sample in listing.samples]
+    has_repeats = len(set(zip(images, cells, strict=True))) > len(set(images))
+    if has_repeats and not separator and not _joined_names(names):
+        listing.has_a_row_a_label = True
+        join_rows_of_one_image(listing.samples)
+        return
+    for sample, cell in zip(listing.samples, cells, strict=True):
+        if cell not in known_classes:
+            sample.labels = tuple(sorted({name.strip() for name in cell.split(separator)} - {""}))
+
+
+def _joined_names(names: set[str]) -> list[str]:
+    """The cells such as `rust scab`, each of whose words is a cell too."""
+    parts = {name: set(re.split(r"[\s|;,]+", name)) for name in names}
+    return sorted(name for name, words in parts.items() if len(words) > 1 and words <= names)
 
 
 def _infer_task(cells: list[str], column: str) -> str:
@@ -68,6 +114,7 @@ def _infer_task(cells: list[str], column: str) -> str:
         raise UserError(
             f"{column} holds {some(sorted(set(with_commas or filled)), 4)}, which may be numbers or classes. "
             "Set data.task=regression, data.task=multiclass or data.task=multilabel."
+            + (" If -1 means uncertain, set data.uncertain=ignore, 0 or 1." if MINUS_ONE.intersection(filled) else "")
         )
     return "regression"
 
@@ -87,19 +134,21 @@ def read_numbers(samples: list[Sample], cells: list[str]) -> None:
 
 def _other_readings(names: set[str], title: str) -> list[Finding]:
     """Warnings where the column is read as classes but may well mean something else."""
-    parts = {name: set(re.split(r"[\s|;,]+", name)) for name in names}
-    if joined := sorted(name for name, words in parts.items() if len(words) > 1 and words <= names):
+    if joined := _joined_names(names):
         detail = f"{joined[0]!r} is read as one class. If it is several labels, set data.task=multilabel."
         return [Finding("task", detail)]
     if len(names) > 20 and all(map(NUMBER.fullmatch, names)):
         detail = f"{title!r} is read as {len(names):,} classes. If it is a quantity, set data.task=regression."
         return [Finding("task", detail)]
+    if "-1" in names and len(names) > 2 and not any(name.startswith("-") for name in names - {"-1"}):
+        detail = "-1 is read as a class. If it marks images that have no label, set data.drop_classes=[-1]."
+        return [Finding("task", detail)]
     return []
 
 
-def _spellings(names: set[str]) -> list[Finding]:
+def _spellings(samples: list[Sample]) -> list[Finding]:
     by_meaning: dict[str | float, list[str]] = defaultdict(list)
-    for name in sorted(names):
+    for name in sorted({name for sample in samples for name in sample.labels}):
         by_meaning[float(name) if NUMBER.fullmatch(name) else name.casefold()].append(name)
     return [
         Finding("class_spelling", f"{' and '.join(map(repr, alike))} are separate classes. Is one misspelt?")

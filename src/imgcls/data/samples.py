@@ -1,5 +1,6 @@
 """What a data source lists: samples, and findings about them."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -15,6 +16,22 @@ SPLIT_SPELLINGS = {
     **dict.fromkeys(["val", "valid", "validation"], "val"),
     **dict.fromkeys(["test", "testing"], "test"),
 }
+MAX_IMAGES = 5_000_000
+_SPLIT_WORDS = {
+    "train": re.compile(r"(?<![a-zA-Z])(?i:train)"),
+    "val": re.compile(r"(?<![a-zA-Z])((?i:valid)|(?i:val|dev)(?![a-z]))"),
+    "test": re.compile(r"(?<![a-zA-Z])((?i:test|unlabel|holdout)|(?i:pred(ict)?|eval(uation)?)(?![a-z]))"),
+}
+
+
+def split_in_name(name: str) -> str | None:
+    """The split that a name such as `test1` or `train_images` suggests."""
+    return next((split for split, word in _SPLIT_WORDS.items() if word.search(name)), None)
+
+
+def check_image_limit(count: int, source: Path) -> None:
+    if count > MAX_IMAGES:
+        raise UserError(f"{source} holds over {MAX_IMAGES:,} images, which is the limit. Train on a part of them.")
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,6 +93,7 @@ class Listing:
     excluded: list[str] = field(default_factory=list)  # the ids that data.exclude took out
     layout_help: str = ""  # ends the message when there are too few images or classes
     kept_columns: tuple[str, ...] = ()
+    has_a_row_a_label: bool = False  # so an image is expected in several rows
     corrections: list[Correction] = field(default_factory=list)  # what data.corrections changed
     decisions: dict[str, Any] = field(default_factory=dict)  # for the DataSpec
 

@@ -22,8 +22,9 @@ def label_support(oof: Scored) -> Tensor:
     if not task.classes:
         return 1 - task.surprise(predictions, targets)
     if task.several_labels:  # each yes and each no is a label of its own, and the least supported one counts
-        answers = 2 * torch.arange(len(task.classes)) + targets.long()
-        return _support(torch.where(targets.bool(), predictions, 1 - predictions), answers).amin(dim=1)
+        answers = 3 * torch.arange(len(task.classes)) + targets.long() + 1  # uncertain, no or yes
+        support = _support(torch.where(targets == 1, predictions, 1 - predictions), answers)
+        return support.masked_fill(targets < 0, torch.inf).amin(dim=1)
     return _support(predictions.gather(1, targets[:, None])[:, 0], targets)
 
 

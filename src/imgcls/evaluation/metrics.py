@@ -44,25 +44,31 @@ def _multiclass(count: int) -> dict[str, Metric]:
 
 
 def _multilabel(count: int) -> dict[str, Metric]:
+    def for_each_class(function: Callable[..., Tensor]) -> Metric:
+        def metric(predictions: Tensor, targets: Tensor) -> Tensor:
+            uncertain = -1 if (targets < 0).any() else None
+            return function(predictions, targets.long(), count, average=None, ignore_index=uncertain)
+
+        return metric
+
     def over_mixed_columns(function: Callable[..., Tensor]) -> Metric:
         def metric(predictions: Tensor, targets: Tensor) -> Tensor:
-            mixed = targets.bool().any(dim=0) & ~targets.bool().all(dim=0)
-            return function(predictions, targets.long(), count, average=None)[mixed].mean()
+            mixed = (targets == 1).any(dim=0) & (targets == 0).any(dim=0)
+            # torchmetrics fails on a column that is all uncertain.
+            return for_each_class(function)(predictions, targets * mixed)[mixed].mean()
 
         return metric
 
     def macro_f1(predictions: Tensor, targets: Tensor) -> Tensor:
-        return tmc.multilabel_f1_score(predictions, targets.long(), count, average=None)[
-            targets.bool().any(dim=0)
-        ].mean()
+        return for_each_class(tmc.multilabel_f1_score)(predictions, targets)[(targets == 1).any(dim=0)].mean()
 
     return {
         "macro_f1": macro_f1,
         "mean_ap": over_mixed_columns(tmc.multilabel_average_precision),
         "auroc": over_mixed_columns(tmc.multilabel_auroc),
-        "precision": partial(tmc.multilabel_precision, num_labels=count, average=None),
-        "recall": partial(tmc.multilabel_recall, num_labels=count, average=None),
-        "f1": partial(tmc.multilabel_f1_score, num_labels=count, average=None),
+        "precision": for_each_class(tmc.multilabel_precision),
+        "recall": for_each_class(tmc.multilabel_recall),
+        "f1": for_each_class(tmc.multilabel_f1_score),
     }
 
 

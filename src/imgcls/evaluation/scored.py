@@ -41,11 +41,18 @@ def save_predictions(run: RunFolder, split: str, scored: Scored) -> dict[str, An
     """Write the split's file, and return its entry for metrics.json."""
     task, ids, predictions, targets = scored
     parts = (scored.select(range(at, min(at + _ROWS_AT_ONCE, len(ids)))) for at in range(0, len(ids), _ROWS_AT_ONCE))
-    tables = (
-        {"image_id": part.ids, "truth": task.decode(part.targets), **prediction_columns(task, part.predictions)}
-        for part in parts
-    )
-    header = ["image_id", "truth", *prediction_columns(task, predictions[:1])]
+    has_uncertain = task.several_labels and bool((targets < 0).any())
+
+    def columns_of(part: Scored) -> dict[str, Sequence[Any]]:
+        uncertain = {"uncertain": task.decode(part.targets < 0)} if has_uncertain else {}
+        return {
+            "image_id": part.ids,
+            "truth": task.decode(part.targets),
+            **prediction_columns(task, part.predictions),
+            **uncertain,
+        }
+
+    header, tables = list(columns_of(scored.select([0]))), map(columns_of, parts)
     write_table(run.predictions(split), header, (row for table in tables for row in as_rows(task, table)))
 
     scores = score(task.spec, predictions, targets, metric_names(task.spec))
@@ -63,12 +70,16 @@ def read_predictions(run: RunFolder, split: str) -> Scored:
     metrics = run.read_metrics()
     task = task_for(DataSpec(metrics["task"], tuple(metrics["classes"])))
     columns = [f"p_{name}" for name in task.classes] or ["label"]
-    ids, truths, numbers = [], [], []
+    ids, truths, doubts, numbers = [], [], [], []
     for row in read_written_table(run.predictions(split)):
         ids.append(row["image_id"])
         truths.append(task.parse(row["truth"]))
+        doubts.append(task.parse(row["uncertain"]) if "uncertain" in row else ())
         numbers.append(torch.tensor([float(row[column]) for column in columns], dtype=torch.float64))
-    return Scored(task, ids, task.rounded(torch.stack(numbers)), task.encode(truths))
+    targets = task.encode(truths)
+    if any(doubts):
+        targets = targets.to(torch.int8) - task.encode(doubts).to(torch.int8)
+    return Scored(task, ids, task.rounded(torch.stack(numbers)), targets)
 
 
 def summarise(metrics: dict[str, Any], names: Sequence[str]) -> list[str]:

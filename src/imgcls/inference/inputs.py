@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from ..data.columns import id_position
+from ..data.columns import find_ids
 from ..data.finder import ImageFinder, find_images, is_image_name
 from ..data.samples import Sample, raise_or_warn
 from ..data.table_reader import Table, read_table
@@ -29,10 +29,9 @@ def list_inputs(path: Path, images: Path | None, id_column: str | None, encoding
 def locate_rows(table: Table, folder: Path, id_column: str | None) -> tuple[list[Sample], int]:
     """A sample for each row, with its file or its fault; and the position of the ids' column."""
     finder = ImageFinder(folder)
-    position = id_position(table, finder, id_column, "id_column")
+    table, position = find_ids(table, finder, id_column, "id_column")
     samples = [Sample(cell, "", (), row=table.where(at)) for at, cell in enumerate(table.column(position))]
-    for sample in samples:
-        finder.locate(sample)
+    finder.locate_all(samples, table.path)
     fatal = [sample.fault for sample in samples if sample.fault and sample.fault.severity == "fatal"]
     raise_or_warn(fatal, skip_bad_images=False)
     return samples, position

@@ -16,6 +16,8 @@ def follow_sample(
 ) -> tuple[list[Sample], list[str]]:
     """The images in the sample's order, and which of our columns fills each of its columns."""
     samples, position = locate_rows(table, folder, id_column)
+    if not table.has_header or len(samples) != len(table.rows) or position >= len(table.header):
+        raise UserError(f"like={table.path} needs a header, and commas between its columns: image_id,label")
     given, wanted = {sample.path for sample in inputs}, {sample.path for sample in samples}
     faults = [
         sample.fault.detail if sample.fault else f"{sample.row}: {sample.id!r} is not in input="

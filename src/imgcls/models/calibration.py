@@ -26,13 +26,14 @@ def fit_temperature(task: Task, logits: Tensor, targets: Tensor) -> float:
     dense = dense * (1 - doubt) + doubt / (2 if task.several_labels else len(task.classes))
 
     def loss(log_temperature: float) -> float:
-        return task.log_loss(logits / math.exp(log_temperature), dense).mean().item()
+        return task.log_loss(logits / math.exp(log_temperature), dense).nanmean().item()
 
     return round(math.exp(minimize_scalar(loss, bounds=(-2.5, 2.5), options={"xatol": 2e-3}).x), 3)
 
 
 def best_thresholds(probabilities: Tensor, targets: Tensor) -> list[float]:
     """For each class, the cut between two validation images that gives the highest F1."""
+    probabilities, targets = probabilities.masked_fill(targets < 0, 0), targets == 1  # uncertain: below any cut
     ranked, order = probabilities.sort(dim=0, descending=True)
     below = torch.cat([ranked[1:], torch.zeros_like(ranked[:1])])
     hits, positives = targets.gather(0, order).cumsum(dim=0), targets.sum(dim=0)

@@ -33,6 +33,12 @@ class FocalLoss(nn.Module):
         return (miss.clamp(min=1e-6) ** self.gamma * self.task.log_loss(logits, targets, self.weight)).mean()
 
 
+def mask_uncertain(loss: nn.Module, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+    """A hook before any loss. Where a target is NaN, the loss sees a certain and right "no", which adds nothing."""
+    logits, targets, *others = inputs
+    return logits.masked_fill(targets.isnan(), -30), targets.nan_to_num(0), *others
+
+
 def default_loss(task: Task) -> nn.Module:
     """What `loss=auto` gives."""
     losses = {

@@ -15,7 +15,7 @@ from ..spec import Batch, as_batch
 from .calibration import calibrate
 from .checkpoint import add_description, read_checkpoint, restore_calibration, restore_classifier
 from .classifier import Classifier
-from .losses import default_loss
+from .losses import default_loss, mask_uncertain
 from .optimization import choose_rate, parameter_groups, schedule_config
 from .parallel import data_parallel, gather_columns, gather_once
 from .plan import classifier_for
@@ -53,6 +53,8 @@ class ClassifierModule(LightningModule):
         self.save_hyperparameters(ignore=["classifier", "loss", "optimizer", "scheduler", "mixing", "parallel_gpus"])
         self.classifier, self.task = classifier, classifier.task
         self.loss = default_loss(self.task) if loss is None else loss
+        if self.task.spec.decisions.get("uncertain") == "ignore":
+            self.loss.register_forward_pre_hook(mask_uncertain)
         self.make_optimizer, self.make_scheduler, self.mixing = optimizer or torch.optim.AdamW, scheduler, mixing
         self.lr, self.head_lr_scale, self.head_only = lr, head_lr_scale, head_only
         self.metric, self.metric_mode = choose_metric(self.task, metric, metric_mode)
@@ -117,7 +119,8 @@ class ClassifierModule(LightningModule):
         """Return the loss of a batch, and keep what the epoch's scores need."""
         batch = as_batch(batch)
         loss, logits = self.compute_loss(batch)
-        self.train_steps.append(loss.detach().expand(len(logits)), self.task.condense(logits.detach()), batch.targets)
+        targets = self.task.likeliest(batch.targets)
+        self.train_steps.append(loss.detach().expand(len(logits)), self.task.condense(logits.detach()), targets)
         self.scores["lr"] = self.trainer.optimizers[0].param_groups[0]["lr"]
         return loss if batch.weight == 1 else loss * batch.weight
 
