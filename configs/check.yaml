@@ -8,4 +8,4 @@ defaults:
   - _self_
 
 data:
-  cache: none # only thumbnails are kept; disk builds the cache that training will use
+  cache: none # check keeps no decoded images; set disk to build the cache that training will use

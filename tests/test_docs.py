@@ -1,14 +1,17 @@
 """The configs, the help and the docs agree with the code."""
 
 import re
+import runpy
 import shlex
 import subprocess
 import sys
 
 import pytest
 from helpers import ROOT, cli
+from omegaconf import OmegaConf
 
 from imgcls.commands.config.compose import compose_jobs
+from imgcls.commands.config.stored import flatten
 from imgcls.commands.help import commands, groups
 
 PAGES = [*sorted(ROOT.glob("README*.md")), *sorted(ROOT.glob("docs/*.md"))]
@@ -49,6 +52,25 @@ def test_every_key_has_a_comment():
     files = [file for file in CONFIGS if file.parent.name not in ("experiment", "debug")]
     bare = re.compile(r"(?m)^ {0,2}(?!_target_|defaults)\w+: [^#\n]+$")
     assert [(name_of(file), line) for file in files for line in bare.findall(file.read_text("utf-8"))] == []
+
+
+def test_the_reference_is_up_to_date():
+    written = runpy.run_path(str(ROOT / "scripts/write_reference.py"))["reference"]()
+    assert (ROOT / "docs/reference.md").read_text("utf-8") == written, "Run: python scripts/write_reference.py"
+
+
+@pytest.mark.parametrize("command", commands())
+def test_the_reference_has_every_default_that_hydra_composes(command):
+    rows = re.findall(r"(?m)^\| `(\S+)` \| `(.*?)` \|", (ROOT / "docs/reference.md").read_text("utf-8"))
+    listed = [item for key, value in rows for item in flatten(read_value(value), f"{key}.").items()]
+    composed = OmegaConf.to_container(compose_jobs(command, [])[0])
+    del composed["record"]
+    assert [item for item in flatten(composed).items() if item not in listed] == []
+
+
+def read_value(text):
+    """As OmegaConf reads it, to which 1e-3 is a number."""
+    return OmegaConf.to_container(OmegaConf.create(f"value: {text}"))["value"]
 
 
 # The commands of extending.md need its files, and test_template.py runs them.

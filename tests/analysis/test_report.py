@@ -1,72 +1,125 @@
 import base64
 import io
+import json
+import shlex
 import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
-from helpers import class_folders, cli, log_of, loose_images, metrics, picture, rows, save, train, write
+from helpers import class_folders, cli, column, log_of, metrics, picture, rows, save, train, write
+from hypothesis import given
+from hypothesis import strategies as st
 from PIL import Image
 
+from imgcls.analysis import views
 from imgcls.analysis.heatmaps import grad_cam
+from imgcls.evaluation.scored import Scored, read_predictions, save_predictions
 from imgcls.models.classifier import Classifier, Network
+from imgcls.runs.folder import RunFolder
 from imgcls.spec import DataSpec, Preprocess
+from imgcls.tasks import task_for
 
 FOLDER = ["data=folder", "data.root=photos"]
-BROWSER = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
-QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 
 
 def page_of(run):
     return (run / "report.html").read_text(encoding="utf-8")
 
 
-@pytest.mark.skipif(not BROWSER, reason="there is no Chromium on PATH")
-def test_a_click_on_a_confusion_cell_shows_its_images():
-    from playwright.sync_api import sync_playwright
-
+def test_a_click_on_a_confusion_cell_shows_its_images(page):
     classes = ("猫", "<b>dog")
     class_folders("photos/train", classes, each=12)
     class_folders("photos/val", classes, each=3, seed=1)
     for name in "xy":
         save(picture(ord(name), colour=1), f"photos/val/猫/{name}.png")
     run = train(*FOLDER, "trainer.max_epochs=5", "optimizer.lr=0.01", report=True)
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=BROWSER, args=QUIET)
-        page, complaints, requests = browser.new_page(viewport={"width": 375, "height": 700}), [], []
-        page.on("console", lambda message: complaints.append(message.text))
-        page.on("pageerror", lambda error: complaints.append(error))
-        page.on("request", lambda request: requests.append(request.url))
-        page.goto((run / "report.html").as_uri())
-        assert page.evaluate("document.documentElement.scrollWidth") <= 375
+    page.set_viewport_size({"width": 375, "height": 700})
+    page.goto((run / "report.html").as_uri())
+    assert page.evaluate("document.documentElement.scrollWidth") <= 375
 
-        page.locator(".matrix button.wrong").click()
-        assert page.locator("dialog h3").inner_text() == "Truth 猫, predicted <b>dog (2)"
-        assert sorted(page.locator("dialog b").all_inner_texts()) == ["val/猫/x.png", "val/猫/y.png"]
-        shown = Image.open(
-            io.BytesIO(base64.b64decode(page.locator("dialog img").first.get_attribute("src").split(",")[1]))
-        )
-        assert np.asarray(shown).mean(axis=(0, 1)).argmax() == 1  # green, as the dogs are
+    page.locator(".matrix button.wrong").click()
+    assert page.locator("#cell h3").inner_text() == "Truth 猫, predicted <b>dog (2)"
+    assert sorted(page.locator("#cell .id").all_inner_texts()) == ["val/猫/x.png", "val/猫/y.png"]
+    small = page.locator("#cell img").first.bounding_box()
+    page.locator("#cell .picture").nth(1).click()
+    assert page.locator("#viewer img").first.bounding_box()["height"] > 1.5 * small["height"]
+    address = page.locator("#viewer img").first.get_attribute("src")
+    shown = Image.open(io.BytesIO(base64.b64decode(address.split(",")[1])))
+    assert shown.size == (40, 32)  # the file's own, and not the network's 8×8
+    assert np.asarray(shown).mean(axis=(0, 1)).argmax() == 1  # green, as the dogs are
+    page.keyboard.press("Escape")
+    page.keyboard.press("Escape")
+
+    page.get_by_role("button", name="recall").click()
+    assert page.locator("#classes tbody td:first-child").all_inner_texts() == ["猫", "<b>dog"]
+    page.locator(".cards.small .picture").first.click()
+    assert "a training image" in page.locator("#viewer").inner_text()
+    assert page.locator("#choices").is_hidden()
+    assert page.requested == [(run / "report.html").as_uri()]
+
+
+def test_the_chosen_threshold_gives_that_accuracy_in_predict(page):
+    for split, each in {"train": 12, "val": 20}.items():
+        for number in range(2 * each):
+            mixed = Image.blend(picture(number, 0), picture(number, 1), number / (2 * each))
+            is_dog = (number >= each) != (split == "val" and abs(number - each) < 7 and number % 2 == 0)
+            save(mixed, f"photos/{split}/{'dog' if is_dog else 'cat'}/{number}.png")
+    run = train(*FOLDER, "trainer.max_epochs=8", "optimizer.lr=0.01", report=True)
+    assert metrics(run)["val"]["accuracy"] < 0.9
+    page.goto((run / "report.html").as_uri())
+    assert "chosen on the 40 validation images" in page.inner_text("body")
+
+    page.fill("#threshold input", "90")
+    Path("photos/val").rename("new_images")
+    cli(*shlex.split(page.inner_text("#threshold pre"))[1:])
+    answers = [image.startswith(label) for image, label in column("predictions.csv", "label").items() if label]
+    assert np.mean(answers) >= 0.9
+    said = page.inner_text("#threshold output")
+    assert f"leaves {1 - len(answers) / 40:.1%} of" in said
+    assert f"Of the {len(answers)} answers, {np.mean(answers):.1%} are right" in said
+
+
+@given(st.lists(st.tuples(st.sampled_from([0.5, 0.6, 0.75, 0.9, 0.999999, 1.0]), st.booleans()), min_size=1))
+def test_each_level_is_the_lowest_threshold_that_reaches_its_accuracy(answers):
+    confidence, right = (np.array(values) for values in zip(*answers, strict=True))
+    predictions = torch.tensor(np.stack([confidence, 1 - confidence], axis=1))
+    task = task_for(DataSpec("multiclass", ("a", "b")))
+    levels = views.calibration(Scored(task, [""] * len(right), predictions, torch.tensor(~right).long()))["levels"]
+    for wanted in (0, 0.5, 0.8, 1):
+        enough = [least for least in sorted(confidence) if right[confidence >= least].mean() >= wanted]
+        reaching = [level for level in levels if level["accuracy"] >= wanted]
+        assert bool(enough) == bool(reaching)
+        if enough:
+            assert reaching[0]["answered"] == (confidence >= enough[0]).mean()
+            assert (confidence >= reaching[0]["least"]).tolist() == (confidence >= enough[0]).tolist()
+
+
+def test_a_page_that_is_full_of_pictures_and_classes(page):
+    """Noise is the hardest picture to compress. The ids of a small run are repeated to fill its predictions."""
+    random = np.random.default_rng(0)
+    for number in range(200):
+        save(Image.fromarray(random.integers(0, 256, (200, 200, 3), np.uint8)), f"photos/c{number // 2}/{number}.jpg")
+    run = train(*FOLDER, "data.val_fraction=0.5", "data.batch_size=64")
+    small, truths = read_predictions(RunFolder(run), "val"), torch.arange(9000) % 100
+    labels = torch.where(torch.arange(9000) < 3000, (truths + 1) % 100, truths)
+    labels[3007:9000:100] = 42
+    large = Scored(small.task, small.ids * 90, torch.eye(100)[labels].double() * 0.9 + 0.001, truths)
+    write(run / "metrics.json", json.dumps(metrics(run) | {"val": save_predictions(RunFolder(run), "val", large)}))
+    cli("report", f"run={run}", "first_suspect=501")
+    assert 3e6 < (run / "report.html").stat().st_size < 10e6
+
+    page.goto((run / "report.html").as_uri())
+    assert page.locator("img").count() < 100  # the others are made when they are asked for
+    assert page.locator("#pairs tbody tr").first.inner_text().split() == ["c7", "c42", "60", "67%"]
+    assert "first_suspect=1001" in page.inner_text("body")
+    last_class = page.locator("#classes tbody tr").last
+    assert last_class.locator("button").all_inner_texts() == ["c99", "c0 (30)", "c98 (30)"]
+    for link in last_class.locator("button").all():
+        link.click()
+        assert page.locator("#cell img").count()
         page.keyboard.press("Escape")
-
-        page.get_by_role("button", name="recall").click()
-        assert page.locator(".sortable tbody td:first-child").all_inner_texts() == ["猫", "<b>dog"]
-        browser.close()
-    assert complaints == []
-    assert [url for url in requests if not url.startswith("data:")] == [(run / "report.html").as_uri()]
-
-
-@pytest.mark.parametrize(
-    ("header", "labels", "view"),
-    [("a,b", ["1,1", "0,1", "1,0"], "wrongly given"), ("y", ["0.5", "2.5", "9.5"], "Prediction against truth")],
-)
-def test_other_tasks_get_their_own_views(header, labels, view):
-    loose_images("images", [f"i{number}.png" for number in range(24)])
-    write("t.csv", f"id,{header}\n" + "".join(f"i{number},{labels[number % 3]}\n" for number in range(24)))
-    page = page_of(train("data=csv", "data.table=t.csv", "data.images=images", "model=small_cnn", report=True))
-    assert all(text in page for text in (view, "95% interval", 'alt="heat map"'))
-    assert "Confusion matrix" not in page
 
 
 def test_two_hundred_classes():

@@ -11,12 +11,11 @@ from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
-from PIL import Image
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import minimum_spanning_tree
 
 from ..data.cache import ImageStore
-from ..data.images import ImageSource, in_threads, read_image, stretch
+from ..data.images import ImageSource, in_threads, open_image, read_for, stretch
 from ..system.console import progress
 
 _LONGEST_SIDE = 1024
@@ -65,7 +64,7 @@ def confirm_copies(store: ImageStore, rows: np.ndarray, alike: np.ndarray) -> np
         encodings = encoding(one), encoding(other)
         if _same_encoding(*encodings, flip) and distance > _SAME_ENCODING_RMS:
             return False
-        return _same_picture(store.sources[one], store.sources[other], encodings, flip)
+        return _same_picture(store, (one, other), encodings, flip)
 
     # A copy is nearer to its original than to any other look-alike, so the shortest links are enough to test.
     lengths = [1 + _closest_view(*thumbnails[rows[pair]])[0] for pair in alike]
@@ -82,8 +81,9 @@ def _closest_view(one: np.ndarray, other: np.ndarray) -> tuple[float, tuple[int,
 def _encoding(source: ImageSource, size: tuple[int, int]) -> Encoding:
     if not isinstance(source, str):
         return Encoding(size, (0,))
-    with Image.open(source) as image:
-        tables = getattr(image, "quantization", None) or {0: [_WEBP_STEP if image.format == "WEBP" else 0]}
+    with open_image(source) as image:  # None for a format that Pillow does not know, such as DICOM
+        is_webp = image is not None and image.format == "WEBP"
+        tables = getattr(image, "quantization", None) or {0: [_WEBP_STEP if is_webp else 0]}
     return Encoding(size, tuple(tables[min(tables)]))
 
 
@@ -93,9 +93,9 @@ def _same_encoding(one: Encoding, other: Encoding, flip: tuple[int, ...]) -> boo
 
 
 def _same_picture(
-    one: ImageSource, other: ImageSource, encodings: tuple[Encoding, Encoding], flip: tuple[int, ...]
+    store: ImageStore, rows: tuple[int, int], encodings: tuple[Encoding, Encoding], flip: tuple[int, ...]
 ) -> bool:
-    pictures = [read_image(source, (_LONGEST_SIDE, _LONGEST_SIDE)).pixels for source in (one, other)]
+    pictures = [read_for(store.sources[row], store.preprocess, (_LONGEST_SIDE, _LONGEST_SIDE)).pixels for row in rows]
     pictures[1] = np.ascontiguousarray(np.flip(pictures[1], flip))
     height, width = np.minimum(pictures[0].shape[:2], pictures[1].shape[:2])
     scale = min(1, _LONGEST_SIDE / max(height, width))

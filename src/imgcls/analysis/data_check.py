@@ -14,27 +14,29 @@ from ..data.inventory import Inventory
 from ..data.samples import Finding, Sample, stops_training
 from ..data.table_writer import write_table
 from ..runs.folder import RunFolder
+from ..tasks import task_for
 from .copies import confirm_copies
+from .copy_groups import groups_for_the_page, groups_of
 from .page import write_page
-from .pictures import augmented_samples, pixels_of, thumbnail
+from .pictures import augmented_samples, thumbnail
+from .review import review_settings, room_for_pictures
 
 _IMBALANCE = 5  # the largest class over the smallest
 _SHOWN = 60  # findings of each kind on the page
-_PAIRS = ("conflicting_labels", "leak", "duplicate", "alike_across_splits", "alike")
 _HELP = {
-    "unreadable": "Replace these files, or leave them out with data.on_bad_image=skip.",
+    "unreadable": "These files cannot be read. Replace them, or leave them out with data.on_bad_image=skip.",
     "missing": "These rows name no file. Mend them, or leave them out with data.on_bad_image=skip.",
     "no_row": "These files are not in the table.",
     "duplicate": "These are copies of one picture, compared in full detail. exclude.txt keeps one of each.",
     "alike": "These look alike but differ in detail, so they are never excluded.",
-    "alike_across_splits": "Your own split parts these look-alikes. If they show one scene, that flatters the score.",
-    "conflicting_labels": "One picture with two labels: at least one is wrong.",
-    "leak": "The split parts these, which flatters the score. exclude.txt drops the side that trains.",
+    "alike_across_splits": "These look-alikes are in different splits. If they show one scene, the score is too high.",
+    "conflicting_labels": "One picture has two labels, so at least one of them is wrong.",
+    "leak": "These are in different splits, so the score is too high. exclude.txt drops the side that trains.",
 }
 
 
 def write_check(run: RunFolder, data: ImageDataModule, command: str) -> list[str]:
-    """Returns a summary."""
+    """Write the three files, and return a summary for the log."""
     inventory = data.inventory
     counts = _class_counts(inventory)
     copies = confirm_copies(inventory.store, inventory.rows, inventory.grouping.alike)
@@ -43,7 +45,8 @@ def write_check(run: RunFolder, data: ImageDataModule, command: str) -> list[str
     findings = [*certain, *_copy_findings(inventory, copies), *_imbalance(counts)]
     rows = ((finding.kind, finding.image_id, finding.other_id, finding.detail) for finding in findings)
     write_table(run.path / "findings.csv", ["kind", "image_id", "other_id", "detail"], rows)
-    excluded = [*data.listing.excluded, *_worth_excluding(inventory, copies, findings)]
+    spare = _worth_excluding(inventory, copies, findings)
+    excluded = [*data.listing.excluded, *spare]
     write_exclusions(run.path / "exclude.txt", excluded)
 
     by_kind: dict[str, list[Finding]] = defaultdict(list)
@@ -52,6 +55,7 @@ def write_check(run: RunFolder, data: ImageDataModule, command: str) -> list[str
     facts = [inventory.store.facts[row] for row in inventory.rows]
     splits = {split: count for split in ("train", "val", "test") if (count := inventory.splits.count(split))}
     has_pictures = "train" in splits and not data.preprocess.takes_points
+    review = review_settings(inventory.digest, task_for(inventory.spec), data.listing, command, spare)
     write_page(
         run.report,
         "check.html",
@@ -64,6 +68,8 @@ def write_check(run: RunFolder, data: ImageDataModule, command: str) -> list[str
         modes=Counter(fact.mode for fact in facts).most_common(),
         kinds=[_section(data, kind, group) for kind, group in by_kind.items()],
         excluded=len(excluded),
+        review=review,
+        gallery=groups_for_the_page(inventory, copies, set(spare), room_for_pictures(review)),
         augmented=[(thumbnail(p), label) for p, label in zip(*augmented_samples(data), strict=True)]
         if has_pictures
         else [],
@@ -130,10 +136,7 @@ def _worth_excluding(inventory: Inventory, copies: np.ndarray, findings: list[Fi
     """What cannot be used; and all copies of a picture but one, or all of them where their labels differ."""
     samples = inventory.samples
     spare = [finding.image_id for finding in findings if finding.kind == "leak"]
-    pictures: dict[int, list[int]] = defaultdict(list)
-    for at, group in enumerate(connect(len(samples), copies).tolist()):
-        pictures[group].append(at)
-    for members in pictures.values():
+    for members in groups_of(len(samples), copies):
         members.sort(key=lambda at: ["test", "val", "train", ""].index(inventory.splits[at]))
         agree = len({samples[at].labels for at in members}) == 1
         spare += [samples[at].id for at in members[agree:]]
@@ -150,17 +153,10 @@ def _last_of_their_class(samples: list[Sample], spare: set[str]) -> set[str]:
 
 
 def _section(data: ImageDataModule, kind: str, findings: list[Finding]) -> dict[str, Any]:
-    inventory = data.inventory
-    position = {sample.id: at for at, sample in enumerate(inventory.samples)} if kind in _PAIRS else {}
-
-    def pictures(finding: Finding) -> list[str]:
-        pair = [position[image_id] for image_id in (finding.image_id, finding.other_id) if image_id in position]
-        return [thumbnail(pixels) for pixels in pixels_of(inventory, pair)] if len(pair) == 2 else []
-
     return {
         "kind": kind,
         "count": len(findings),
         "help": _HELP.get(kind, ""),
         "stops": any(stops_training(finding, data.options.on_bad_image == "skip") for finding in findings),
-        "shown": [(finding.detail, pictures(finding)) for finding in findings[:_SHOWN]],
+        "shown": [finding.detail for finding in findings[:_SHOWN]],
     }

@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from itertools import islice, zip_longest
 from typing import Any
 
+from ..data.images import in_threads
 from ..data.inventory import Inventory
 from ..evaluation.scored import Scored
-from ..inference.columns import prediction_columns
-from .pictures import pixels_of, thumbnail
+from .pictures import PICTURE_BYTES, original_picture
 
-_MOST_IMAGES = 500  # about 2 MB
+MOST_SUSPECTS = 500
+_MOST_OTHER_IMAGES = 800
 _MOST_IN_A_CELL = 24
 
 
@@ -21,37 +22,65 @@ class Gallery:
         position = {sample.id: at for at, sample in enumerate(inventory.samples)} if inventory else {}
         self.positions = [position.get(image_id) for image_id in scored.ids]
         self.cells: list[tuple[str, Sequence[int]]] = []
+        self._numbers: dict[str, int] = {}
 
     def cell(self, title: str, rows: Sequence[int]) -> dict[str, int]:
-        """Register the rows behind a count that can be clicked."""
-        self.cells.append((title, rows))
-        return {"number": len(self.cells) - 1, "count": len(rows)}
+        """Register the rows behind a count that can be clicked. Counts with the same title share a cell."""
+        if title not in self._numbers:
+            self._numbers[title] = len(self.cells)
+            self.cells.append((title, rows))
+        return {"number": self._numbers[title], "count": len(rows)}
 
-    def card(self, row: int) -> dict[str, str]:
+    def card(self, row: int, side: int = 256, most_bytes: int = PICTURE_BYTES) -> dict[str, Any]:
+        """One image with its label and the model's answer. `given` and `answer` are spelt as in a table."""
         one, position = self.scored.select([row]), self.positions[row]
-        answer = prediction_columns(one.task, one.predictions)
-        return {
+        task = one.task
+        given, answer = task.decode(one.targets)[0], task.decode(task.decide(one.predictions))[0]
+        has_one_class = task.classes and not task.several_labels
+        card = {
             "id": one.ids[0],
-            "truth": _shown(one.task.decode(one.targets)[0]),
-            "label": _shown(answer["label"][0]),
-            "confidence": f"{answer['confidence'][0]:.0%}" if "confidence" in answer else "",
-            "image": thumbnail(pixels_of(self.inventory, [position])[0])
-            if self.inventory and position is not None
-            else "",
+            "given": given,
+            "answer": answer,
+            "truth": _shown(given),
+            "label": _shown(answer),
+            "confidence": f"{task.confidence(one.predictions)[0]:.0%}" if has_one_class else "",
+            "errors": _errors(one),
+            "image": "",
         }
+        if self.inventory and position is not None:
+            card |= original_picture(self.inventory, position, side, most_bytes)
+        return card
 
-    def for_the_script(self) -> dict[str, Any]:
+    def for_the_script(self, studied: Sequence[int] = (), room: int = PICTURE_BYTES) -> dict[str, Any]:
+        """The cards and the cells. Their pictures fill at most `room` bytes, and the `studied` rows get larger ones."""
+        large = set(studied)
         # Every cell gets its first image before any gets its second.
-        in_turns = zip_longest(*(rows[:_MOST_IN_A_CELL] for _, rows in self.cells))
-        chosen = set(islice(dict.fromkeys(row for turn in in_turns for row in turn if row is not None), _MOST_IMAGES))
-        return {
-            "cards": {row: self.card(row) for row in sorted(chosen)},
-            "cells": [
-                {"title": title, "count": len(rows), "rows": [row for row in rows[:_MOST_IN_A_CELL] if row in chosen]}
-                for title, rows in self.cells
-            ],
-        }
+        turns = zip_longest(*(rows[:_MOST_IN_A_CELL] for _, rows in self.cells))
+        wanted = dict.fromkeys(row for turn in turns for row in turn if row is not None and row not in large)
+        chosen = sorted([*large, *islice(wanted, _MOST_OTHER_IMAGES)])
+        share = room // max(1, len(chosen) + len(large))
+
+        def card(row: int) -> dict[str, Any]:
+            return self.card(row, 512, 2 * share) if row in large else self.card(row, 256, share)
+
+        cards = dict(zip(chosen, in_threads(card, chosen), strict=True))
+        cells = [
+            {"title": title, "count": len(rows), "rows": [row for row in rows if row in cards]}
+            for title, rows in self.cells
+        ]
+        return {"cards": cards, "cells": cells}
 
 
 def _shown(label: str | float) -> str:
-    return f"{label:.4g}" if isinstance(label, float) else label or "none"
+    return f"{label:.6g}" if isinstance(label, float) else label or "none"
+
+
+def _errors(one: Scored) -> list[str]:
+    """In regression the error, and in multi-label each wrong label with its probability."""
+    task, predictions, targets = one.task, one.predictions[0], one.targets[0]
+    if not task.classes:
+        return [f"error {predictions[0] - targets:+.4g}"]
+    if not task.several_labels:
+        return []
+    wrong = ((task.decide(predictions) != targets) & (targets >= 0)).nonzero()[:, 0].tolist()  # -1 is uncertain
+    return [f"{'missed' if targets[at] else 'wrongly given'}: {task.classes[at]} {predictions[at]:.0%}" for at in wrong]

@@ -23,8 +23,9 @@ def grad_cam(classifier: Classifier, pixels: np.ndarray, directions: Tensor) -> 
     hooks = [layer.register_forward_hook(keep) for layer in classifier.net.modules()]
     try:
         with torch.enable_grad():
-            images = (torch.from_numpy(pixels).permute(0, 3, 1, 2) / 255).requires_grad_()
-            answer = (classifier(images) * directions).sum()
+            device = classifier.scale.device
+            images = (torch.from_numpy(pixels).to(device).permute(0, 3, 1, 2) / 255).requires_grad_()
+            answer = (classifier(images) * directions.to(device)).sum()
             last = outputs[-_LAYERS_TRIED:][::-1]
             gradients = torch.autograd.grad(answer, last, allow_unused=True) if last else ()
     finally:
@@ -35,7 +36,7 @@ def grad_cam(classifier: Classifier, pixels: np.ndarray, directions: Tensor) -> 
         features, slopes = _as_grid(classifier, output.detach()), _as_grid(classifier, gradient)
         if features is not None and slopes is not None and slopes.any():
             maps = (features * slopes.mean(dim=(2, 3), keepdim=True)).sum(dim=1).relu()
-            return (maps / maps.amax(dim=(1, 2), keepdim=True).clamp(min=1e-12)).numpy()
+            return (maps / maps.amax(dim=(1, 2), keepdim=True).clamp(min=1e-12)).cpu().numpy()
     return None
 
 

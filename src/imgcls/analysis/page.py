@@ -13,10 +13,15 @@ from ..system.files import write_text
 
 
 def write_page(path: Path, template: str, **values: Any) -> None:
+    write_text(path, render(template, **values))
+
+
+def render(template: str, **values: Any) -> str:
     loader = FileSystemLoader(Path(__file__).with_name("templates"))
     jinja = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
+    jinja.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     jinja.filters["number"] = _number
-    write_text(path, jinja.get_template(template).render(values))
+    return jinja.get_template(template).render(values)
 
 
 def data_uri(content: bytes, kind: str) -> str:
@@ -24,7 +29,7 @@ def data_uri(content: bytes, kind: str) -> str:
 
 
 def jpeg_uri(pixels: np.ndarray) -> str:
-    Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels).save(file := io.BytesIO(), "JPEG", quality=80)
+    Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels).save(file := io.BytesIO(), "JPEG", quality=75)
     return data_uri(file.getvalue(), "jpeg")
 
 

@@ -1,15 +1,17 @@
-"""Small pictures of the data, for a page."""
+"""Pictures of the data, for a page."""
+
+from pathlib import Path
 
 import numpy as np
 import torch
 
 from ..data.batches import Batches, BatchPlan
 from ..data.datamodule import ImageDataModule
-from ..data.images import stretch
+from ..data.images import BadImageError, read_for, stretch
 from ..data.inventory import Inventory
 from .page import jpeg_uri
 
-_SIDE = 128
+PICTURE_BYTES = 7_000_000  # for all the pictures of a page, which so stays under 10 MB
 
 
 def pixels_of(inventory: Inventory, positions: list[int]) -> np.ndarray:
@@ -17,9 +19,23 @@ def pixels_of(inventory: Inventory, positions: list[int]) -> np.ndarray:
     return inventory.store.take(inventory.rows[positions], inventory.store.preprocess.size)
 
 
-def thumbnail(pixels: np.ndarray) -> str:
-    scale = min(1, _SIDE / max(pixels.shape[:2]))
+def thumbnail(pixels: np.ndarray, side: int = 224) -> str:
+    scale = min(1, side / max(pixels.shape[:2]))
     return jpeg_uri(stretch(pixels, (max(1, round(pixels.shape[0] * scale)), max(1, round(pixels.shape[1] * scale)))))
+
+
+def original_picture(inventory: Inventory, position: int, side: int, most_bytes: int) -> dict[str, str]:
+    """The `image` in its own shape, shrunk until it fits in `most_bytes`, and the address of its `file`."""
+    store = inventory.store
+    source = store.sources[inventory.rows[position]] if store.sources else pixels_of(inventory, [position])[0][..., 0]
+    try:
+        pixels = read_for(source, store.preprocess, (side // 2, side // 2)).pixels
+    except BadImageError:  # the file has gone since it was cached
+        return {"image": ""}
+    side = min(side, max(pixels.shape[:2]))
+    while len(image := thumbnail(pixels, side)) > most_bytes and side > 16:
+        side = int(0.9 * side * (most_bytes / len(image)) ** 0.5)  # the bytes go with the area
+    return {"image": image, "file": Path(source).absolute().as_uri() if isinstance(source, str) else ""}
 
 
 def augmented_samples(data: ImageDataModule, count: int = 16) -> tuple[np.ndarray, list[str]]:

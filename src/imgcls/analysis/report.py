@@ -1,5 +1,7 @@
 """A run's report.html and plots/, made from its files and, where they are at hand, its images."""
 
+import hashlib
+import shlex
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,7 @@ from torch.utils.flop_counter import FlopCounterMode
 from ..data.datamodule import ImageDataModule
 from ..data.table_writer import read_written_table
 from ..evaluation.advice import advise
+from ..evaluation.label_support import ranked_suspects
 from ..evaluation.metrics import metric_names
 from ..evaluation.scored import Scored, read_predictions
 from ..models.checkpoint import read_checkpoint, restore_classifier
@@ -19,16 +22,20 @@ from ..runs.folder import RunFolder
 from ..runs.splits import read_groups
 from . import plots, views
 from .board import add_pictures
-from .gallery import Gallery
+from .gallery import MOST_SUSPECTS, Gallery
 from .heatmaps import grad_cam, overlay
 from .page import data_uri, write_page
 from .pictures import augmented_samples, pixels_of, thumbnail
+from .review import review_settings, room_for_pictures
 
 _SPLIT_NAMES = {"val": "validation", "oof": "out-of-fold", "oof_last_epoch": "last-epoch out-of-fold", "test": "test"}
-_MISTAKES_SHOWN, _SUSPECTS_SHOWN = 12, 36
+_MISTAKES_SHOWN = 12
 
 
-def write_report(run: RunFolder, settings: dict[str, Any], command: str, data: ImageDataModule | None) -> None:
+def write_report(
+    run: RunFolder, settings: dict[str, Any], command: str, data: ImageDataModule | None, first_suspect: int = 1
+) -> None:
+    """`first_suspect` is the rank, from 1, at which the page's suspect labels start."""
     metrics, trained = run.read_metrics(), run.folds() or [run]
     model = _model_of(trained[0])
     task = model.task
@@ -50,6 +57,7 @@ def write_report(run: RunFolder, settings: dict[str, Any], command: str, data: I
         "model": _describe(model, trained),
         "note": settings.get("note"),
         "command": command,
+        "checkpoint": shlex.quote(f"checkpoint={run.path}"),
         "config": yaml.safe_dump(settings, allow_unicode=True, sort_keys=False),
         "images_are_gone": data is None,
     }
@@ -62,45 +70,53 @@ def write_report(run: RunFolder, settings: dict[str, Any], command: str, data: I
     if splits:  # validation where there is one: studying the test mistakes is tuning on them
         split = next(iter(splits))
         gallery = Gallery(splits[split], data.inventory if data and samples is not None else None)
-        page |= {"split": _SPLIT_NAMES[split], "per_class": metrics[split].get("per_class")}
-        page["absent"] = [name for name, own in (page["per_class"] or {}).items() if not own["count"]]
-        page |= _details(run, splits[split], gallery, model)
+        page |= {"split": _SPLIT_NAMES[split]} | _details(run, gallery, metrics[split].get("per_class", {}))
+        review, suspects = None, []
+        if data and gallery.inventory and split != "test":
+            name = hashlib.sha256(run.predictions(split).read_bytes()).hexdigest()  # stays the same if the run is moved
+            review = review_settings(name, gallery.scored.task, data.listing, command)
+            ranked = ranked_suspects(gallery.scored)
+            suspects = ranked[first_suspect - 1 :][:MOST_SUSPECTS]
+            page["suspects"] = {"count": len(ranked), "first": first_suspect, "shown": len(suspects)}
+            page["next_report"] = shlex.quote(f"run={run.path}") + f" first_suspect={first_suspect + MOST_SUSPECTS}"
+        worst = _worst_mistakes(gallery.scored)
+        page["gallery"] = gallery.for_the_script([*suspects, *worst], room_for_pictures(review))
+        page["gallery"] |= {"suspects": suspects, "mistakes": worst, "heat": _heat_maps(run, worst, gallery, model)}
+        page["review"] = review
     write_page(run.report, "report.html", **page)
     add_pictures(run, samples, metrics.get("best_epoch", 0))
 
 
-def _details(run: RunFolder, scored: Scored, gallery: Gallery, model: Classifier) -> dict[str, Any]:
-    task, mistakes = scored.task, scored.mistakes()
-    worst = mistakes
-    if task.classes:
-        confidence = task.confidence(scored.predictions).tolist()
-        worst = sorted(mistakes, key=confidence.__getitem__, reverse=True)
-    page: dict[str, Any] = {"mistakes": _explained(run, worst[:_MISTAKES_SHOWN], gallery, model)}
-    if run.folds():
-        from ..evaluation.label_support import ranked_suspects
-
-        suspects = ranked_suspects(scored)[:_SUSPECTS_SHOWN]
-        page["suspects"] = {"count": len(mistakes), "cards": [gallery.card(row) for row in suspects]}
+def _details(run: RunFolder, gallery: Gallery, per_class: dict[str, Any]) -> dict[str, Any]:
+    """The views that depend on the task."""
+    scored, task = gallery.scored, gallery.scored.task
     if not task.classes:
         scatter = plots.truth_against_prediction(scored.targets.numpy(), scored.predictions[:, 0].numpy())
-        return page | {"scatter": _saved(scatter, run, "truth_against_prediction")}
+        return {"scatter": _saved(scatter, run, "truth_against_prediction")}
+    page: dict[str, Any] = {"per_class": views.classes_in_table(per_class)}
+    page["absent"] = [name for name, own in per_class.items() if not own["count"]]
     if task.several_labels:
         page["outcomes"] = views.outcomes(scored, gallery)
     else:
-        page["confusion"] = matrix = views.confusion(scored, gallery)
+        page["confusion"] = matrix = views.confusion(scored, gallery, page["per_class"])
         plots.save_figure(plots.confusion(matrix["counts"], matrix["classes"]), run.path / "plots/confusion_matrix")
     calibration = views.calibration(scored)
-    calibration["figures"] = [
-        _uri(plots.reliability(*calibration["bins"])),
-        _uri(plots.coverage(*calibration["coverage"])),
-    ]
-    return page | {"calibration": calibration, "gallery": gallery.for_the_script()}
+    figures = [plots.reliability(*calibration["bins"]), plots.coverage(*calibration["coverage"])]
+    return page | {"calibration": calibration | {"figures": [_uri(figure) for figure in figures]}}
 
 
-def _explained(run: RunFolder, rows: list[int], gallery: Gallery, model: Classifier) -> list[dict[str, str]]:
-    """Cards with heat maps. After a cross-validation each comes from the fold that made the mistake."""
-    scored, inventory = gallery.scored, gallery.inventory
-    cards = {row: gallery.card(row) | {"heat": ""} for row in rows}
+def _worst_mistakes(scored: Scored) -> list[int]:
+    """The most confident ones, or in regression the largest errors."""
+    mistakes = scored.mistakes()
+    if scored.task.classes:
+        confidence = scored.task.confidence(scored.predictions).tolist()
+        mistakes.sort(key=lambda row: -confidence[row])
+    return mistakes[:_MISTAKES_SHOWN]
+
+
+def _heat_maps(run: RunFolder, rows: list[int], gallery: Gallery, model: Classifier) -> dict[int, str]:
+    """After a cross-validation each comes from the fold that made the mistake."""
+    scored, inventory, maps = gallery.scored, gallery.inventory, {}
     folds = run.folds()
     fold_of = {row["image_id"]: int(row["fold"]) for row in read_written_table(run.path / "folds.csv")} if folds else {}
     for fold in sorted({fold_of.get(scored.ids[row], 0) for row in rows}):
@@ -118,8 +134,8 @@ def _explained(run: RunFolder, rows: list[int], gallery: Gallery, model: Classif
         directions = directions.nan_to_num(0)  # an uncertain label
         for at, row in enumerate(own):  # one at a time, as large images need much memory
             if (heat := grad_cam(model, pixels[at : at + 1], directions[at : at + 1])) is not None:
-                cards[row]["heat"] = thumbnail(overlay(pixels[at], heat[0]))
-    return list(cards.values())
+                maps[row] = thumbnail(overlay(pixels[at], heat[0]))
+    return maps
 
 
 def _model_of(run: RunFolder) -> Classifier:
@@ -143,7 +159,7 @@ def _describe(model: Classifier, trained: list[RunFolder]) -> dict[str, Any]:
     return {
         "facts": facts,
         "temperature": one_model and model.temperature,
-        "thresholds": one_model and model.thresholds,
+        "thresholds": one_model and dict(zip(model.task.classes, model.thresholds, strict=False)),
     }
 
 

@@ -1,6 +1,7 @@
 """What a report says about one split's predictions."""
 
 from collections import Counter, defaultdict
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,8 @@ from ..evaluation.scored import Scored
 from .gallery import Gallery
 
 _MOST_CLASSES_IN_MATRIX = 25
-_MOST_CLICKABLE_CLASSES = 200
+_MOST_CLASSES_IN_TABLE = 1000
+_MOST_PAIRS, _MOST_PAIRS_OF_A_CLASS = 20, 3
 
 
 def headline(scored: Scored, metric: str, groups: np.ndarray | None = None) -> dict[str, Any]:
@@ -28,34 +30,57 @@ def headline(scored: Scored, metric: str, groups: np.ndarray | None = None) -> d
     return {"value": value, "bounds": bounds, "baseline": baseline, "guess": guessed, **counts}
 
 
-def confusion(scored: Scored, gallery: Gallery) -> dict[str, Any]:
-    """With many classes, the matrix keeps to those of the commonest confusions."""
-    classes, pairs = scored.task.classes, defaultdict(list)
+def classes_in_table(per_class: dict[str, Any]) -> dict[str, Any]:
+    """The scores of the classes that have images, in their own order. Of very many, the worst are kept."""
+    present = [name for name, scores in per_class.items() if scores["count"]]
+    worst = set(sorted(present, key=lambda name: per_class[name]["f1"])[:_MOST_CLASSES_IN_TABLE])
+    return {name: per_class[name] for name in present if name in worst}
+
+
+def confusion(scored: Scored, gallery: Gallery, listed: Collection[str] = ()) -> dict[str, Any]:
+    """The matrix, the commonest confusions, and the confusions and images of each `listed` class."""
+    classes, rows_of = scored.task.classes, defaultdict(list)
     truths, labels = scored.targets.tolist(), scored.task.decide(scored.predictions).tolist()
     for row in scored.task.confidence(scored.predictions).argsort(descending=True, stable=True).tolist():
-        pairs[truths[row], labels[row]].append(row)
-    confused = [pair for pair, _ in Counter({p: len(rows) for p, rows in pairs.items() if p[0] != p[1]}).most_common()]
-    in_order = dict.fromkeys([*(at for pair in confused for at in pair), *range(len(classes))])
-    shown = sorted(list(in_order)[:_MOST_CLASSES_IN_MATRIX])
-    totals = Counter(truths)
+        rows_of[truths[row], labels[row]].append(row)
+    confused = sorted((pair for pair in rows_of if pair[0] != pair[1]), key=lambda pair: -len(rows_of[pair]))
+    totals, taken_for, given_to = Counter(truths), defaultdict(list), defaultdict(list)
+    for pair in confused:
+        taken_for[pair[0]].append(pair)
+        given_to[pair[1]].append(pair)
 
     def cell(truth: int, label: int) -> dict[str, Any] | None:
-        if not (rows := pairs.get((truth, label))):
+        if not (rows := rows_of.get((truth, label))):
             return None
-        title = f"Truth {classes[truth]}, predicted {classes[label]}"
-        return gallery.cell(title, rows) | {"share": len(rows) / totals[truth], "right": truth == label}
+        facts = {"truth": classes[truth], "label": classes[label], "share": len(rows) / totals[truth]}
+        return gallery.cell(f"Truth {classes[truth]}, predicted {classes[label]}", rows) | facts
 
+    def images_of(at: int) -> dict[str, int]:
+        rows = [row for pair in [(at, at), *taken_for[at]] for row in rows_of.get(pair, [])]
+        return gallery.cell(f"Images labelled {classes[at]}", rows)
+
+    # Where a page cannot hold a picture for every cell, those that are registered first get one.
+    pairs = [cell(*pair) for pair in confused[:_MOST_PAIRS]]
+    of_class: dict[str, Any] = {name: {"images": images_of(scored.task.index[name])} for name in listed}
+    for name, own in of_class.items():
+        own["taken_for"] = [cell(*pair) for pair in taken_for[scored.task.index[name]][:_MOST_PAIRS_OF_A_CLASS]]
+        own["given_to"] = [cell(*pair) for pair in given_to[scored.task.index[name]][:_MOST_PAIRS_OF_A_CLASS]]
+    # With many classes, the matrix keeps to those of the commonest confusions.
+    in_order = dict.fromkeys([*(at for pair in confused for at in pair), *range(len(classes))])
+    shown = sorted(list(in_order)[:_MOST_CLASSES_IN_MATRIX])
     return {
+        "pairs": pairs,
+        "of_class": of_class,
         "classes": [classes[at] for at in shown],
         "cells": [[cell(truth, label) for label in shown] for truth in shown],
-        "counts": np.array([[len(pairs.get((truth, label), ())) for label in shown] for truth in shown]),
+        "counts": np.array([[len(rows_of.get((truth, label), ())) for label in shown] for truth in shown]),
     }
 
 
 def outcomes(scored: Scored, gallery: Gallery) -> list[dict[str, Any]]:
     """In multi-label, each class's images: found, missed and wrongly given."""
     given, present, table = scored.task.decide(scored.predictions).bool(), scored.targets, []
-    for at, name in enumerate(scored.task.classes[:_MOST_CLICKABLE_CLASSES]):
+    for at, name in enumerate(scored.task.classes[:_MOST_CLASSES_IN_TABLE]):
         surest = (scored.predictions[:, at] - 0.5).abs().argsort(descending=True, stable=True)
         yes, true, false = given[surest, at], present[surest, at] == 1, present[surest, at] == 0
         kinds = {"found": yes & true, "missed": ~yes & true, "wrongly given": yes & false}
@@ -71,11 +96,6 @@ def calibration(scored: Scored) -> dict[str, Any]:
     right = (~task.is_wrong(scored.predictions, scored.targets))[order].double()
     answered = torch.arange(1, len(right) + 1)
     accuracy = right.cumsum(dim=0) / answered
-    levels = [
-        {"least": least, "answered": count / len(right), "accuracy": accuracy[count - 1].item()}
-        for least in (0.0, 0.7, 0.9, 0.99)
-        if (count := int((confidence >= least).sum()))
-    ]
     claimed, happened = confidence, right
     if task.several_labels:  # each yes-or-no answer is a claim of its own
         known = scored.targets >= 0
@@ -89,5 +109,19 @@ def calibration(scored: Scored) -> dict[str, Any]:
         "bins": bins,
         "error": float(abs(bins[0] - bins[1]).mean()),
         "coverage": ((answered / len(right))[::step].numpy(), accuracy[::step].numpy()),
-        "levels": levels,
+        "levels": _levels(confidence.numpy(), accuracy.numpy()),
     }
+
+
+def _levels(confidence: np.ndarray, accuracy: np.ndarray) -> list[dict[str, float]]:
+    """For each accuracy in steps of 0.1%, the lowest threshold that reaches it. The arrays start with the surest."""
+    thresholds = np.unique(confidence.round(6))  # as the reader will type them
+    thresholds[0] = 0
+    counts = np.searchsorted(-confidence, -thresholds, side="right")  # of the images that `predict` would answer
+    thresholds, counts = thresholds[counts > 0], counts[counts > 0]
+    reached = accuracy[counts - 1]
+    best_so_far = np.maximum.accumulate(np.floor(1000 * reached + 1e-9))
+    return [
+        {"least": thresholds[at], "answered": counts[at] / len(confidence), "accuracy": reached[at]}
+        for at in np.unique(best_so_far, return_index=True)[1]
+    ]

@@ -9,15 +9,13 @@ from ..data.preprocessing import choose_preprocess
 from ..data.samples import raise_or_warn, stops_training
 from ..runs.folder import new_run
 from .config.stored import plain, repeat_command
-from .instantiate import (
-    instantiate_datamodule,
-    instantiate_model_plan,
-)
+from .instantiate import instantiate_datamodule, instantiate_model_plan
 from .lifecycle import announce, recording
 from .resolve import resolve_input, resolve_seed
 
 
 def run(cfg: DictConfig) -> Path:
+    """Read the data as training would, write down what is wrong, and fail if that would stop training."""
     resolve_seed(cfg)
     plan = instantiate_model_plan(cfg)
     resolve_input(cfg, plan)

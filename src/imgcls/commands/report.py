@@ -13,14 +13,19 @@ from ..runs.folder import RunFolder
 from ..system.console import log
 from ..system.files import existing_path
 from .config.stored import load_config, plain, repeat_command
+from .config.values import require_int
 from .stored_data import instantiate_stored_data
 
 
 def run(cfg: DictConfig) -> Path:
+    """Write the report of a finished run again, with its images if they can still be found."""
     folder = RunFolder(existing_path(cfg.run, "run"))
+    first_suspect = require_int(cfg, "first_suspect", 1)
     started = load_config(folder)
     if started.record.command not in ("train", "crossval"):
-        raise UserError(f"{folder.path} is no run or cross-validation. Name one of those, or use `imgcls compare`.")
+        raise UserError(
+            f"{folder.path} was not written by train or crossval. Name such a folder, or use `imgcls compare`."
+        )
     folder.read_metrics()
     trained = (folder.folds() or [folder])[0]
     try:
@@ -28,7 +33,7 @@ def run(cfg: DictConfig) -> Path:
     except UserError as error:
         data = None
         log.warning(f"The report will have no images. {error}")
-    write_report(folder, plain(load_config(trained)), repeat_command(started), data)
+    write_report(folder, plain(load_config(trained)), repeat_command(started), data, first_suspect)
     log.info(f"Wrote {folder.report}")
     return folder.path
 

@@ -1,6 +1,41 @@
+// What every part of a page uses. The templates put this file and the other scripts into one script element.
+
+const find = (selector) => document.querySelector(selector);
+const embedded = (id) => JSON.parse(document.getElementById(id)?.textContent ?? "null");
+const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+const gallery = embedded("gallery");
+
+// Names and ids go in as text nodes, so they never become markup.
+function element(tag, properties, ...children) {
+  const made = Object.assign(document.createElement(tag), properties);
+  made.append(...children.filter(Boolean));
+  return made;
+}
+
+const button = (text, onclick) => element("button", { className: "action", type: "button", onclick }, text);
+
+function copyButton(title, source) {
+  const made = button(title, () => {
+    // Unlike navigator.clipboard, this also works where the page is served over plain HTTP.
+    document.addEventListener("copy", (event) => {
+      event.clipboardData.setData("text/plain", source.textContent);
+      event.preventDefault();
+    }, { once: true });
+    getSelection().selectAllChildren(source);
+    document.execCommand("copy");
+    made.textContent = "Copied";
+    setTimeout(() => (made.textContent = title), 1200);
+  });
+  return made;
+}
+
+for (const command of document.querySelectorAll("#next-command, #threshold pre")) {
+  command.after(copyButton("Copy the command", command));
+}
+
 for (const table of document.querySelectorAll("table.sortable")) {
   const headers = [...table.tHead.rows[0].cells];
-  headers.forEach((header, column) => header.addEventListener("click", () => {
+  headers.forEach((header, column) => header.querySelector("button")?.addEventListener("click", () => {
     const sign = header.ariaSort === "ascending" ? -1 : 1;
     headers.forEach((other) => other.removeAttribute("aria-sort"));
     header.ariaSort = sign > 0 ? "ascending" : "descending";
@@ -11,25 +46,10 @@ for (const table of document.querySelectorAll("table.sortable")) {
   }));
 }
 
-// Names go in through textContent, so they stay text.
-const element = (tag, properties, ...children) => {
-  const made = Object.assign(document.createElement(tag), properties);
-  made.append(...children);
-  return made;
-};
-const gallery = JSON.parse(document.getElementById("gallery")?.textContent ?? "null");
-const dialog = document.querySelector("dialog");
-for (const button of document.querySelectorAll("button[data-cell]")) {
-  button.addEventListener("click", () => {
-    const { title, count, rows } = gallery.cells[button.dataset.cell];
-    const shown = rows.length < count ? `the ${rows.length} surest of ${count}` : count;
-    dialog.querySelector("h3").textContent = `${title} (${shown})`;
-    dialog.querySelector(".cards").replaceChildren(...rows.map((row) => {
-      const card = gallery.cards[row];
-      const caption = element("figcaption", {}, element("b", {}, card.id), element("br"), `${card.label} ${card.confidence}`);
-      return element("figure", {}, ...(card.image ? [element("img", { src: card.image, alt: "" })] : []), caption);
-    }));
-    dialog.showModal();
+// A click beside a dialog closes it.
+for (const dialog of document.querySelectorAll("dialog")) {
+  dialog.addEventListener("click", ({ target, clientX: x, clientY: y }) => {
+    const box = dialog.getBoundingClientRect();
+    if (target === dialog && (x < box.left || x > box.right || y < box.top || y > box.bottom)) dialog.close();
   });
 }
-dialog?.addEventListener("click", (event) => event.target === dialog && dialog.close());

@@ -1,0 +1,71 @@
+"""The groups of copies and of look-alikes that `check`'s page shows side by side."""
+
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+
+from ..data.duplicates import connect
+from ..data.images import in_threads
+from ..data.inventory import Inventory
+from ..tasks import task_for
+from .pictures import original_picture
+
+_MOST_IN_A_GROUP = 100
+_MOST_COPIES, _MOST_LOOK_ALIKES = 1000, 300  # pictures on the page
+
+
+def groups_of(count: int, pairs: np.ndarray) -> list[list[int]]:
+    """The sets of two or more positions that the pairs join."""
+    members: dict[int, list[int]] = defaultdict(list)
+    for at, group in enumerate(connect(count, pairs).tolist()):
+        members[group].append(at)
+    return [group for group in members.values() if len(group) > 1]
+
+
+def groups_for_the_page(inventory: Inventory, copies: np.ndarray, spare: set[str], room: int) -> dict[str, Any]:
+    """The cards of each group, with pictures that fill at most `room` bytes."""
+    samples, task = inventory.samples, task_for(inventory.spec)
+    picture_of = connect(len(samples), copies)
+    look_alikes = groups_of(len(samples), inventory.grouping.alike)
+    found = {
+        "copies": groups_of(len(samples), copies),
+        "look-alikes": [group for group in look_alikes if len(set(picture_of[group])) > 1],
+    }
+    shown = {
+        "copies": _most_urgent(inventory, found["copies"], spare, _MOST_COPIES),
+        "look-alikes": _most_urgent(inventory, found["look-alikes"], spare, _MOST_LOOK_ALIKES),
+    }
+    chosen = sorted({at for groups in shown.values() for group in groups for at in group["rows"]})
+
+    def card(at: int) -> dict[str, Any]:
+        sample, facts = samples[at], inventory.store.facts[inventory.rows[at]]
+        return {
+            "id": sample.id,
+            "given": task.decode(task.encode([sample.labels]))[0],
+            "truth": ", ".join(sample.labels) or "none",
+            "facts": f"{inventory.splits[at] or 'unused'}, {facts.width}×{facts.height}",
+            **original_picture(inventory, at, 512, room // len(chosen)),
+        }
+
+    return {
+        "cards": dict(zip(chosen, in_threads(card, chosen), strict=True)),
+        "groups": shown,
+        "counts": {kind: len(groups) for kind, groups in found.items()},
+    }
+
+
+def _most_urgent(inventory: Inventory, groups: list[list[int]], spare: set[str], pictures: int) -> list[dict[str, Any]]:
+    """Groups whose labels differ come first, and then those that the split parts. The kept image leads its group."""
+    described: list[dict[str, Any]] = [
+        {
+            "count": len(group),
+            "labels_differ": len({inventory.samples[at].labels for at in group}) > 1,
+            "splits_differ": len({inventory.splits[at] for at in group} - {""}) > 1,
+            "rows": sorted(group, key=lambda at: inventory.samples[at].id in spare)[:_MOST_IN_A_GROUP],
+        }
+        for group in groups
+    ]
+    described.sort(key=lambda group: (not group["labels_differ"], not group["splits_differ"]))
+    pictures_so_far = np.cumsum([len(group["rows"]) for group in described])
+    return described[: (pictures_so_far <= pictures).sum()]

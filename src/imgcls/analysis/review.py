@@ -1,0 +1,33 @@
+"""What a page needs for reviewing labels. templates/review.js keeps the decisions and writes their files."""
+
+import json
+import shlex
+from collections.abc import Sequence
+from typing import Any
+
+from ..data.samples import Listing
+from ..tasks import Task
+from .pictures import PICTURE_BYTES
+
+_REPLACED_KEYS = ("data.corrections", "data.exclude", "resume")
+
+
+def review_settings(name: str, task: Task, listing: Listing, command: str, spare: Sequence[str] = ()) -> dict[str, Any]:
+    """The browser stores decisions under `name`. The `spare` ids are excluded unless the reader keeps them."""
+    program, _, *words = shlex.split(command)
+    words = [word for word in words if word.partition("=")[0].lstrip("+~") not in _REPLACED_KEYS]
+    return {
+        "name": name,
+        "classes": task.classes,
+        "separator": getattr(task, "separator", None),  # of several labels in one cell
+        "command": shlex.join([program, "train", *words]),
+        # The new files take the place of the earlier ones, so they must repeat what those said.
+        "corrected": [(correction.image_id, correction.label) for correction in listing.corrections],
+        "excluded": listing.excluded,
+        "spare": spare,
+    }
+
+
+def room_for_pictures(review: dict[str, Any] | None) -> int:
+    """In bytes. Long lists of ids leave less of the page to pictures."""
+    return max(PICTURE_BYTES // 8, PICTURE_BYTES - len(json.dumps(review)))

@@ -1,0 +1,62 @@
+"""Which requests the server accepts. Gradio has routes that fetch addresses and read files, and these stay shut."""
+
+import json
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from fastapi import HTTPException, Request, Response
+from fastapi.responses import JSONResponse
+
+from .page import MOST_IMAGES
+
+_UPLOAD, _EVENT = "/gradio_api/upload", "/gradio_api/queue/join"
+_OPEN_PATHS = {"/", "/predict", "/config", "/theme.css", "/manifest.json", "/favicon.ico", _UPLOAD, _EVENT}
+_OPEN_PATHS |= {"/gradio_api/info", "/gradio_api/upload_progress", "/gradio_api/queue/data"}
+_OPEN_FOLDERS = ("/assets/", "/static/", "/svelte/", "/gradio_api/heartbeat/")
+_FORM_BYTES = 100_000  # for what a request holds beside its files
+# The browser is told to load nothing from any other site.
+_CONTENT_POLICY = "default-src 'self' 'unsafe-inline' 'unsafe-eval' data: blob:"
+
+
+@dataclass
+class Guard:
+    """A middleware that refuses, with the cause, any request that the page and the endpoint would not make."""
+
+    uploads: Path
+    max_upload_bytes: int
+
+    async def __call__(self, request: Request, call_next: Callable[[Request], Awaitable[Response]]) -> Response:
+        try:
+            await self.check(request)
+        except HTTPException as refusal:
+            return JSONResponse({"detail": refusal.detail}, refusal.status_code)
+        response = await call_next(request)
+        response.headers["Content-Security-Policy"] = _CONTENT_POLICY
+        return response
+
+    async def check(self, request: Request) -> None:
+        path = request.scope["path"]
+        if path not in _OPEN_PATHS and not path.startswith(_OPEN_FOLDERS):
+            raise HTTPException(404, "There is nothing here. Open / in a browser, or POST an image to /predict.")
+        if "transfer-encoding" in request.headers:
+            raise HTTPException(411, "Send the request with a Content-Length header, and not in chunks.")
+        files = {"/predict": 1, _UPLOAD: MOST_IMAGES}.get(path, 0)
+        if int(request.headers.get("content-length", 0)) > files * self.max_upload_bytes + _FORM_BYTES:
+            raise too_large(self.max_upload_bytes)
+        if path == _EVENT:
+            try:
+                json.loads(await request.body(), object_hook=self.require_upload)
+            except ValueError as error:
+                raise HTTPException(400, f"The request is not valid JSON: {error}.") from error
+
+    def require_upload(self, item: dict[str, Any]) -> None:
+        """An event names its files by path, and Gradio would download one that is a web address."""
+        if "path" in item and not Path(str(item["path"])).is_relative_to(self.uploads):
+            raise HTTPException(400, "Only files that were uploaded to this page are read.")
+
+
+def too_large(max_upload_bytes: int) -> HTTPException:
+    limit = f"{max_upload_bytes / 1e6:g} MB"
+    return HTTPException(413, f"The upload is over the limit of {limit} an image. Shrink it, or raise max_upload_mb.")

@@ -1,0 +1,38 @@
+"""The Gradio page: drop in images, and see what the model says about each."""
+
+from pathlib import Path
+from typing import Any
+
+import gradio
+
+from ...data.images import BadImageError
+from ...errors import UserError
+from ..page import render
+from .answers import ServedModel
+
+MOST_IMAGES = 32  # in one drop
+_DELETE_UPLOADS = (60, 600)  # each minute, those that are ten minutes old
+
+
+def make_page(model: ServedModel, title: str, top: int) -> gradio.Blocks:
+    """`top` is how many of the likeliest classes are shown."""
+
+    def describe(file: Path) -> dict[str, Any]:
+        try:
+            return {"name": file.name, **model.answer(file, with_pictures=True)}
+        except (BadImageError, UserError) as error:
+            return {"name": file.name, "error": str(error)}
+
+    def show_answers(files: list[str]) -> tuple[None, str]:
+        """Empties the drop area too, so that it is ready for the next images."""
+        answers = [describe(Path(file)) for file in files[:MOST_IMAGES]]
+        task, left_out = model.predictor.task, len(files[MOST_IMAGES:])
+        return None, render("answers.html", answers=answers, task=task, top=top, left_out=left_out)
+
+    with gradio.Blocks(title=title, analytics_enabled=False, delete_cache=_DELETE_UPLOADS) as page:
+        gradio.HTML(render("serve.html", title=title, task=model.predictor.task, models=len(model.predictor.members)))
+        # Not gradio.Image, which would decode the file in its own way and so change the answer.
+        uploads = gradio.File(label="Images", file_count="multiple", height=180)
+        results = gradio.HTML(elem_id="answers")
+        uploads.upload(show_answers, uploads, [uploads, results], api_visibility="private")
+    return page

@@ -1,0 +1,86 @@
+"""The web server: the endpoint /predict, with the Gradio page mounted beside it."""
+
+import errno
+import os
+import re
+import socket
+import tempfile
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+import gradio
+import uvicorn
+from fastapi import FastAPI, HTTPException, Request
+from fastapi.concurrency import run_in_threadpool
+from starlette.datastructures import UploadFile
+
+from ...data.images import BadImageError
+from ...errors import UserError
+from ...system.console import log
+from .answers import ServedModel
+from .guard import Guard, too_large
+from .page import make_page
+
+
+def listen(host: str, port: int) -> socket.socket:
+    """Take the port. This comes first, so that a port in use is reported before the model is loaded."""
+    try:
+        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        if error.errno == errno.EADDRINUSE:
+            raise UserError(
+                f"Port {port} is in use. Stop the program that has it, or set another port; port=0 takes a free one."
+            ) from error
+        raise UserError(f"Cannot listen on host={host} and port={port}: {error.strerror}. Set other ones.") from error
+
+
+def serve(model: ServedModel, listener: socket.socket, title: str, top: int, max_upload_bytes: int) -> None:
+    """Answer requests until the process is stopped. Uploads go to a temporary folder, which is then deleted."""
+    with tempfile.TemporaryDirectory() as folder:
+        uploads = Path(folder).resolve()
+        with patch.dict(os.environ, GRADIO_TEMP_DIR=str(uploads)):
+            app = make_endpoint(model, uploads, max_upload_bytes)
+            app.middleware("http")(Guard(uploads, max_upload_bytes))
+            gradio.mount_gradio_app(
+                app,
+                make_page(model, title, top),
+                path="/",
+                theme=gradio.themes.Base(font=["system-ui", "sans-serif"], font_mono=["monospace"]),
+                max_file_size=max_upload_bytes,
+                footer_links=[],
+                run_history=False,
+                ssr_mode=False,
+                mcp_server=False,
+            )
+            host, port = listener.getsockname()[:2]
+            address = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+            log.info(f"Open {address} in a browser. Ctrl-C stops the server.")
+            log.info(f"From a program: curl -F image=@photo.jpg {address}/predict")
+            uvicorn.Server(uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=3)).run([listener])
+
+
+def make_endpoint(model: ServedModel, uploads: Path, max_upload_bytes: int) -> FastAPI:
+    app = FastAPI(openapi_url=None)  # FastAPI's own help pages load scripts from other sites
+
+    @app.post("/predict")
+    async def predict(request: Request) -> dict[str, Any]:
+        """The answer for the one file in the form's field `image`."""
+        async with request.form(max_files=1) as form:
+            image = form.get("image")
+            if not isinstance(image, UploadFile):
+                raise HTTPException(400, "Send one file in a form field named image, as curl -F image=@photo.jpg does.")
+            content = await image.read()
+        if len(content) > max_upload_bytes:
+            raise too_large(max_upload_bytes)
+        # The sender's name for the file is never used as a path. Its suffix helps the reader to explain a failure.
+        suffix = re.search(r"\.[a-zA-Z0-9]{1,5}\Z|\Z", image.filename or "")[0]  # type: ignore[index]
+        with tempfile.TemporaryDirectory(dir=uploads) as folder:
+            file = Path(folder, f"image{suffix}")
+            file.write_bytes(content)
+            try:
+                return {"image_id": image.filename, **await run_in_threadpool(model.answer, file)}
+            except (BadImageError, UserError) as error:
+                raise HTTPException(400, f"{image.filename}: {error}") from error
+
+    return app

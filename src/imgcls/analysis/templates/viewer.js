@@ -1,0 +1,103 @@
+// The enlarged picture, where the reader steps through a list of cards and decides with the keyboard.
+
+const viewer = find("#viewer");
+const viewed = { cards: [], at: 0, onStep: null };
+const viewedCard = () => viewed.cards[viewed.at];
+const canReview = (card) => Boolean(review && card.id);
+
+// `onStep` is told the place in `cards` that is being shown.
+function openViewer(cards, at, onStep) {
+  Object.assign(viewed, { cards, onStep });
+  viewer.showModal();
+  stepTo(at);
+}
+
+function stepTo(at) {
+  viewed.at = Math.max(0, Math.min(at, viewed.cards.length - 1));
+  const card = viewedCard();
+  const figure = viewer.querySelector("figure");
+  const original = card.file && element("a", { href: card.file, target: "_blank" }, "Open the original file");
+  figure.replaceChildren(element("div", { className: "pictures" }, ...picturesOf(card)), captionOf(card, original));
+  find("#place").textContent = `${viewed.at + 1} of ${viewed.cards.length}`;
+  find("#choices").hidden = !canReview(card);
+  delete figure.dataset.id;
+  delete figure.dataset.action;
+  if (canReview(card)) {
+    figure.dataset.id = card.id;
+    showDecision(figure);
+    find("[data-key=p]").hidden = !hasPredictedClass(card);
+    picker.show(decisionFor(card.id)?.label ?? card.given);
+  }
+  figure.focus({ preventScroll: true });
+  viewed.onStep?.(viewed.at);
+}
+
+const hasPredictedClass = (card) => typeof card.answer === "string";
+
+function decideAndStep(decision) {
+  decide(viewedCard(), decision);
+  stepTo(viewed.at + 1);
+}
+
+// The control that chooses a new label: a list of the classes, a box to tick for each, or a field for a number.
+function makePicker() {
+  if (!review.classes.length) {
+    const field = element("input", { type: "number", step: "any", required: true, ariaLabel: "New value" });
+    return { controls: [field], show: (label) => (field.value = label), read: () => field.valueAsNumber };
+  }
+  if (!review.separator) {
+    const list = element("select", { ariaLabel: "New label" }, ...review.classes.map((name) => new Option(name, name)));
+    return { controls: [list], show: (label) => (list.value = label), read: () => list.value };
+  }
+  const boxes = review.classes.map((name) => element("input", { type: "checkbox", value: name }));
+  return {
+    controls: boxes.map((box) => element("label", {}, box, box.value)),
+    show: (label) => boxes.forEach((box) => (box.checked = label.split(review.separator).includes(box.value))),
+    read: () => boxes.filter((box) => box.checked).map((box) => box.value).join(review.separator),
+  };
+}
+
+const picker = review && makePicker();
+if (picker) find("#picker").append(...picker.controls);
+
+function focusPicker() {
+  const control = find("#picker").querySelector("select, input");
+  control.focus();
+  control.select?.();
+}
+
+const movingKeys = { ArrowLeft: () => stepTo(viewed.at - 1), ArrowRight: () => stepTo(viewed.at + 1) };
+const decidingKeys = {
+  k: () => decideAndStep({ action: "keep" }),
+  p: () => hasPredictedClass(viewedCard()) && decideAndStep({ action: "relabel", label: viewedCard().answer }),
+  x: () => decideAndStep({ action: "exclude" }),
+  u: () => decide(viewedCard(), undefined),
+  r: focusPicker,
+};
+const actionOf = (key) => movingKeys[key] ?? (canReview(viewedCard()) ? decidingKeys[key.toLowerCase()] : undefined);
+
+for (const keyButton of viewer.querySelectorAll("[data-key]")) {
+  keyButton.addEventListener("click", () => actionOf(keyButton.dataset.key)());
+}
+find("#relabel").addEventListener("submit", (event) => {
+  event.preventDefault();
+  decideAndStep({ action: "relabel", label: picker.read() });
+});
+viewer.addEventListener("keydown", (event) => {
+  if (event.ctrlKey || event.metaKey || event.altKey) return;
+  // In the picker, letters find a class by its name, and Enter confirms it.
+  const inPicker = event.target.closest("#picker");
+  const action = inPicker ? event.key === "Enter" && (() => find("#relabel").requestSubmit()) : actionOf(event.key);
+  if (!action) return;
+  event.preventDefault();
+  if (!event.repeat || event.key in movingKeys) action(); // a key that is held down must not decide on many images
+});
+
+// Plots and the pictures that belong to no card can be enlarged too.
+const loosePictures = [...document.querySelectorAll(".row > img, .cards.small img")];
+loosePictures.forEach((picture, at) => {
+  const cards = () => loosePictures.map((each) => ({ image: each.src, facts: each.alt }));
+  const opener = element("button", { className: "picture", onclick: () => openViewer(cards(), at) });
+  picture.replaceWith(opener);
+  opener.append(picture);
+});

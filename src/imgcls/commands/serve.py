@@ -1,0 +1,29 @@
+"""`imgcls serve`."""
+
+from pathlib import Path
+
+from omegaconf import DictConfig
+
+from ..analysis.serving.answers import ServedModel
+from ..analysis.serving.server import listen, serve
+from ..errors import UserError
+from ..inference.predictor import Predictor
+from ..system.files import absolute_path
+from .config.stored import plain
+from .config.values import require_bool, require_int, require_number
+
+
+def run(cfg: DictConfig) -> None:
+    """Take the port, load the model, and answer requests until the user stops the command."""
+    port, top = require_int(cfg, "port", 0), require_int(cfg, "top", 1)
+    if port > 65535:
+        raise UserError(f"port={port} is too high. Choose a port up to 65535.")
+    if not cfg.host:  # an empty one would mean every address
+        raise UserError("host is not set. Use host=127.0.0.1 for this machine alone, or host=0.0.0.0 for the network.")
+    megabytes = require_number(cfg, "max_upload_mb", "such as 50", least=0.001)
+    with listen(str(cfg.host), port) as listener:
+        checkpoint = plain(cfg.checkpoint)
+        predictor = Predictor(checkpoint, cfg.device, cfg.precision, require_bool(cfg, "tta"), plain(cfg.weights))
+        entries: list[str | Path] = checkpoint if isinstance(checkpoint, list) else [checkpoint]
+        title = " + ".join(absolute_path(entry).name for entry in entries)
+        serve(ServedModel(predictor), listener, title, top, int(megabytes * 1e6))
