@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
+MAKE_VENV = test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 
 .PHONY: train setup test lint format notebooks cpp gpu-check bench rename
 
@@ -31,8 +32,9 @@ cpp: $(READY)
 	cmake --build build/cpp
 	$(BIN)/python scripts/cpp/compare.py build/cpp/classify
 
+# The GPU tests and the GPU benchmark. It writes gpu-check.md.
 gpu-check: $(READY)
-	$(BIN)/pytest -m gpu --verbose tests/test_gpu.py
+	$(BIN)/python scripts/benchmarks/gpu.py
 
 # docs/performance.md says what the four folders hold.
 bench: $(READY)
@@ -43,7 +45,6 @@ bench: $(READY)
 	$(BIN)/python scripts/benchmarks/epoch.py "$(FASHION)" "$(CLOTHING)"
 	$(BIN)/python scripts/benchmarks/loading.py "$(PHOTOS)"
 	$(BIN)/python scripts/benchmarks/predicting.py "$(PHOTOS)"
-	$(BIN)/python scripts/benchmarks/gpu.py "$(FASHION)" "$(CLOTHING)"
 	$(BIN)/python scripts/benchmarks/checking.py "$(FASHION)"
 	$(BIN)/python scripts/benchmarks/duplicates.py "$(CLOTHING)" "$(LEAVES)"
 
@@ -53,7 +54,15 @@ rename: $(READY)
 	$(MAKE) --silent format PIP_QUIET=1
 	@echo 'Renamed. Now: source .venv/bin/activate; git add -A; git commit -m "Rename"; $(NAME) --help'
 
-$(READY): pyproject.toml constraints.txt
-	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+# TORCH=cu126 or TORCH=cpu installs that build of the pinned torch, from PyTorch's own index. Later commands keep it.
+.venv/.torch-%:
+	$(MAKE_VENV)
+	$(BIN)/pip install --constraint constraints.txt --extra-index-url https://download.pytorch.org/whl/$* \
+		$$(grep -E '^torch(vision)?==' constraints.txt | sed 's/$$/+$*/')
+	rm -f .venv/.torch-*
+	touch $@
+
+$(READY): pyproject.toml constraints.txt $(if $(TORCH),.venv/.torch-$(TORCH))
+	$(MAKE_VENV)
 	$(BIN)/pip install --constraint constraints.txt --editable ".[experiments,export,formats,inspect,loggers,serve,dev]"
 	touch $@

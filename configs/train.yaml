@@ -35,6 +35,7 @@ init_from: null # a checkpoint or run whose weights to start from
 metric: auto # picks the best epoch: accuracy, balanced_accuracy, macro_f1, auroc, quadratic_kappa, mean_ap, mae, loss…
 metric_mode: null # max or min, where metric names a val_NAME that your own module logs
 metric_floor: null # an epoch that scores worse than this is never kept as the best
+checkpoint_minutes: 10 # how often last.ckpt is also written within an epoch; null is only when the run is stopped
 score_test: true # score the test split, once, with the best checkpoint
 compile: false # torch.compile the network
 mixing:
@@ -48,6 +49,6 @@ queue: # for the jobs of a grid, crossval or tune
   gpus: auto # the indices of the GPUs to use; auto is all
   cluster: null # slurm submits the jobs through submitit; local tries that here
   submitit: # its parameters; add others, such as +queue.submitit.slurm_partition=gpu
-    timeout_min: 1440 # a job that reaches it is requeued, and resumes
+    timeout_min: 1440 # a job that reaches it saves, is requeued, and resumes
     gpus_per_node: 1 # for each job
     cpus_per_task: 4 # likewise

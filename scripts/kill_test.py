@@ -5,8 +5,11 @@ python scripts/kill_test.py --kills 50
 
 import argparse
 import csv
+import io
+import json
 import os
 import random
+import re
 import shutil
 import subprocess
 import sys
@@ -23,7 +26,7 @@ from PIL import Image
 
 # Dropout, mixup, EMA and augmentation each keep or draw state. The wide layer makes checkpoints slow to write.
 RECIPE = "model=small_cnn model.hidden=[2048] model.dropout=0.2 data.image_size=16 mixing.mixup=0.2 callbacks=ema"
-MOMENTS = ("cache build", "checkpoint write", "training", "start-up")
+MOMENTS = ("cache build", "checkpoint write", "within an epoch", "training", "start-up")
 
 
 class Bench:
@@ -31,10 +34,10 @@ class Bench:
         self.folder, self.cache = folder, folder / "cache"
         self.keys = [*RECIPE.split(), f"trainer={trainer}", f"trainer.max_epochs={epochs}", "logger=none", "~report"]
 
-    def start(self, run: Path) -> psutil.Popen:
+    def start(self, run: Path, minutes: float | None = 0.001) -> psutil.Popen:
         """The one command that starts the run, resumes it, or says that it starts afresh."""
         command = [sys.executable, "-m", "imgcls", "train", "data=folder", f"data.root={self.folder / 'images'}"]
-        command += [*self.keys, f"run_dir={run}", f"resume={run}"]
+        command += [*self.keys, f"run_dir={run}", f"resume={run}", f"checkpoint_minutes={json.dumps(minutes)}"]
         environment = os.environ | {"IMGCLS_CACHE": str(self.cache), "OMP_NUM_THREADS": "1"}
         with (self.folder / "output.txt").open("w") as output:
             return psutil.Popen(command, env=environment, stdout=output, stderr=subprocess.STDOUT)
@@ -48,10 +51,11 @@ class Bench:
         if moment == "cache build":
             shutil.rmtree(self.cache, ignore_errors=True)
         process, started = self.start(run), time.time()
-        history = run / "history.csv"
+        history, last = run / "history.csv", run / "checkpoints/last.ckpt"
         reached = {
             "cache build": lambda: any(self.cache.glob("*/images/*/thumbnails")),
             "checkpoint write": lambda: any(run.glob(f"checkpoints/.*.{process.pid}.partial")),
+            "within an epoch": lambda: last.exists() and last.stat().st_mtime > started and is_mid_epoch(last),
             "training": lambda: history.exists() and history.stat().st_mtime > started,
             "start-up": lambda: time.time() > started + 1,
         }[moment]
@@ -72,6 +76,10 @@ class Bench:
             time.sleep(0.05)
         process.wait()
         return True
+
+
+def is_mid_epoch(checkpoint: Path) -> bool:
+    return "mid_epoch" in torch.load(io.BytesIO(checkpoint.read_bytes()), weights_only=True)
 
 
 def is_alive(process: psutil.Process) -> bool:
@@ -112,7 +120,8 @@ def main() -> None:
         write_images(folder / "images")
         for trainer in options.trainers:
             bench, kills, runs = Bench(folder, trainer, 2 * options.kills_a_run), Counter[str](), 0
-            bench.finish(bench.start(unbroken := folder / f"{trainer}_unbroken"))
+            bench.finish(bench.start(unbroken := folder / f"{trainer}_unbroken", minutes=None))
+            mid_epoch_resumes = 0
             while kills.total() < options.kills / len(options.trainers):
                 run, runs = folder / f"{trainer}_{runs}", runs + 1
                 moments = draws.sample(MOMENTS[:3], 3) + draws.choices(MOMENTS, k=options.kills_a_run)
@@ -121,11 +130,13 @@ def main() -> None:
                         break
                     kills[moment] += 1
                 bench.finish(bench.start(run))
+                mid_epoch_resumes += len(re.findall(r"Resuming .* batches", (run / "log.txt").read_text("utf-8")))
                 expected = outcome(unbroken)
                 if differing := [name for name, content in outcome(run).items() if content != expected[name]]:
                     sys.exit(f"trainer={trainer}, run {runs}: {differing} differ from the unbroken run's.")
             print(
-                f"trainer={trainer}: {kills.total()} kills {dict(kills)}; all {runs} runs equal the unbroken one",
+                f"trainer={trainer}: {kills.total()} kills {dict(kills)}; {mid_epoch_resumes} resumes within an epoch; "
+                f"all {runs} runs equal the unbroken one",
                 flush=True,
             )
 

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# One run under SLURM. At its time limit it is requeued, and resumes. Submit it from the clone:
+# One run under SLURM. Before its time limit it saves a checkpoint and is requeued. Submit it from the clone:
 #
 #   sbatch --nodes=2 --ntasks-per-node=4 --gpus-per-node=4 scripts/slurm.sh data=folder data.root=photos
 #SBATCH --ntasks-per-node=1
@@ -8,11 +8,20 @@
 #SBATCH --time=04:00:00
 #SBATCH --requeue
 #SBATCH --open-mode=append
-#SBATCH --signal=B:USR1@120
+#SBATCH --signal=B:USR1@180
 set -euo pipefail
 
-trap 'scontrol requeue "$SLURM_JOB_ID"' USR1
+requeue() {
+  scancel --signal=TERM "$SLURM_JOB_ID" # it reaches the tasks, which save and stop, and not this script
+  wait "$step" || scontrol requeue "$SLURM_JOB_ID"
+  exit
+}
+trap requeue USR1
+
 run="runs/slurm_$SLURM_JOB_ID" # a requeued job keeps its id
-srun .venv/bin/imgcls train "trainer=${TRAINER:-ddp}" "trainer.num_nodes=$SLURM_NNODES" \
-  "trainer.devices=$SLURM_NTASKS_PER_NODE" "run_dir=$run" "resume=$run" "$@" &
-wait $! # in the background, or the trap would wait for it
+# Some versions of srun do not take --cpus-per-task from sbatch.
+srun --cpus-per-task="$SLURM_CPUS_PER_TASK" --kill-on-bad-exit=1 \
+  .venv/bin/imgcls train "trainer=${TRAINER:-ddp}" "trainer.num_nodes=$SLURM_NNODES" \
+  "trainer.devices=${SLURM_GPUS_ON_NODE:-$SLURM_NTASKS_PER_NODE}" "run_dir=$run" "resume=$run" "$@" &
+step=$! # in the background, or the trap would wait for it
+wait "$step"

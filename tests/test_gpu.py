@@ -1,11 +1,16 @@
 """`make gpu-check`. Each test is skipped, with the reason, where there are too few GPUs."""
 
 import os
+import signal
 from pathlib import Path
 
 import pytest
 import torch
-from helpers import assert_same_run, cli, column, finish, log_of, metrics, quick, rows, start, train, weights
+from helpers import assert_same_run, cli, column, finish, log_of, metrics, quick, rows, start, train, wait_for, weights
+
+from imgcls.models.classifier import TIMM_NET, Classifier, Network
+from imgcls.spec import DataSpec, Preprocess
+from imgcls.training.sizing import step_memory
 
 pytestmark = pytest.mark.gpu
 NET = ["model=small_cnn", "data.image_size=16", "trainer.max_epochs=5"]
@@ -32,7 +37,7 @@ def test_precision(data, precision):
     [
         "optimizer=sgd optimizer.lr=0.05 trainer.precision=16-mixed",
         "data.batch_size=auto optimizer.lr=find",
-        "mixing.mixup=0.3 mixing.cutmix=1 trainer.gradient_clip_val=1 trainer.precision=16-mixed",
+        "mixing.mixup=0.3 mixing.cutmix=1.0 trainer.gradient_clip_val=1 trainer.precision=16-mixed",
         "compile=true",
     ],
 )
@@ -54,7 +59,15 @@ def test_evaluate_over_nccl(trained):
 @needs(2)
 @pytest.mark.parametrize("precision", ["16-mixed", "bf16-mixed"])
 def test_dp(data, trained, precision):
-    run = train(*data, *NET, "trainer=dp", "trainer.devices=2", "data.batch_size=4", f"trainer.precision={precision}")
+    run = train(
+        *data,
+        *NET,
+        "trainer=dp",
+        "trainer.devices=2",
+        "data.batch_size=4",
+        "optimizer.lr=find",
+        f"trainer.precision={precision}",
+    )
     assert metrics(run)["test"]["accuracy"] > 0.9
     assert weights(run).keys() == weights(trained).keys()
 
@@ -69,12 +82,35 @@ def test_ddp_over_nccl_with_synchronised_batch_norm(data, photos, model):
 
 
 @needs(1)
-def test_resume_with_deterministic_kernels(data):
-    keys = [*data, "model=small_cnn", "trainer=gpu", "trainer.deterministic=true", "scheduler=none"]
-    for name, epochs in (("whole", 3), ("resumed", 1)):  # in new processes, as the switch is global
-        finish(start("train", *quick(*keys, f"trainer.max_epochs={epochs}"), f"run_dir={name}"))
-    finish(start("train", "resume=resumed", "trainer.max_epochs=3"))
+@pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
+def test_sigterm_and_resume_with_deterministic_kernels(data):
+    keys = ["model=small_cnn", "model.dropout=0.2", "trainer=gpu", "trainer.deterministic=true", "data.batch_size=2"]
+    words = quick(*data, *keys, "trainer.max_epochs=20", "data.num_workers=2")
+    finish(start("train", *words, "run_dir=whole"))  # in new processes, as the switch is global
+    process = start("train", *words, "run_dir=resumed", start_new_session=True)
+    wait_for(Path("resumed/checkpoints/last.ckpt").exists, process)
+    os.killpg(process.pid, signal.SIGTERM)
+    finish(process, 143)
+    finish(start("train", "resume=resumed"))
     assert_same_run(Path("whole"), Path("resumed"))
+
+
+@needs(1)
+def test_the_memory_of_a_frozen_network_is_not_underestimated():
+    network, spec = Network(TIMM_NET, {"name": "resnet18"}), DataSpec("multiclass", ("a", "b"))
+    classifier = Classifier(network, spec, Preprocess((512, 512))).cuda()
+    classifier.freeze([], head_only=True)
+    fixed, per_image = step_memory(classifier, torch.device("cuda"))
+    torch.cuda.reset_peak_memory_stats()
+    classifier(torch.zeros(16, 3, 512, 512, dtype=torch.uint8, device="cuda")).sum().backward()
+    assert torch.cuda.max_memory_allocated() * 0.6 < fixed + 16 * per_image  # auto fills 60% of the memory
+
+
+@needs(1)
+def test_two_jobs_share_a_gpu(data):
+    keys = [word for word in quick(*data, "data.batch_size=auto", "seed=1,2") if word != "trainer=cpu"]
+    cli("train", "-m", *keys, "queue.gpus=[0]", "queue.jobs=2", "run_dir=grid")
+    assert ["1 × cuda" in log_of(Path("grid", row["run"])) for row in rows("grid/results.csv")] == [True, True]
 
 
 @needs(1)

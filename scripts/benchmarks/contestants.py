@@ -75,10 +75,10 @@ def fashion_net() -> nn.Module:
     return nn.Sequential(*convolutions, nn.Flatten(), *linear).to(DEVICE)
 
 
-def epoch_seconds(model: nn.Module, optimizer: Any, batches: Iterable[Any], bf16: bool = False) -> float:
+def epoch_seconds(model: nn.Module, optimizer: Any, batches: Iterable[Any], dtype: Any = None) -> float:
     started = time.perf_counter()
     for images, labels in batches:
-        with torch.autocast(DEVICE, torch.bfloat16, enabled=bf16):
+        with torch.autocast(DEVICE, dtype, enabled=dtype is not None):
             loss = nn.functional.cross_entropy(model(images.to(DEVICE)), labels.to(DEVICE))
         optimizer.zero_grad()
         loss.backward()
@@ -116,7 +116,8 @@ def tutorial_fashion(root: str) -> dict[str, float]:
 def bare_epoch(model: nn.Module, optimizer: Any, images: Any, labels: Any, size: int, bf16: bool) -> dict[str, float]:
     images = (images.to(DEVICE) / 255).contiguous(memory_format=torch.channels_last)
     orders = (torch.randperm(len(images)).split(size) for _ in range(EPOCHS))
-    seconds = [epoch_seconds(model, optimizer, ((images[at], labels[at]) for at in order), bf16) for order in orders]
+    dtype = torch.bfloat16 if bf16 else None
+    seconds = [epoch_seconds(model, optimizer, ((images[at], labels[at]) for at in order), dtype) for order in orders]
     return {"epoch seconds": min(seconds)}
 
 
@@ -185,12 +186,14 @@ def two_passes(started: float, batches: Any) -> dict[str, float]:
 def resident_step(checkpoint: str, batch_size: str, steps: str) -> dict[str, float]:
     """The run's own network, stepped on one batch that is already on the device."""
     from imgcls.models.checkpoint import load_classifier
+    from imgcls.system.hardware import AUTOCAST_TYPES
 
     model = load_classifier(Path(checkpoint)).to(DEVICE).train()
     optimizer = torch.optim.AdamW(model.parameters(), fused=True)
     images = torch.rand(int(batch_size), *model.preprocess.input_shape, device=DEVICE)
     batches = [(images, torch.zeros(len(images), dtype=torch.long, device=DEVICE))] * int(steps)
-    return {"epoch seconds": min(epoch_seconds(model, optimizer, batches, BF16) for _ in range(EPOCHS))}
+    dtype = AUTOCAST_TYPES[model.precision]
+    return {"epoch seconds": min(epoch_seconds(model, optimizer, batches, dtype) for _ in range(EPOCHS))}
 
 
 if __name__ == "__main__":

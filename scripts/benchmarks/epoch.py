@@ -1,24 +1,20 @@
 """A run's fastest epoch, checkpoints apart, against the tutorial loop and against bare loops with the same maths."""
 
 import csv
+from pathlib import Path
 
 from race import EPOCHS, Figures, arguments, python, race, rival, scratch
 
 
+def fastest_epoch(run: Path, *keys: str) -> float:
+    settings = [f"trainer.max_epochs={EPOCHS}", "score_test=false", "~report", f"run_dir={run}"]
+    python("-m", "imgcls", "train", *keys, *settings)
+    return min(float(row["epoch_seconds"]) for row in csv.DictReader((run / "history.csv").read_text().splitlines()))
+
+
 def our_epoch(*keys: str) -> Figures:
     with scratch() as folder:
-        python(
-            "-m",
-            "imgcls",
-            "train",
-            *keys,
-            f"trainer.max_epochs={EPOCHS}",
-            "score_test=false",
-            "~report",
-            f"run_dir={folder}/run",
-        )
-        rows = list(csv.DictReader((folder / "run/history.csv").read_text().splitlines()))
-    return {"epoch seconds": min(float(row["epoch_seconds"]) for row in rows)}
+        return {"epoch seconds": fastest_epoch(folder / "run", *keys)}
 
 
 def only_epoch(figures: Figures) -> Figures:

@@ -2,9 +2,14 @@
 
 import json
 import os
+import pickle
 import shlex
 import signal
+import threading
+import time
 from pathlib import Path
+from types import SimpleNamespace
+from unittest.mock import patch
 
 import psutil
 import pytest
@@ -32,9 +37,11 @@ from imgcls.commands.config.compose import compose_jobs
 from imgcls.commands.job_queue import build_slots
 from imgcls.errors import UserError
 from imgcls.experiments.crossval import pool_folds
+from imgcls.experiments.launchers import _OnNode, local_slots
 from imgcls.experiments.queue import Queue
 from imgcls.experiments.search import Search, read_space
 from imgcls.runs.folder import RunFolder
+from imgcls.system.hardware import usable_cores, usable_gpu_memory, usable_memory
 
 FOLDER = ["data=folder", "data.root=photos"]
 
@@ -45,7 +52,7 @@ def test_crossval_survives_a_kill_and_finds_the_wrong_label(jobs_in_process):
     keys = [*FOLDER, "data.folds=2", "trainer.max_epochs=25", "optimizer.lr=0.01"]
     process = start("crossval", *quick(*keys, report=True), "run_dir=cv")
     wait_for(Path("cv/fold_1/checkpoints/last.ckpt").exists, process)
-    jobs = psutil.Process(process.pid).children()
+    jobs = psutil.Process(process.pid).children(recursive=True)
     process.kill()
     process.communicate()
     assert all(job.status() == psutil.STATUS_ZOMBIE for job in psutil.wait_procs(jobs, timeout=5)[1])
@@ -97,7 +104,9 @@ def test_a_two_by_two_grid(data, jobs_in_process):
     assert "mean ± sd of 2 seeds" in cli("compare", "runs=grid")
 
 
-def test_a_grids_job_under_ddp(data):
+def test_a_grids_job_under_ddp_inside_a_slurm_allocation(data, monkeypatch):
+    for name, value in {"NTASKS": "1", "JOB_NAME": "grid", "PROCID": "0", "LOCALID": "0", "NODEID": "0"}.items():
+        monkeypatch.setenv(f"SLURM_{name}", value)
     cli("train", "-m", *quick(*data, "trainer=ddp_cpu"), "run_dir=grid")
     (row,) = rows("grid/results.csv")
     assert "2 × cpu" in log_of(Path("grid", row["run"]))
@@ -114,10 +123,11 @@ def test_ctrl_c_stops_all_children(data):
     process = start(
         "train", "-m", *quick(*data, "seed=1,2", "trainer.max_epochs=100000"), "queue.jobs=2", "run_dir=grid"
     )
-    wait_for(lambda: list(Path("grid").glob("01*/output.txt")), process)
-    jobs = psutil.Process(process.pid).children()
+    wait_for(lambda: len(list(Path("grid").glob("*/checkpoints/last.ckpt"))) == 2, process)
+    jobs = psutil.Process(process.pid).children(recursive=True)
     process.send_signal(signal.SIGINT)
     assert "imgcls train resume=" in finish(process, 130)
+    assert all("after the next checkpoint" in file.read_text() for file in Path("grid").glob("*/output.txt"))
     assert jobs
     assert all(job.status() == psutil.STATUS_ZOMBIE for job in psutil.wait_procs(jobs, timeout=1)[1])
 
@@ -144,6 +154,40 @@ def test_jobs_are_dealt_to_gpus(monkeypatch, keys, visible, expected):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible or "")
     slots = build_slots(compose_jobs("crossval", keys)[0], 5)
     assert [slot.environment.get("CUDA_VISIBLE_DEVICES") for slot in slots] == expected
+
+
+def test_jobs_side_by_side_share_the_cores_and_the_memory(monkeypatch):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(24), raising=False)
+    monkeypatch.setattr(Path, "read_text", lambda _: "max")  # no container's limit
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(total=60, available=50))
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _: (15, 16))
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES")
+    shares = []
+    for slot in local_slots([0, 1], 3, 24):
+        with patch.dict(os.environ, slot.environment):
+            shares.append((usable_cores(), usable_memory(), usable_gpu_memory(torch.device("cuda"))))
+    assert shares == [(8, 20, 8), (8, 20, 15), (8, 20, 8)]
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
+def test_a_submitted_job_saves_before_it_is_requeued(data):
+    """submitit calls `checkpoint` from its handler of SIGUSR2, pickles the result, and exits."""
+    job = RunFolder(train(*data))
+    job.config.write_text(job.config.read_text().replace("max_epochs: 1\n", "max_epochs: 100000\n"))
+    on_node, requeued = _OnNode(job.path), []
+
+    def warn_when_it_trains():
+        while len(job.read_history()) < 2 and not (on_node.running and on_node.running.ended()):
+            time.sleep(0.05)
+        for process in (on_node.running.process, psutil.Process()):
+            process.send_signal(signal.SIGUSR2)
+
+    handler = signal.signal(signal.SIGUSR2, lambda *_: requeued.append(pickle.dumps(on_node.checkpoint())))
+    threading.Thread(target=warn_when_it_trains, daemon=True).start()
+    on_node()
+    signal.signal(signal.SIGUSR2, handler)
+    assert "after the next checkpoint" in (job.path / "output.txt").read_text()
+    assert pickle.loads(requeued[0]).function == _OnNode(job.path)
 
 
 class ScriptedSlot:

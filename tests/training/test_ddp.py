@@ -1,14 +1,32 @@
 """Real processes, on the CPU."""
 
 import os
+import signal
 import socket
 import subprocess
+import sys
+import zipapp
 from pathlib import Path
 
 import psutil
 import pytest
 import torch
-from helpers import ROOT, class_folders, cli, finish, log_of, metrics, quick, rows, start, train, wait_for, weights
+from helpers import (
+    ROOT,
+    class_folders,
+    cli,
+    finish,
+    log_of,
+    metrics,
+    quick,
+    refused,
+    rows,
+    start,
+    train,
+    wait_for,
+    weights,
+    write,
+)
 
 from imgcls.data.batches import TrainingPlans
 from imgcls.training.devices import choose_gpus
@@ -16,8 +34,19 @@ from imgcls.training.devices import choose_gpus
 PLAIN = ["model=net_full", "augment=none", "optimizer=sgd", "trainer.max_epochs=2"]
 
 
+def slurm_job(tasks, nodes=1):
+    """What srun tells its first task."""
+    sizes = {"NTASKS": tasks, "STEP_NUM_TASKS": tasks, "NTASKS_PER_NODE": tasks // nodes, "NNODES": nodes}
+    job = {"JOB_ID": 7, "JOB_NAME": "train", "PROCID": 0, "LOCALID": 0, "NODEID": 0}
+    return {f"SLURM_{name}": str(value) for name, value in (sizes | job).items()}
+
+
 def test_two_ranks_match_one_process_at_twice_the_batch(data):
-    finish(start("train", *quick(*data, *PLAIN, "trainer=ddp_cpu", "data.batch_size=16")))
+    """From a zip app, which pip's .exe on Windows is, and in a SLURM job of one task. Neither may cost a rank."""
+    write("program/launch.py", "from imgcls.commands.cli import console")
+    zipapp.create_archive("program", "program.exe", main="launch:console")
+    command = [sys.executable, "program.exe", "train", *quick(*data, *PLAIN, "trainer=ddp_cpu", "data.batch_size=16")]
+    subprocess.run(command, env=os.environ | slurm_job(tasks=1), check=True, timeout=300)
     (two,) = Path("runs").iterdir()
     one = train(*data, *PLAIN, "data.batch_size=32")
     torch.testing.assert_close(weights(two), weights(one), rtol=0, atol=1e-6)
@@ -105,3 +134,33 @@ def test_gpus_are_chosen_by_index(monkeypatch):
     for devices in (4, [3], [0, 0], 0):
         with pytest.raises(Exception, match="cannot be met"):
             choose_gpus(devices)
+
+
+@pytest.mark.parametrize(("tasks", "nodes", "asked"), [(3, 1, 1), (1, 1, 2), (2, 2, 2), (2, 2, 1)])
+def test_slurm_tasks_that_do_not_match_the_devices_are_refused(data, monkeypatch, tasks, nodes, asked):
+    for name, value in slurm_job(tasks, nodes).items():
+        monkeypatch.setenv(name, value)
+    message = refused(*data, "trainer=ddp_cpu", f"trainer.num_nodes={asked}")
+    assert f"srun --nodes={asked} --ntasks-per-node=2" in message
+
+
+@pytest.mark.skipif(os.name != "posix", reason="runs a shell script")
+def test_the_slurm_script_lets_the_run_save_before_it_requeues():
+    """With stand-ins for SLURM's commands, which note how they were called."""
+    programs = {
+        "srun": "trap 'sleep 0.2; echo saved >> calls; exit 143' TERM; echo $$ > pid; echo \"$@\" >> calls\n"
+        "while true; do sleep 0.05; done",
+        "scancel": 'kill -TERM "$(cat pid)"',
+        "scontrol": 'echo "$@" >> calls',
+    }
+    for name, script in programs.items():
+        write(f"bin/{name}", f"#!/bin/sh\n{script}\n").chmod(0o755)
+    job = slurm_job(tasks=1) | {"SLURM_CPUS_PER_TASK": "6", "SLURM_GPUS_ON_NODE": "4"}
+    environment = os.environ | job | {"PATH": f"{Path('bin').resolve()}:{os.environ['PATH']}"}
+    process = subprocess.Popen([ROOT / "scripts/slurm.sh", "seed=1"], env=environment)
+    wait_for(Path("calls").exists, process)
+    process.send_signal(signal.SIGUSR1)
+    assert process.wait(60) == 0
+    started, *then = Path("calls").read_text().splitlines()
+    assert {"--cpus-per-task=6", "trainer.devices=4", "resume=runs/slurm_7", "seed=1"} <= set(started.split())
+    assert then == ["saved", "requeue 7"]

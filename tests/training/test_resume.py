@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -6,6 +7,7 @@ import sys
 from contextlib import chdir
 from pathlib import Path
 
+import psutil
 import pytest
 from helpers import (
     ROOT,
@@ -21,12 +23,13 @@ from helpers import (
     start,
     train,
     wait_for,
+    weights,
     write,
 )
 
 from imgcls.models.module import ClassifierModule
 from imgcls.runs import folder as runs
-from imgcls.system.processes import Stopped
+from imgcls.system.processes import Stopped, stop_signal
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals and limits")
 
@@ -42,6 +45,85 @@ def stop_in_epoch(monkeypatch, epoch, *words):
     with monkeypatch.context() as patch:
         patch.setattr(ClassifierModule, "training_step", stopping)
         assert "resume=" in cli("train", *quick(*words), "run_dir=stopped", status=130)
+
+
+def signal_at(monkeypatch, epoch, batch, *words, hook="training_step"):
+    """Run the command, whose handler gets SIGTERM in the middle of that step."""
+    step = getattr(ClassifierModule, hook)
+
+    def signalled(self, images, number):
+        if (self.current_epoch + 1, number) == (epoch, batch):
+            stop_signal.handle(signal.SIGTERM, None)
+        return step(self, images, number)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(ClassifierModule, hook, signalled)
+        patch.setattr(stop_signal, "latest", 0)
+        assert "resume=" in cli("train", *words, status=143)
+
+
+@pytest.mark.parametrize(
+    ("workers", "keys", "resumed_after"),
+    [
+        (0, "model=small_cnn model.dropout=0.3 callbacks=ema mixing.mixup=0.3 data.balance=true", [1, 2, 3]),
+        (1, "augment=kaggle data.image_size=16 trainer.accumulate_grad_batches=2", [2, 2, 4]),
+        (0, "scheduler=plateau scheduler.patience=0 optimizer.lr=0.1 trainer.limit_train_batches=4", [1, 2, 3]),
+        (0, "scheduler=step scheduler.step_size=1 scheduler.gamma=0.5 optimizer=sgd data.val_fraction=0", [1, 2, 3]),
+    ],
+)
+def test_a_run_that_is_stopped_within_epochs_equals_an_unbroken_one(data, monkeypatch, workers, keys, resumed_after):
+    words = [*data, "trainer.max_epochs=3", "data.batch_size=6", *keys.split()]
+    signal_at(monkeypatch, 1, 0, *quick(*words), "run_dir=run")
+    signal_at(monkeypatch, 2, 1, "resume=run", f"data.num_workers={workers}")
+    signal_at(monkeypatch, 2, 2, "resume=run")
+    cli("train", "resume=run")
+    assert list(map(int, re.findall(r"Resuming after epoch \d and (\d) batches", log_of("run")))) == resumed_after
+    assert_same_run(Path("run"), train(*words))
+
+
+@pytest.mark.parametrize(("hook", "batch"), [("training_step", 4), ("validation_step", 0)])
+def test_a_signal_at_the_end_of_an_epoch_waits_for_its_checkpoint(data, monkeypatch, hook, batch):
+    words = [*data, "trainer.max_epochs=2", "data.batch_size=7"]
+    signal_at(monkeypatch, 1, batch, *quick(*words), "run_dir=run", hook=hook)
+    cli("train", "resume=run")
+    assert "Resuming after epoch 1\n" in log_of("run")
+    assert_same_run(Path("run"), train(*words))
+
+
+def test_a_crash_costs_only_the_steps_since_the_last_checkpoint(data, monkeypatch):
+    words = [*data, "trainer.max_epochs=2", "model=small_cnn", "model.dropout=0.3"]
+    stop_in_epoch(monkeypatch, 2, *words, "checkpoint_minutes=0")
+    cli("train", "resume=stopped", "checkpoint_minutes=5")
+    assert "after epoch 1 and 1 batches" in log_of("stopped")
+    assert_same_run(Path("stopped"), train(*words))
+
+
+def test_another_batch_size_starts_the_stopped_epoch_again(data, monkeypatch):
+    words = [*data, "trainer.max_epochs=3", "optimizer.lr=0", "augment=none"]
+    signal_at(monkeypatch, 2, 1, *quick(*words), "run_dir=run")
+    signal_at(monkeypatch, 3, 1, "resume=run", "data.batch_size=4")
+    cli("train", "resume=run")
+    assert log_of("run").count("the epoch starts again") == 1
+    accuracies = [row["train_accuracy"] for row in rows("run/history.csv")]
+    assert accuracies == accuracies[:1] * 3  # the weights never change, so each epoch saw each image once
+
+
+def test_a_checkpoint_within_an_epoch_never_holds_nan(data):
+    keys = ["model=mlp", "optimizer=sgd", "optimizer.lr=1e30", "scheduler=none", "checkpoint_minutes=0"]
+    cli("train", *quick(*data, *keys, "data.batch_size=4"), "run_dir=run", status=2)
+    assert all(tensor.isfinite().all() for tensor in weights("run").values())
+
+
+def test_a_second_ctrl_c_stops_at_once_but_an_echo_does_not():
+    handler = type(stop_signal)()
+    handler.defer()
+    handler.handle(signal.SIGINT, None)
+    handler.handle(signal.SIGINT, None)
+    handler.latest -= 2
+    handler.handle(signal.SIGTERM, None)
+    handler.latest -= 2
+    with pytest.raises(Stopped):
+        handler.handle(signal.SIGINT, None)
 
 
 @pytest.mark.parametrize(
@@ -113,15 +195,22 @@ def test_a_moved_project_resumes_with_the_command_that_started_it():
 
 
 @posix
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_a_signal_leaves_a_resumable_run(data, number):
-    process = start("train", *quick(*data, "trainer.max_epochs=100000"), "run_dir=run")
+@pytest.mark.parametrize(("number", "trainer"), [(signal.SIGINT, "cpu"), (signal.SIGTERM, "ddp_cpu")])
+def test_a_signal_to_the_whole_group_leaves_a_resumable_run(data, number, trainer):
+    keys = [f"trainer={trainer}", "trainer.max_epochs=100000", "data.num_workers=1", "data.batch_size=2"]
+    process = start("train", *quick(*data, *keys), "run_dir=run", start_new_session=True)
     wait_for(Path("run/checkpoints/last.ckpt").exists, process)
-    process.send_signal(number)
-    assert f"imgcls train resume={Path('run').resolve()}" in finish(process, 128 + number)
+    family = psutil.Process(process.pid).children(recursive=True)
+    os.killpg(process.pid, number)
+    output = finish(process, 128 + number)
+    assert f"imgcls train resume={Path('run').resolve()}" in output
+    assert ("Stopping after the next checkpoint" in output, "Traceback" in output) == (True, False)
+    assert family
+    assert all(member.status() == psutil.STATUS_ZOMBIE for member in psutil.wait_procs(family, timeout=1)[1])
     epochs = len(rows("run/history.csv")) + 1
-    cli("train", "resume=run", f"trainer.max_epochs={epochs}")
-    assert len(rows("run/history.csv")) == epochs
+    if trainer == "cpu":  # kill_test.py resumes under DDP
+        cli("train", "resume=run", f"trainer.max_epochs={epochs}", "data.num_workers=0")
+        assert len(rows("run/history.csv")) == epochs
 
 
 @posix
@@ -144,7 +233,8 @@ def test_a_full_disk_leaves_the_earlier_checkpoint_whole(data):
 @posix
 def test_sigkill_at_random_moments():
     command = [sys.executable, ROOT / "scripts/kill_test.py", "--kills=3", "--kills-a-run=3", "--trainers=cpu"]
-    assert "runs equal the unbroken one" in subprocess.check_output(command, text=True)
+    output = subprocess.check_output(command, text=True)
+    assert re.search(r"[1-9] resumes within an epoch; all \d runs equal the unbroken one", output)
 
 
 def test_spawned_workers_train_alike(data):

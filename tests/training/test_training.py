@@ -1,6 +1,8 @@
 import io
 import json
 import shlex
+import subprocess
+import sys
 import weakref
 from collections import Counter
 from contextlib import redirect_stdout
@@ -10,7 +12,7 @@ from types import SimpleNamespace
 import pytest
 import torch
 import yaml
-from helpers import assert_same_run, class_folders, cli, log_of, metrics, quick, refused, rows, train, weights
+from helpers import assert_same_run, class_folders, cli, log_of, metrics, quick, refused, rows, train, weights, write
 
 import imgcls
 from imgcls.commands.cli import main
@@ -243,3 +245,23 @@ def test_a_class_that_is_never_recognised_is_named(trained, data):
     run = train(*data, "optimizer.lr=0")
     missed = [name for name, own in metrics(run)["val"]["per_class"].items() if own["recall"] == 0]
     assert f"val: never recognised: {', '.join(missed)}." in log_of(run)
+
+
+def test_mistakes_in_keys_paths_and_tables_are_refused_before_torch_is_imported():
+    write("labels.csv", "id,label\na.png,cat")
+    write("ragged.csv", "id,label\na.png,cat,dog")
+    mistakes = {
+        "train data.batchsize=3": "data.batch_size",
+        "train data=folder data.root=nowhere": "does not exist",
+        "train -m data=folder data.root=nowhere seed=1,2": "does not exist",
+        "train data=folder data.root=. data.cache=ram": "memory",
+        "check data=csv data.table=ragged.csv": "more cells",
+        "crossval data=csv data.table=labels.csv data.label_column=lable": "Did you mean 'label'",
+    }
+    program = (
+        "import sys; from imgcls.commands.cli import main\n"
+        f"print([main(line.split()) for line in {list(mistakes)}], 'torch' in sys.modules)"
+    )
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, encoding="utf-8")
+    assert done.stdout.splitlines()[-1] == f"{[2] * len(mistakes)} False"
+    assert all(hint in error for hint, error in zip(mistakes.values(), done.stderr.split("Error:")[1:], strict=True))

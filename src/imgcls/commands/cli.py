@@ -2,7 +2,7 @@
 
 import errno
 import gc
-import importlib
+import importlib.util
 import os
 import sys
 import traceback
@@ -11,8 +11,9 @@ from pathlib import Path
 
 from ..errors import JobsFailedError, UserError, did_you_mean
 from ..system.console import command_log, log, say
+from ..system.files import PACKAGE
 from ..system.memory import tune_memory
-from ..system.processes import Stopped, handle_signals, kill_children
+from ..system.processes import Stopped, handle_signals, kill_children, kill_loader_workers
 from .help import command_help, commands, overview
 
 _EXTRAS = {"optuna": "experiments", "submitit": "experiments", "torchinfo": "inspect", "gradio": "serve"}
@@ -25,8 +26,13 @@ _BAD_PATH = (errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOTDIR, errno.EISDIR
 def console() -> None:
     handle_signals()
     tune_memory()
+    program = sys.modules["__main__"]
+    if program.__spec__ and program.__spec__.name == "__main__":
+        # So it is in pip's .exe on Windows, and Lightning would start DDP's ranks as `python -m __main__`.
+        program.__spec__ = importlib.util.find_spec(f"{PACKAGE.name}.__main__")
     status = main(sys.argv[1:])
     gc.freeze()
+    kill_loader_workers()
     if status and kill_children():
         os._exit(status)  # an orderly exit would wait for the ranks that are gone
     sys.exit(status)
@@ -55,6 +61,7 @@ def main(arguments: Sequence[str]) -> int:
 def execute(command: str, arguments: Sequence[str]) -> Path | None:
     """Run a command, and return the folder or file that it made."""
     from .config.compose import configs_for
+    from .config.early import refuse_early
 
     if command not in commands():
         raise UserError(f"There is no command {command!r}.{did_you_mean(command, commands())}\n\n{overview()}")
@@ -63,6 +70,7 @@ def execute(command: str, arguments: Sequence[str]) -> Path | None:
             jobs = configs_for(command, arguments)
             if not jobs:
                 return None
+            refuse_early(jobs)
             return importlib.import_module(f"{__package__}.{jobs[0].record.command}").run(*jobs)
         except OSError as error:
             if error.errno in _NO_ROOM:

@@ -25,6 +25,7 @@ from ..training.checkpoints import AtomicCheckpointIO
 from ..training.exact_resume import ExactResume
 from ..training.guards import KeepSigtermHandler, StopOnNan
 from ..training.history import History
+from ..training.mid_epoch import MidEpochCheckpoints
 from .config.stored import make_paths_absolute, plain
 from .config.targets import checking_keys, instantiate, instantiate_partial
 from .config.values import require_bool, require_number
@@ -151,7 +152,9 @@ def _instantiate_mixing(cfg: DictConfig) -> Any:
 def instantiate_callbacks(cfg: DictConfig) -> list[Callback]:
     """Those that every run has, and then those of the `callbacks` group."""
     chosen = [instantiate(node, f"callbacks.{name}") for name, node in (cfg.get("callbacks") or {}).items() if node]
-    return [ExactResume(cfg.seed), KeepSigtermHandler(), StopOnNan(), History(), *_fine_tuning_callbacks(cfg), *chosen]
+    minutes = None if cfg.get("checkpoint_minutes") is None else require_number(cfg, "checkpoint_minutes", "or null")
+    always = [ExactResume(cfg.seed), KeepSigtermHandler(), StopOnNan(), History()]
+    return [*always, *_fine_tuning_callbacks(cfg), *chosen, MidEpochCheckpoints(minutes)]
 
 
 def _fine_tuning_callbacks(cfg: DictConfig) -> Iterator[Callback]:

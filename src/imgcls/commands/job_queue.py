@@ -37,7 +37,7 @@ def dry_run(cfg: DictConfig) -> tuple[ImageDataModule, ClassifierModule]:
     cfg = at_unit_rate(cfg)
     resolve_seed(cfg)
     if not cfg.queue.cluster:  # a login node lacks the GPUs
-        resolve_devices(cfg)
+        resolve_devices(cfg, take_gpu=False)
     cfg.resume = None  # a queue's folder holds no checkpoint of its own
     plan = instantiate_model_plan(cfg)
     resolve_input(cfg, plan)
@@ -86,10 +86,13 @@ def write_job(job: DictConfig, folder: RunFolder) -> RunFolder:
 def build_slots(cfg: DictConfig, total: int, same_trainer: bool = True) -> Sequence[Slot]:
     at_once = None if cfg.queue.jobs == "auto" else require_int(cfg, "queue.jobs", 1)
     if cluster := require_choice(cfg, "queue.cluster", [None, "slurm", "local"]):
+        if any(cfg.queue.submitit.get(key, 1) != 1 for key in ("nodes", "tasks_per_node")):
+            raise UserError("A job of the queue is one task, which starts its own ranks. Set only its gpus_per_node.")
         return [ClusterSlot(cluster, plain(cfg.queue.submitit))] * (at_once or total)
     trainer = cfg.trainer
     # A job that names its own devices, or takes them all, must see every GPU.
     spread = same_trainer and (choose_accelerator(trainer.accelerator), trainer.strategy, trainer.devices) == _ONE_GPU
     if cfg.queue.gpus != "auto" and not spread:
         raise UserError("queue.gpus needs GPUs, and jobs that take one each. Remove it, or the trainer's device keys.")
-    return local_slots(choose_gpus(plain(cfg.queue.gpus), "queue.gpus") if spread else [], at_once, usable_cores())
+    gpus = choose_gpus(plain(cfg.queue.gpus), "queue.gpus") if spread else []
+    return local_slots(gpus, min(at_once or len(gpus), total), usable_cores())

@@ -4,6 +4,7 @@ Each value comes from a `choose_` function, which takes facts and knows nothing 
 """
 
 import copy
+import os
 import secrets
 from typing import TYPE_CHECKING, Any
 
@@ -19,7 +20,7 @@ from ..models.classifier import Classifier
 from ..models.plan import ModelPlan
 from ..system.console import log
 from ..system.files import CONFIGS
-from ..system.hardware import choose_precision
+from ..system.hardware import choose_precision, require_working_gpu
 from ..training.devices import choose_accelerator, choose_devices, choose_fused, configure_lightning
 from .config.stored import plain
 from .config.values import require_bool, require_int
@@ -36,14 +37,23 @@ def resolve_seed(cfg: DictConfig) -> None:
     require_int(cfg, "seed", 0)
 
 
-def resolve_devices(cfg: DictConfig) -> Trainer:
-    """From the hardware. The bare Trainer that is returned knows this process's device and rank."""
+def resolve_devices(cfg: DictConfig, take_gpu: bool = True) -> Trainer:
+    """From the hardware. The bare Trainer that is returned knows this process's device and rank.
+
+    The queue does not `take_gpu`: it would hold GPU memory that its jobs need.
+    """
     trainer = cfg.trainer
     trainer.accelerator = choose_accelerator(trainer.accelerator)
     trainer.devices = choose_devices(plain(trainer.devices), trainer.accelerator, str(trainer.strategy))
-    trainer.precision = choose_precision(trainer.precision, trainer.accelerator, "trainer.precision")
     configure_lightning(trainer.accelerator)
-    devices = trainer_factory(cfg)(logger=False, enable_checkpointing=False)
+    if "SLURM_NTASKS" in os.environ:
+        from ..training.slurm import fit_to_slurm_job
+
+        fit_to_slurm_job(plain(trainer.devices), str(trainer.strategy), require_int(cfg, "trainer.num_nodes", 1))
+    devices = trainer_factory(cfg)(logger=False, enable_checkpointing=False, precision="32-true")
+    if trainer.accelerator == "cuda":
+        require_working_gpu(devices.strategy.root_device if take_gpu else None, "trainer=cpu")
+    trainer.precision = choose_precision(trainer.precision, trainer.accelerator, "trainer.precision")
     if require_bool(cfg, "trainer.sync_batchnorm") and devices.world_size > 1 and trainer.accelerator != "cuda":
         raise UserError("trainer.sync_batchnorm=true needs GPUs. Remove it.")
     return devices

@@ -8,6 +8,7 @@ import math
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -44,6 +45,11 @@ class TrainingPlans(DistributedSampler[BatchPlan]):
     rank: int = 0
     world_size: int = 1
     epoch: int = 0
+    batches_done: int = 0  # of that epoch, before the run was resumed
+
+    def set_epoch(self, epoch: int) -> None:
+        if epoch != self.epoch:
+            self.epoch, self.batches_done = epoch, 0
 
     def __len__(self) -> int:
         return len(self._cuts()) + 1
@@ -54,7 +60,7 @@ class TrainingPlans(DistributedSampler[BatchPlan]):
         if self.odds is not None:
             order = random.choice(self.indices, len(self.indices), p=self.odds)
         order = np.resize(order, max(len(order), 2 * self.world_size))
-        for step, shared in enumerate(np.split(order, self._cuts())):
+        for step, shared in islice(enumerate(np.split(order, self._cuts())), self.batches_done, None):
             own = shared[self.rank :: self.world_size]
             yield BatchPlan(own, len(own) * self.world_size / len(shared), (self.seed, self.epoch, step, self.rank))
 

@@ -1,17 +1,12 @@
 """Decodes each image once, into uint8 arrays that whole batches are sliced from.
 
-On disk the arrays are memory-mapped, so workers, ranks and folds share them and they may exceed memory.
+On disk (disk_images.py) the arrays are memory-mapped, so workers, ranks and folds share them and they may exceed memory.
 """
 
-import hashlib
-import json
 import math
-import os
-import shutil
 import zlib
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
-from functools import cached_property, partial
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,14 +14,12 @@ import numpy as np
 
 from ..errors import UserError
 from ..spec import Preprocess, Size
-from ..system.cache_folders import cache_folder, own_cache_folder
+from ..system.cache_folders import cache_folder
 from ..system.console import log, progress
 from ..system.hardware import usable_memory
-from .disk_cache import CacheEntry
 from .duplicates import THUMBNAIL_SIZE
 from .images import BadImageError, ImageSource, in_threads, prepare_image, read_for, stretch
 
-_VERSION = 2  # raise it when decoding or resizing changes
 Shapes = dict[str, tuple[int, ...]]
 
 
@@ -43,37 +36,29 @@ class ImageFacts(NamedTuple):
 
 
 class ImageStore:
-    """A row for each image. A size that it holds no array for is decoded from the files each time."""
+    """A row for each image. What its arrays do not hold is decoded from the files each time."""
 
     def __init__(
-        self,
-        sources: Sequence[ImageSource],
-        preprocess: Preprocess,
-        facts: list[ImageFacts],
-        arrays: dict[str, np.ndarray] | Path,
-        lease: object = None,
+        self, sources: Sequence[ImageSource], preprocess: Preprocess, facts: list[ImageFacts], arrays: Mapping[str, Any]
     ) -> None:
-        self.lease = lease  # while it lives, no other process removes the folder
-        self.sources, self.preprocess, self.facts, self.home = sources, preprocess, facts, arrays
+        self.sources, self.preprocess, self.facts, self._arrays = sources, preprocess, facts, arrays
 
-    @cached_property
-    def arrays(self) -> dict[str, np.ndarray]:
-        if not isinstance(self.home, Path):
-            return self.home
-        return {
-            name: np.asarray(np.memmap(self.home / name, np.uint8, "r", shape=(len(self.facts), *shape)))
-            for name, shape in _shapes(self.preprocess).items()
-        }
-
-    def __getstate__(self) -> dict[str, Any]:
-        # A spawned worker maps the files again, and is not sent a copy.
-        return {name: value for name, value in vars(self).items() if name not in ("arrays", "lease")}
+    @property
+    def arrays(self) -> Mapping[str, Any]:
+        """`thumbnails`, and one for each size. Index them with a row, or an array of rows."""
+        return self._arrays
 
     def take(self, rows: np.ndarray, size: Size) -> np.ndarray:
         """N × height × width × channels."""
-        if array_name(size) in self.arrays:
-            return self.arrays[array_name(size)].take(rows, axis=0)
+        if self.holds(rows, size):
+            return self.arrays[array_name(size)][rows]
         return np.stack(list(in_threads(partial(self._decode, size=size), rows, chunk=2)))
+
+    def holds(self, rows: np.ndarray, size: Size) -> bool:
+        return array_name(size) in self.arrays
+
+    def keep(self, rows: np.ndarray, size: Size) -> None:
+        """These rows will be taken at this size in every epoch. The cache on disk adds those that it lacks."""
 
     def _decode(self, row: int, size: Size) -> np.ndarray:
         try:
@@ -87,122 +72,62 @@ def array_name(size: Size) -> str:
     return f"{size[0]}x{size[1]}"
 
 
-def load_images(sources: Sequence[ImageSource], preprocess: Preprocess, cache: str) -> ImageStore:
-    """Read every image, or find them already read. `cache` is auto, disk, memory or none."""
-    shapes = _shapes(preprocess)
+def array_shapes(preprocess: Preprocess) -> Shapes:
+    sizes = (preprocess.size, preprocess.train_size)
+    return {"thumbnails": (*THUMBNAIL_SIZE, 3)} | {array_name(size): (*size, preprocess.channels) for size in sizes}
+
+
+def load_images(
+    sources: Sequence[ImageSource],
+    preprocess: Preprocess,
+    cache: str,
+    is_scored: Callable[[], list[bool]] | None = None,
+) -> ImageStore:
+    """Read every image, or find them already read. `cache` is auto, disk, memory or none.
+
+    `is_scored` tells the cache on disk which images will probably be validated or tested on, and not trained on.
+    """
+    shapes = array_shapes(preprocess)
     size = len(sources) * sum(map(math.prod, shapes.values()))
     # Images that a source already holds as arrays have no file whose change we could notice.
     if cache in ("auto", "disk") and not (sources and all(isinstance(source, str) for source in sources)):
         cache = "memory"
     if cache in ("auto", "disk"):
+        from .disk_images import DiskImages
+
         try:
-            return _load_from_disk(sources, preprocess, size)
+            return DiskImages(sources, preprocess, is_scored or (lambda: [False] * len(sources)))
         except OSError as error:
-            problem = f"The image cache ({size / 1e6:,.0f} MB) cannot be written in {cache_folder()}: {error}."
+            problem = f"The image cache cannot be written in {cache_folder()}: {error}."
             if cache == "disk":
                 raise UserError(f"{problem} Set IMGCLS_CACHE to another folder, or data.cache=none.") from error
             cache = "memory" if 4 * size < usable_memory() else "none"
             log.warning(f"{problem} Using data.cache={cache}; IMGCLS_CACHE can name another folder.")
+    sizes = {preprocess.size, preprocess.train_size}
     if cache == "none":
-        shapes = {"thumbnails": shapes["thumbnails"]}
+        shapes, sizes = {"thumbnails": shapes["thumbnails"]}, set()
     elif size > usable_memory():
         raise UserError(f"The images need {size / 1e9:,.1f} GB, more than is free. Set data.cache=disk.")
-    arrays = {name: np.empty((len(sources), *shape), np.uint8) for name, shape in shapes.items()}
-    facts = _scan(sources, preprocess, shapes, lambda name, row, pixels: np.copyto(arrays[name][row], pixels))
+    arrays = {name: np.zeros((len(sources), *shape), np.uint8) for name, shape in shapes.items()}
+    decoded, facts = in_threads(partial(decode, preprocess=preprocess, sizes=sizes), sources), []
+    for row, (fact, resized) in enumerate(progress(decoded, "Reading images", len(sources))):
+        facts.append(fact)
+        for name, pixels in resized.items():
+            arrays[name][row] = pixels
     return ImageStore(sources, preprocess, facts, arrays)
 
 
-def _load_from_disk(sources: Sequence[ImageSource], preprocess: Preprocess, size: int) -> ImageStore:
-    reading = preprocess.resize, preprocess.value_range, preprocess.bands
-    key = hashlib.sha256(repr((_VERSION, _shapes(preprocess), *reading)).encode())
-    for source in sources:
-        key.update(repr((source, _stamp(str(source)))).encode())
-    folder = own_cache_folder() / "images" / key.hexdigest()[:24]
-    folder.parent.mkdir(exist_ok=True)
-    entry, index = CacheEntry(folder), folder / "facts.json"
-    with entry.lock:
-        whole = entry.is_whole()
-        # A file that was unreadable may be readable now, such as HEIC once its plug-in is installed.
-        whole = whole and not any(
-            facts.error and _is_readable(source, preprocess)
-            for source, facts in zip(sources, _read_facts(index), strict=True)
-        )
-        if not whole:
-            _build(entry, sources, preprocess, size)
-        store = ImageStore(sources, preprocess, _read_facts(index), folder, entry.use())
-    log.info(f"Image cache: {folder} ({size / 1e6:,.0f} MB, {'reused' if whole else 'built'})")
-    return store
-
-
-def _build(entry: CacheEntry, sources: Sequence[ImageSource], preprocess: Preprocess, size: int) -> None:
-    entry.clear()
-    entry.remove_old_neighbours()
-    if size > 0.8 * shutil.disk_usage(entry.folder).free:
-        raise OSError("too little space is free")
-    shapes = _shapes(preprocess)
+def decode(
+    source: ImageSource, preprocess: Preprocess, sizes: Iterable[Size]
+) -> tuple[ImageFacts, dict[str, np.ndarray]]:
+    """An image's facts, and its row of the thumbnails and of each size's array."""
+    losses: list[str] = []
     try:
-        # Plain writes: through a memory map, a full disk would kill the process.
-        with ExitStack() as stack:
-            files = {name: stack.enter_context((entry.folder / name).open("wb")) for name in shapes}
-            facts = _scan(sources, preprocess, shapes, lambda name, _, pixels: files[name].write(pixels.tobytes()))
-            for file in files.values():
-                file.flush()
-                os.fsync(file.fileno())
-        (entry.folder / "facts.json").write_text(json.dumps(facts), encoding="ascii")
-        entry.seal()
-    except BaseException:
-        entry.clear()
-        raise
-
-
-def _read_facts(index: Path) -> list[ImageFacts]:
-    return [ImageFacts(*row) for row in json.loads(index.read_bytes())]
-
-
-def _is_readable(source: ImageSource, preprocess: Preprocess) -> bool:
-    try:
-        read_for(source, preprocess)
-    except BadImageError:
-        return False
-    return True
-
-
-def _stamp(path: str) -> tuple[int, ...]:
-    try:
-        stat = os.stat(path)
-    except OSError:  # the scan reports it
-        return ()
-    return stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
-
-
-def _shapes(preprocess: Preprocess) -> Shapes:
-    sizes = (preprocess.size, preprocess.train_size)
-    return {"thumbnails": (*THUMBNAIL_SIZE, 3)} | {array_name(size): (*size, preprocess.channels) for size in sizes}
-
-
-def _scan(
-    sources: Sequence[ImageSource],
-    preprocess: Preprocess,
-    shapes: Shapes,
-    keep: Callable[[str, int, np.ndarray], object],
-) -> list[ImageFacts]:
-    def read(source: ImageSource) -> tuple[ImageFacts, dict[str, np.ndarray]]:
-        losses: list[str] = []
-        try:
-            pixels, (height, width), mode = read_for(source, preprocess, on_loss=losses.append)
-        except BadImageError as error:  # its row keeps the others in place, and is never used
-            return ImageFacts(str(error)), {name: np.zeros(shape, np.uint8) for name, shape in shapes.items()}
-        resized = {
-            name: stretch(pixels, THUMBNAIL_SIZE) if name == "thumbnails" else prepare_image(pixels, preprocess, (h, w))
-            for name, (h, w, _) in shapes.items()
-        }
-        checksum = zlib.crc32(Path(source).read_bytes() if isinstance(source, str) else pixels.tobytes())
-        brightest, lost = int(resized["thumbnails"].max()), ". ".join(dict.fromkeys(losses))
-        return ImageFacts("", height, width, mode, checksum, brightest, lost), resized
-
-    facts = []
-    for row, (fact, resized) in enumerate(progress(in_threads(read, sources), "Reading images", len(sources))):
-        facts.append(fact)
-        for name, pixels in resized.items():
-            keep(name, row, pixels)
-    return facts
+        pixels, (height, width), mode = read_for(source, preprocess, on_loss=losses.append)
+    except BadImageError as error:
+        return ImageFacts(str(error)), {}
+    thumbnail = stretch(pixels, THUMBNAIL_SIZE)
+    resized = {array_name(size): prepare_image(pixels, preprocess, size) for size in sizes}
+    checksum = zlib.crc32(Path(source).read_bytes() if isinstance(source, str) else pixels.tobytes())
+    facts = ImageFacts("", height, width, mode, checksum, int(thumbnail.max()), ". ".join(dict.fromkeys(losses)))
+    return facts, {"thumbnails": thumbnail, **resized}

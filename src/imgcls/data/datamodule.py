@@ -14,16 +14,21 @@ from torch.utils.data import DataLoader, Sampler
 from ..errors import UserError
 from ..spec import Batch, DataSpec, Preprocess
 from ..system.console import log
+from ..system.processes import ignore_signals, stop_signal
 from ..tasks import task_for
 from ..training.devices import choose_workers
+from ..training.exact_resume import position
 from .augment import NOT_CHOSEN, Augmentation, light_augmentation
 from .batches import Batches, ScoringPlans, TrainingPlans, as_it_is, balanced_odds
 from .cache import ImageStore, load_images
+from .duplicates import connect
+from .groups import own_pairs
 from .images import ImageSource
 from .inventory import Inventory, class_names, complete_listing
 from .options import DataOptions
 from .preprocessing import channel_statistics, choose_input, choose_preprocess, choose_reading, require_fit
 from .samples import Listing, Sample, raise_or_warn
+from .splits import assign_splits
 from .targets import encode_targets, encode_training_targets
 
 
@@ -46,7 +51,7 @@ class ImageDataModule(LightningDataModule):
         self.batch_size: Any = self.options.batch_size  # either may be "auto" until the devices are known
         self.num_workers: Any = self.options.num_workers
         self.gpus_per_process = 1
-        self.first_epoch = 0
+        self.resume_at = (0, 0)  # the epoch, and how many of its batches are done
         self.is_loaded = False
         self.inherited: list[str] = []  # the options that were taken from a model
 
@@ -60,7 +65,14 @@ class ImageDataModule(LightningDataModule):
 
     def read_images(self, samples: list[Sample], preprocess: Preprocess) -> ImageStore:
         """Decode the images into the cache, or find them there."""
-        return load_images([self.source(sample) for sample in samples], preprocess, self.options.cache)
+
+        def is_scored() -> list[bool]:
+            """By the split that there would be with no copies and no unreadable files, which only reading shows."""
+            groups = connect(len(samples), own_pairs(samples)).tolist()
+            splits = assign_splits(samples, groups, self.listing.task == "regression", self.options)
+            return [split != "train" for split in splits]
+
+        return load_images([self.source(sample) for sample in samples], preprocess, self.options.cache, is_scored)
 
     @cached_property
     def classes(self) -> list[str]:
@@ -93,6 +105,8 @@ class ImageDataModule(LightningDataModule):
         """Make the data ready to serve in this form, or refuse it with all that is wrong."""
         inventory = self.survey(preprocess)
         raise_or_warn(inventory.findings, self.options.on_bad_image == "skip")
+        for split, size in {"train": preprocess.train_size, "val": preprocess.size, "test": preprocess.size}.items():
+            inventory.store.keep(inventory.rows[inventory.indices(split)], size)
         self.task = task_for(inventory.spec)
         self.targets = encode_targets(self.task, inventory.samples)
         self.training_targets = encode_training_targets(self.task, inventory.samples, self.targets)
@@ -138,6 +152,7 @@ class ImageDataModule(LightningDataModule):
     def setup(self, stage: str | None = None) -> None:
         """Lightning calls this in every process. It opens the cache, and checks that the data suits the model."""
         self.prepare_data()
+        self.resume_at = (0, 0)  # Lightning loads any checkpoint after this
         if classifier := self._classifier():
             require_fit(self.task.spec, self.preprocess, classifier.task.spec, classifier.preprocess)
         if self.trainer:
@@ -148,8 +163,10 @@ class ImageDataModule(LightningDataModule):
         """The training images, shuffled anew in each epoch."""
         indices = self.inventory.indices("train")
         odds = balanced_odds([self.inventory.samples[at] for at in indices]) if self.options.balance else None
-        plans = TrainingPlans(indices, self._loader_batch_size, self.seed, self.options.shuffle, odds, *self._rank_of())
-        plans.set_epoch(self.first_epoch)  # Lightning sets it only after workers have begun to prefetch
+        # Lightning restores its own counters, and sets the epoch, only after workers have begun to prefetch.
+        epoch, batches_done = max(self.resume_at, position(self.trainer))
+        size, shuffle = self._loader_batch_size, self.options.shuffle
+        plans = TrainingPlans(indices, size, self.seed, shuffle, odds, *self._rank_of(), epoch, batches_done)
         return self._loader(plans, training=True)
 
     def val_dataloader(self) -> DataLoader[Batch] | list[DataLoader[Batch]]:
@@ -186,14 +203,16 @@ class ImageDataModule(LightningDataModule):
         return self.inventory.digest
 
     def state_dict(self) -> dict[str, Any]:
-        """What a checkpoint keeps of the data: enough to notice a change, and to carry on in the right order."""
-        return {"digest": self.digest, "next_epoch": self.trainer.current_epoch + 1 if self.trainer else 0}
+        """What a checkpoint keeps of the data: enough to notice a change, and to carry on at the right batch."""
+        epoch, batches_done = position(self.trainer)
+        return {"digest": self.digest, "next_epoch": epoch, "batches_done": batches_done, "batch": self._batch_layout()}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         """Carry on from a checkpoint. Testing one on other data is allowed, and resuming on other data is not."""
         if self.trainer is None or self.trainer.state.fn == "fit":
             self.require_digest(state_dict["digest"])
-            self.first_epoch = state_dict["next_epoch"]
+            same_batches = state_dict.get("batch") == self._batch_layout()
+            self.resume_at = (state_dict["next_epoch"], state_dict["batches_done"] if same_batches else 0)
 
     def require_digest(self, digest: str) -> None:
         if digest != self.digest:
@@ -205,6 +224,9 @@ class ImageDataModule(LightningDataModule):
     @property
     def _loader_batch_size(self) -> int:
         return self.batch_size * self.gpus_per_process
+
+    def _batch_layout(self) -> list[int]:
+        return [self._rank_of()[1], self._loader_batch_size]
 
     def _classifier(self) -> Any:
         """That of the module which the Trainer is running, if it is one of ours."""
@@ -226,6 +248,7 @@ class ImageDataModule(LightningDataModule):
             collate_fn=as_it_is,  # type: ignore[arg-type]
             num_workers=workers,
             persistent_workers=workers > 0,
+            worker_init_fn=ignore_signals if stop_signal.is_handled else None,
             pin_memory=self.trainer is not None and self.trainer.strategy.root_device.type == "cuda",
             generator=torch.Generator(),  # or making an iterator would draw from the stream that dropout uses
         )

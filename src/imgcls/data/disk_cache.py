@@ -1,4 +1,4 @@
-"""A folder of the image cache on disk: claiming it, noticing damage to it, and removing it when it is old."""
+"""The cache's folders on disk: claiming one, noticing damage to it, and removing those that are old or too many."""
 
 import os
 import re
@@ -11,16 +11,20 @@ from pathlib import Path
 
 from filelock import BaseFileLock, FileLock, Timeout
 
-from ..system.cache_folders import MARK, is_marked, make_marked_folder
+from ..errors import UserError
+from ..system.cache_folders import MARK, is_marked, make_marked_folder, own_cache_folder
+from ..system.console import log
 
-_KEPT_DAYS = 14
-_CONTENT = re.compile(r"thumbnails|\d+x\d+|facts\.json")
+ABOUT = "about.txt"  # a line that `imgcls cache` shows
+_KINDS = ("images", "features")
+_KEPT_DAYS, _DEFAULT_GB = 14, 50
+_CONTENT = re.compile(r"thumbnails|\d+x\d+|facts\.json|index|about\.txt")
 _SEAL = "seal"
 _BLOCKS, _BLOCK_BYTES = 256, 2**17  # so at most 32 MB of a file are read to check it
 
 
 class CacheEntry:
-    """The decoded images of one data set at one size. Hold `lock` around the use of any method."""
+    """A folder of decoded images, or of features. Hold `lock` around checking, writing and using it."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -49,19 +53,26 @@ class CacheEntry:
         lease.acquire()
         return lease
 
-    def remove_old_neighbours(self) -> None:
-        for folder in self.folder.parent.glob("*/"):
-            with suppress(OSError):  # such as a user's file in it, or a process that is building it
-                is_old = folder.stat().st_mtime < time.time() - _KEPT_DAYS * 86400
-                if is_old and folder != self.folder and not folder.is_symlink() and is_marked(folder):
-                    CacheEntry(folder)._remove_unless_in_use()
+    def size(self) -> int:
+        return sum(file.stat().st_size for file in self._content())
 
-    def _remove_unless_in_use(self) -> None:
-        with self.lock.acquire(timeout=0):
+    def remove_old_neighbours(self, needed_bytes: int = 0) -> None:
+        """Call it before writing that much. The lock that is held keeps this entry itself."""
+        make_room(needed_bytes)
+
+    def remove(self) -> None:
+        """The folder stays if it has a file that is not ours."""
+        self.clear()
+        if [file.name for file in self.folder.iterdir()] == [MARK]:
+            (self.folder / MARK).unlink()
+            self.folder.rmdir()
+
+    def remove_unless_in_use(self) -> bool:
+        with suppress(OSError), self.lock.acquire(timeout=0):  # a Timeout is one: another process is writing it
             if not self._is_in_use():
-                self.clear()
-                (self.folder / MARK).unlink()
-                self.folder.rmdir()
+                self.remove()
+                return True
+        return False
 
     def _is_in_use(self) -> bool:
         in_use = False
@@ -83,6 +94,39 @@ class CacheEntry:
             for file in self._content()
         ]
         return repr(facts).encode()
+
+
+def list_entries() -> list[tuple[float, int, CacheEntry]]:
+    """When each entry was last used, and its size. The least recently used comes first."""
+    found = []
+    for folder in (folder for kind in _KINDS for folder in (own_cache_folder() / kind).glob("*/")):
+        with suppress(OSError):  # another process has just removed it
+            if not folder.is_symlink() and is_marked(folder):
+                found.append((folder.stat().st_mtime, CacheEntry(folder).size(), CacheEntry(folder)))
+    return sorted(found, key=lambda each: each[0])
+
+
+def size_limit() -> float:
+    """In bytes, of all entries together."""
+    text = os.environ.get("IMGCLS_CACHE_GB") or str(_DEFAULT_GB)
+    if not re.fullmatch(r"\d+(\.\d+)?", text):
+        raise UserError(f"IMGCLS_CACHE_GB={text} must be a number of gigabytes, such as {_DEFAULT_GB}.")
+    return float(text) * 1e9
+
+
+def make_room(needed_bytes: int) -> None:
+    """Remove the entries that are old, and then the least recently used, until the new bytes fit the limit."""
+    entries, limit = list_entries(), size_limit()
+    total = needed_bytes + sum(size for _, size, _ in entries)
+    for last_used, size, entry in entries:
+        is_old = last_used < time.time() - _KEPT_DAYS * 86400
+        if (is_old or total > limit) and entry.remove_unless_in_use():
+            total -= size
+    if total > limit:
+        log.warning(
+            f"What is in use takes the cache to {total / 1e9:,.1f} GB, over its limit of {limit / 1e9:g}, so the next "
+            "run on other data will remove some of it. IMGCLS_CACHE_GB raises the limit."
+        )
 
 
 def _sampled_checksums(path: Path) -> Iterator[int]:

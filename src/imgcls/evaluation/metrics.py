@@ -13,6 +13,7 @@ from torchmetrics import functional as tm
 from torchmetrics.functional import classification as tmc
 
 from ..errors import UserError
+from ..inference.columns import has_too_many_probabilities
 from ..spec import DataSpec
 from ..tasks import Task
 
@@ -86,17 +87,23 @@ def metric_names(spec: DataSpec) -> list[str]:
     return [name for name in _BY_TASK[spec.task](len(spec.classes)) if name not in PER_CLASS]
 
 
-def score(spec: DataSpec, predictions: Tensor, targets: Tensor, names: Iterable[str]) -> dict[str, Any]:
+def score(spec: DataSpec, predictions: Any, targets: Tensor, names: Iterable[str]) -> dict[str, Any]:
     """The named metrics: a number each, or a number for each class. NaN where one is undefined."""
     metrics = _BY_TASK[spec.task](len(spec.classes))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # about absent classes, which are handled above
+        if not isinstance(predictions, Tensor):  # but TopClasses
+            return {name: predictions.score(name, metrics[name], targets).tolist() for name in names}
         return {name: metrics[name](predictions, targets).tolist() for name in names}
 
 
-def constant_guess(task: Task, targets: Tensor) -> Tensor:
+def constant_guess(task: Task, targets: Tensor) -> Any:
     """Predictions that give every image the commonest answer, or in regression the median."""
     guess = (task.class_counts(targets) / len(targets)).double() if task.classes else targets.median()[None]
+    if has_too_many_probabilities(task, len(targets)):
+        from .top_classes import TopClasses
+
+        return TopClasses.of(guess[None])[targets.new_zeros(len(targets))]
     return guess.repeat(len(targets), 1)
 
 

@@ -1,5 +1,7 @@
 """Predictions beside their truth: a run's predictions/SPLIT.csv, and its entry in metrics.json."""
 
+import array
+import csv
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -7,9 +9,9 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from ..data.table_writer import read_written_table, write_table
+from ..data.table_writer import unescape, write_table
 from ..errors import some
-from ..inference.columns import as_rows, prediction_columns
+from ..inference.columns import as_rows, has_too_many_probabilities, prediction_columns
 from ..runs.folder import RunFolder
 from ..spec import DataSpec
 from ..tasks import Task, task_for
@@ -23,7 +25,7 @@ class Scored(NamedTuple):
 
     task: Task
     ids: list[str]
-    predictions: Tensor
+    predictions: Any  # a tensor; TopClasses where there are too many probabilities
     targets: Tensor
 
     def select(self, rows: Sequence[int]) -> "Scored":
@@ -40,6 +42,11 @@ class Scored(NamedTuple):
 def save_predictions(run: RunFolder, split: str, scored: Scored) -> dict[str, Any]:
     """Write the split's file, and return its entry for metrics.json."""
     task, ids, predictions, targets = scored
+    if has_too_many_probabilities(task, len(ids)):
+        from .top_classes import TopClasses, explain
+
+        explain(f"{split}.csv", task, len(ids))
+        scored = scored._replace(predictions=TopClasses.of(predictions))
     parts = (scored.select(range(at, min(at + _ROWS_AT_ONCE, len(ids)))) for at in range(0, len(ids), _ROWS_AT_ONCE))
     has_uncertain = task.several_labels and bool((targets < 0).any())
 
@@ -69,17 +76,26 @@ def save_predictions(run: RunFolder, split: str, scored: Scored) -> dict[str, An
 def read_predictions(run: RunFolder, split: str) -> Scored:
     metrics = run.read_metrics()
     task = task_for(DataSpec(metrics["task"], tuple(metrics["classes"])))
-    columns = [f"p_{name}" for name in task.classes] or ["label"]
-    ids, truths, doubts, numbers = [], [], [], []
-    for row in read_written_table(run.predictions(split)):
-        ids.append(row["image_id"])
-        truths.append(task.parse(row["truth"]))
-        doubts.append(task.parse(row["uncertain"]) if "uncertain" in row else ())
-        numbers.append(torch.tensor([float(row[column]) for column in columns], dtype=torch.float64))
-    targets = task.encode(truths)
-    if any(doubts):
-        targets = targets.to(torch.int8) - task.encode(doubts).to(torch.int8)
-    return Scored(task, ids, task.rounded(torch.stack(numbers)), targets)
+    with run.predictions(split).open(encoding="utf-8-sig", errors="surrogateescape", newline="") as file:
+        rows = filter(None, csv.reader(file))
+        places = {unescape(name): place for place, name in enumerate(next(rows))}
+        is_top = "confidence_2" in places
+        numbered = [] if is_top else [places[f"p_{name}"] for name in task.classes] or [places["label"]]
+        texts: dict[str, list[str]] = {name: [] for name in places if not name.startswith("p_")}
+        numbers = array.array("d")  # a row at a time: as Python's objects they would take many times the memory
+        for row in rows:
+            numbers.extend(float(row[place]) for place in numbered)
+            for name, cells in texts.items():
+                cells.append(unescape(row[places[name]]))
+    ids, targets = texts["image_id"], task.encode([task.parse(cell) for cell in texts["truth"]])
+    if "uncertain" in texts:
+        uncertain = task.encode([task.parse(cell) for cell in texts["uncertain"]])
+        targets = targets.to(torch.int8) - uncertain.to(torch.int8)
+    if is_top:
+        from .top_classes import TopClasses
+
+        return Scored(task, ids, TopClasses.from_columns(task, texts), targets)
+    return Scored(task, ids, task.rounded(torch.frombuffer(numbers, dtype=torch.float64).view(len(ids), -1)), targets)
 
 
 def summarise(metrics: dict[str, Any], names: Sequence[str]) -> list[str]:

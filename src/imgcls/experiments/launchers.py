@@ -1,18 +1,27 @@
 """Where a job runs: in a process of this machine, or on a cluster through submitit."""
 
 import os
+import signal
 import subprocess
 import sys
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
+import psutil
+
 from ..runs.folder import RunFolder
 from ..system.files import PACKAGE
-from ..system.processes import children_follow_us, kill_children
+from ..system.hardware import JOBS_ON_GPU, JOBS_ON_MACHINE
+from ..system.processes import PARENT, kill_children
+from ..training.slurm import OWN_RANKS
+from .fork_server import ForkServer
 
+_SECONDS_TO_STOP = 60  # for a job to write its checkpoint; submitit warns 90 seconds before the time limit
+_MOST_REQUEUES = 1000  # submitit's own limit is 3
 OUTPUT = "output.txt"  # in a job's folder: all that its process printed
 
 
@@ -39,42 +48,61 @@ class LocalSlot:
     """Runs a job in a process of this machine, with these environment variables."""
 
     environment: dict[str, str]
+    fork_server: ForkServer | None = None
 
     def start(self, job: RunFolder) -> Running:
-        with children_follow_us(), (job.path / OUTPUT).open("wb") as output:
-            environment = os.environ | self.environment | {"PYTHONIOENCODING": "utf-8"}
-            return _Process(subprocess.Popen(job_command(job), stdout=output, stderr=output, env=environment))
+        ours = {"PYTHONIOENCODING": "utf-8", PARENT: str(os.getpid())} | OWN_RANKS
+        environment, command = os.environ | self.environment | ours, job_command(job)
+        with (job.path / OUTPUT).open("wb") as output:
+            if self.fork_server:
+                return _Process(self.fork_server.start(command[3:], environment, job.path / OUTPUT))
+            child = subprocess.Popen(command, stdout=output, stderr=output, env=environment)
+        return _Process(child.pid, child)
 
 
 def local_slots(gpus: Sequence[int], jobs: int | None, cores: int) -> list[LocalSlot]:
-    """`jobs` slots, dealt round the GPUs; by default one a GPU. With no GPUs, they share the cores."""
+    """`jobs` slots, dealt round the GPUs; by default one a GPU. They share the cores and the memory."""
     count = jobs or len(gpus) or 1
-    shared = {"OMP_NUM_THREADS": str(max(1, cores // count))} if count > 1 else {}
+    shared = {"OMP_NUM_THREADS": str(max(1, cores // count)), JOBS_ON_MACHINE: str(count)} if count > 1 else {}
+    server = ForkServer() if sys.platform == "linux" else None  # Windows cannot fork, and on macOS it is unsafe
     if not gpus:
-        return [LocalSlot(shared) for _ in range(count)]
+        return [LocalSlot(shared | {JOBS_ON_GPU: str(count)}, server) for _ in range(count)]
     # torch's indices count within the list that this process was given.
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
     names = [visible.split(",")[gpu].strip() if visible else str(gpu) for gpu in gpus]
-    return [LocalSlot(shared | {"CUDA_VISIBLE_DEVICES": names[slot % len(names)]}) for slot in range(count)]
+    dealt = [names[slot % len(names)] for slot in range(count)]
+    return [
+        LocalSlot(shared | {"CUDA_VISIBLE_DEVICES": name, JOBS_ON_GPU: str(dealt.count(name))}, server)
+        for name in dealt
+    ]
 
 
-@dataclass
 class _Process:
-    """A job on this machine."""
+    """A job on this machine. `child` is given unless the fork server started it."""
 
-    process: subprocess.Popen[bytes]
+    def __init__(self, pid: int, child: subprocess.Popen[bytes] | None = None) -> None:
+        self.child, self.process = child, None
+        with suppress(psutil.NoSuchProcess):
+            self.process = psutil.Process(pid)
 
     def ended(self) -> bool:
-        return self.process.poll() is not None
+        if self.child:
+            return self.child.poll() is not None
+        with suppress(psutil.NoSuchProcess):
+            return not (self.process and self.process.is_running() and self.process.status() != psutil.STATUS_ZOMBIE)
+        return True
 
     def stop(self) -> None:
-        self.process.terminate()
-        with suppress(subprocess.TimeoutExpired):
-            self.process.wait(10)
-        if not self.ended():
-            kill_children(self.process.pid)
-            self.process.kill()
-            self.process.wait()
+        if self.process is None:
+            return
+        deadline = time.monotonic() + _SECONDS_TO_STOP
+        with suppress(psutil.NoSuchProcess):
+            self.process.terminate()
+            while not self.ended():
+                if time.monotonic() > deadline:
+                    kill_children(self.process.pid)
+                    self.process.kill()
+                time.sleep(0.05)
 
 
 @dataclass
@@ -87,9 +115,10 @@ class ClusterSlot:
     def start(self, job: RunFolder) -> Running:
         import submitit
 
-        executor = submitit.AutoExecutor(job.path / "submitit", cluster=self.cluster)
+        executor = submitit.AutoExecutor(job.path / "submitit", self.cluster, slurm_max_num_timeout=_MOST_REQUEUES)
         executor.update_parameters(**self.parameters)
-        return _Submitted(executor.submit(_OnNode(job.path)))
+        with submitit.helpers.clean_env():  # or a queue inside a SLURM job would pass that job's settings on
+            return _Submitted(executor.submit(_OnNode(job.path)))
 
 
 @dataclass
@@ -97,18 +126,23 @@ class _OnNode:
     """What submitit runs on the node."""
 
     folder: Path
+    running: Running | None = None
 
     def __call__(self) -> None:
-        # Under this job name Lightning starts its own ranks, and does not expect srun to have done so.
-        running = LocalSlot({"SLURM_JOB_NAME": "bash"}).start(RunFolder(self.folder))
-        assert isinstance(running, _Process)
-        running.process.wait()
+        # SLURM may send submitit's warning to the job too, which inherits that it is ignored.
+        handler = signal.signal(signal.SIGUSR2, signal.SIG_IGN)
+        self.running = LocalSlot({}).start(RunFolder(self.folder))
+        signal.signal(signal.SIGUSR2, handler)
+        while not self.running.ended():
+            time.sleep(0.2)
 
     def checkpoint(self) -> Any:
-        """submitit calls this at a time limit or a pre-emption, to requeue the job."""
+        """submitit calls this at a time limit or a pre-emption. The job saves, stops, and is then requeued."""
         from submitit.helpers import DelayedSubmission
 
-        return DelayedSubmission(self)
+        if self.running:
+            self.running.stop()
+        return DelayedSubmission(_OnNode(self.folder))
 
 
 @dataclass

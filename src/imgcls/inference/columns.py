@@ -8,21 +8,51 @@ from torch import Tensor
 
 from ..tasks import Task
 
+MOST_PROBABILITIES = 10_000_000  # of a scored split: 90 MB of `p_` columns. `predict` writes ten times as many
+_FEW_CLASSES = 20
+
+
+def has_too_many_probabilities(task: Task, images: float) -> bool:
+    """Whether to keep only each image's likeliest classes, as `TopClasses`. That suits only one class an image."""
+    is_large = images * len(task.classes) > MOST_PROBABILITIES
+    return is_large and len(task.classes) > _FEW_CLASSES and not task.several_labels
+
+
+def probability_header(task: Task, images: int) -> list[str]:
+    """The columns that `predict probabilities=true` adds."""
+    if not has_too_many_probabilities(task, images / 10):
+        return ["confidence", *(f"p_{name}" for name in task.classes)]
+    from ..evaluation.top_classes import HEADER, explain
+
+    explain("The table", task, images)
+    return ["confidence", *HEADER]
+
 
 def prediction_columns(
-    task: Task, predictions: Tensor, thresholds: Sequence[float] = (), min_confidence: float = 0.0
+    task: Task,
+    predictions: Any,
+    thresholds: Sequence[float] = (),
+    min_confidence: float = 0.0,
+    wanted: Sequence[str] | None = None,
 ) -> dict[str, list[Any]]:
-    """`label`; and where there are classes, `confidence` and `p_<class>`. A NaN row gets an empty label."""
+    """`label`; and where there are classes, `confidence` and `p_<class>`. A NaN row gets an empty label.
+
+    `wanted` names the columns that will be used, which can save making the others.
+    """
     decisions = predictions > torch.tensor(thresholds) if thresholds else task.decide(predictions)
     if not task.classes:
         return {"label": list(task.decode(decisions))}
     confidence = task.confidence(predictions)
     answered = (confidence >= min_confidence).tolist()
-    return {
-        "label": [label if sure else "" for label, sure in zip(task.decode(decisions), answered, strict=True)],
-        "confidence": confidence.tolist(),
-        **{f"p_{name}": column for name, column in zip(task.classes, predictions.T.tolist(), strict=True)},
-    }
+    labels = [label if sure else "" for label, sure in zip(task.decode(decisions), answered, strict=True)]
+    columns: dict[str, list[Any]] = {"label": labels, "confidence": confidence.tolist()}
+    if not isinstance(predictions, Tensor) or "label_2" in (wanted or ()):
+        from ..evaluation.top_classes import TopClasses
+
+        columns |= TopClasses.of(predictions).columns(task)
+    elif wanted is None or any(name.startswith("p_") for name in wanted):
+        columns |= {f"p_{name}": column for name, column in zip(task.classes, predictions.T.tolist(), strict=True)}
+    return columns
 
 
 def as_rows(task: Task, columns: Mapping[str, Sequence[Any]]) -> Iterator[list[str]]:

@@ -9,17 +9,16 @@ from pytorch_lightning import Callback, LightningModule
 from torch import Tensor, nn
 from torch.optim.lr_scheduler import ReduceLROnPlateau
 
-from ..errors import DivergedError
 from ..evaluation.metrics import choose_metric, gain, metric_names, score
 from ..spec import Batch, as_batch
-from .calibration import calibrate
 from .checkpoint import add_description, read_checkpoint, restore_calibration, restore_classifier
 from .classifier import Classifier
 from .losses import default_loss, mask_uncertain
 from .optimization import choose_rate, parameter_groups, schedule_config
-from .parallel import data_parallel, gather_columns, gather_once
+from .parallel import data_parallel, gather_columns
 from .plan import classifier_for
 from .schedules import default_schedule
+from .split_results import SplitResults, results_for
 from .step_results import StepResults
 
 
@@ -61,8 +60,8 @@ class ClassifierModule(LightningModule):
         self.seed, self.parallel_gpus = seed, list(parallel_gpus)
 
         self.scores: dict[str, float] = {}  # of the epoch in progress
-        self.scored: list[Tensor] = []  # the indices, predictions and targets of the split that was scored last
-        self.train_steps, self.val_steps = StepResults(), StepResults()
+        self.scored: list[Any] = []  # the indices, predictions and targets of the split that was scored last
+        self.train_steps, self.val_steps = StepResults(), SplitResults()
         classifier.freeze(list(frozen), head_only)
         if head_only or not classifier.training:
             self.train()
@@ -124,6 +123,14 @@ class ClassifierModule(LightningModule):
         self.scores["lr"] = self.trainer.optimizers[0].param_groups[0]["lr"]
         return loss if batch.weight == 1 else loss * batch.weight
 
+    def on_validation_start(self) -> None:
+        """Make room for the results. Of a very large split, only each image's likeliest classes are kept."""
+        self.val_steps = results_for(self.trainer.val_dataloaders, self.classifier, self.metric)
+
+    def on_test_start(self) -> None:
+        """The same as in validation."""
+        self.val_steps = results_for(self.trainer.test_dataloaders, self.classifier, self.metric)
+
     def validation_step(self, batch: Any, batch_idx: int) -> None:
         """Keep the loss and the logits of a batch, to score the whole split at its end."""
         batch = as_batch(batch)
@@ -172,12 +179,7 @@ class ClassifierModule(LightningModule):
     def _score_split(self, stage: str, calibrating: bool) -> None:
         if not self.val_steps.rows:  # a subclass's step did not call ours
             return
-        indices, losses, logits, targets = gather_once(self.val_steps, self.trainer.world_size > 1)
-        if not logits.isfinite().all():
-            raise DivergedError(self.current_epoch)
-        if calibrating:
-            calibrate(self.classifier, logits, targets)
-        predictions = self.task.rounded(self.classifier.activate(logits))
+        indices, losses, predictions, targets = self.val_steps.finish(self, calibrating)
         self.scored = [indices, predictions, targets]
         self._log_scores(stage, losses, self.compute_metrics(predictions, targets))
 

@@ -19,6 +19,15 @@ def gather(items: list[T]) -> list[T]:
     return [item for part in lists for item in part]
 
 
+def largest_of_ranks(numbers: list[int], device: torch.device) -> list[int]:
+    """The largest of each number over all ranks, so that they decide alike."""
+    if not (distributed.is_available() and distributed.is_initialized()):
+        return numbers
+    largest = torch.tensor(numbers, device=device)
+    distributed.all_reduce(largest, distributed.ReduceOp.MAX)
+    return largest.tolist()
+
+
 def gather_columns(steps: StepResults, across_ranks: bool = True) -> list[Tensor]:
     """Takes each column of the steps' results, over all steps and ranks, on the CPU."""
     own = steps.take()

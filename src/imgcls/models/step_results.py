@@ -23,8 +23,12 @@ class StepResults:
                 buffer.resize_(2 * self.rows, *column.shape[1:])  # which keeps the rows that it has
             buffer[start : self.rows] = column
 
+    def columns(self) -> list[Tensor]:
+        """Each column so far, on the CPU."""
+        return [buffer[: self.rows].to("cpu", copy=True) for buffer in self.buffers]
+
     def take(self) -> list[Tensor]:
-        """Each column so far, on the CPU. The next step starts anew."""
-        columns = [buffer[: self.rows].to("cpu", copy=True) for buffer in self.buffers]
+        """The same, and the next step starts anew."""
+        columns = self.columns()
         self.buffers, self.rows = [], 0
         return columns

@@ -14,6 +14,8 @@ from ..errors import UserError
 
 AUTOCAST_TYPES = {"32-true": None, "bf16-mixed": torch.bfloat16, "16-mixed": torch.float16}
 _SPELLINGS = {"32": "32-true", "bf16": "bf16-mixed", "16": "16-mixed"}
+# The queue sets these for its jobs: how many run side by side on the machine, and on the job's GPU.
+JOBS_ON_MACHINE, JOBS_ON_GPU = "IMGCLS_JOBS_ON_MACHINE", "IMGCLS_JOBS_ON_GPU"
 
 
 def best_device_type() -> str:
@@ -28,12 +30,30 @@ def choose_device(name: str | int) -> torch.device:
     gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
     best = best_device_type()
     if spelt == "auto" or (spelt == "gpu" and best != "cpu"):
-        return torch.device(best)
+        spelt = best
     if spelt not in ("cpu", best, *gpus):
         raise UserError(
             f"device={name} is not on this machine. Choose {', '.join(dict.fromkeys(['cpu', best, *gpus]))}."
         )
+    if spelt.startswith("cuda"):
+        require_working_gpu(torch.device(spelt), "device=cpu")
     return torch.device(spelt)
+
+
+def require_working_gpu(device: torch.device | None, without_gpu: str) -> None:
+    """torch counts GPUs that it cannot use. With no `device` only the driver is tried, which takes no GPU memory."""
+    try:
+        torch.cuda.init()
+        if device is not None:
+            torch.ones(1, device=device).add_(1).item()
+    except torch.OutOfMemoryError as error:
+        raise UserError(f"{device} has no free memory. `nvidia-smi` shows what holds it.") from error
+    except RuntimeError as error:
+        raise UserError(
+            f"torch {torch.__version__} cannot use this machine's GPU: {str(error).strip().splitlines()[0]}\n"
+            f"The driver or the card may be too old for CUDA {torch.version.cuda}. Update the driver, or install the "
+            f"build for older ones: run `make setup TORCH=cu126` in the clone. To do without the GPU, add {without_gpu}."
+        ) from error
 
 
 def choose_precision(precision: str | int, device_type: str, key: str) -> str:
@@ -56,20 +76,30 @@ def autocast(device_type: str, precision: str) -> AbstractContextManager[object]
 
 
 def usable_cores() -> int:
-    """The cores that this process may use, within a container's quota."""
+    """The cores that this process may use: within a container's quota, and shared with the queue's other jobs."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     with suppress(OSError, ValueError):  # no such file, or "max"
         quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
         cores = min(cores, math.ceil(int(quota) / int(period)))
-    return cores
+    return max(1, cores // _jobs(JOBS_ON_MACHINE))
 
 
 def usable_memory() -> int:
-    """Free memory in bytes, within a container's limit."""
-    free = psutil.virtual_memory().available
+    """Free memory in bytes: within a container's limit, and shared with the queue's other jobs."""
+    memory = psutil.virtual_memory()
+    total = memory.total
     with suppress(OSError, ValueError):
-        free = min(free, int(Path("/sys/fs/cgroup/memory.max").read_text()))
-    return free
+        total = min(total, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    return min(memory.available, total // _jobs(JOBS_ON_MACHINE))
+
+
+def usable_gpu_memory(device: torch.device) -> int:
+    free, total = torch.cuda.mem_get_info(device)
+    return min(free, total // _jobs(JOBS_ON_GPU))
+
+
+def _jobs(variable: str) -> int:
+    return int(os.environ.get(variable, 1))
 
 
 def describe_hardware() -> str:

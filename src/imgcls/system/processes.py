@@ -1,5 +1,6 @@
 """Stopping cleanly: signals, and leaving no process behind."""
 
+import multiprocessing
 import os
 import signal
 import threading
@@ -21,18 +22,63 @@ class Stopped(BaseException):
         self.number = number
 
 
-def _stop(number: int, _: FrameType | None) -> None:
-    raise Stopped(number)
+class StopSignal:
+    """Raises `Stopped` for Ctrl-C and SIGTERM: at once, or while it is deferred, when it is released."""
+
+    def __init__(self) -> None:
+        self.is_handled = False  # only by the command; a program that imports us keeps its own handlers
+        self.is_deferred = False
+        self.pending = 0  # the number of the signal that waits
+        self.latest = 0.0  # when the latest one came
+
+    def handle(self, number: int, _: FrameType | None) -> None:
+        if time.monotonic() < self.latest + 1:  # a launcher passes on a signal that the whole group has had
+            return
+        self.latest = time.monotonic()
+        if not self.is_deferred or (self.pending and number == signal.SIGINT):
+            self.pending = 0
+            raise Stopped(number)
+        self.pending = self.pending or number
+        with suppress(OSError):  # print() is not safe in a handler
+            os.write(2, b"\nStopping after the next checkpoint. Press Ctrl-C again to stop without it.\n")
+
+    def defer(self) -> None:
+        self.is_deferred = True
+
+    def release(self) -> None:
+        self.is_deferred = False
+        number, self.pending = self.pending, 0
+        if number:
+            raise Stopped(number)
+
+
+stop_signal = StopSignal()
 
 
 def handle_signals() -> None:
     parent = os.environ.pop(PARENT, None)
+    stop_signal.is_handled = True
     # The first rank answers a signal for all of them.
     follower = parent and os.environ.get("LOCAL_RANK", "0") != "0"
     for number in _SIGNALS:
-        signal.signal(number, signal.SIG_IGN if follower else _stop)
+        signal.signal(number, signal.SIG_IGN if follower else stop_signal.handle)
     if parent:
         threading.Thread(target=_exit_with, args=(int(parent),), daemon=True).start()
+
+
+def ignore_signals(_worker: int = 0) -> None:
+    """For loader workers. A terminal or a scheduler signals them too, and the last steps still need them."""
+    for number in _SIGNALS:
+        signal.signal(number, signal.SIG_IGN)
+
+
+def kill_loader_workers() -> None:
+    """At exit Python would send them SIGTERM, which they ignore, and wait for ever."""
+    if hasattr(signal, "SIGCHLD"):
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # torch's handler raises when a worker dies
+    for worker in multiprocessing.active_children():
+        if worker.daemon:
+            worker.kill()
 
 
 def _exit_with(parent: int) -> None:

@@ -75,7 +75,7 @@ def choose_fused(optimizer: str, precision: str, clips_gradients: bool) -> bool 
 
 
 def configure_lightning(accelerator: str) -> None:
-    """Silence its remarks on settings that we choose on purpose, and on what our own log says."""
+    """Suit it to this machine, and silence its remarks on what we choose on purpose or say in our own log."""
     logging.getLogger("pytorch_lightning").setLevel(logging.WARNING)
     logging.getLogger("lightning_fabric.utilities").setLevel(logging.WARNING)
     warnings.filterwarnings("ignore", category=PossibleUserWarning)
@@ -85,6 +85,8 @@ def configure_lightning(accelerator: str) -> None:
     warnings.filterwarnings("ignore", f".*({remarks}).*")
     if accelerator == "cpu":  # Lightning sets this, and each optimiser step then looks for NVIDIA's library
         os.environ.pop("PYTORCH_NVML_BASED_CUDA_CHECK", None)
+    if accelerator == "cuda" and torch.distributed.is_available() and not torch.distributed.is_nccl_available():
+        torch.distributed.Backend.default_device_backend_map["cuda"] = "gloo"  # on Windows; Lightning looks here
 
 
 def share_with_ranks(trainer: Trainer, value: T) -> T:

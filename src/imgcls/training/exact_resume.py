@@ -15,15 +15,26 @@ class ExactResume(Callback):
         self.seed = seed
 
     def on_train_epoch_start(self, trainer: Trainer, module: LightningModule) -> None:
-        """Seed dropout and augmentation from (seed, epoch, rank), and put the schedule where this epoch starts."""
+        """Seed dropout and augmentation from (seed, epoch, rank), and put the schedule where the run has got to."""
         sequence = np.random.SeedSequence([self.seed, trainer.current_epoch, trainer.global_rank])
         torch.manual_seed(int(sequence.generate_state(1)[0]))
+        _, batches_done = position(trainer)
         # A run may resume with more epochs, or with other steps an epoch, than its checkpoint's schedule had.
         for config in trainer.lr_scheduler_configs:
             if not isinstance(scheduler := config.scheduler, LambdaLR):
                 continue
             if config.interval == "step":
                 steps = math.ceil(trainer.num_training_batches / trainer.accumulate_grad_batches)
-                scheduler.last_epoch = trainer.current_epoch * steps
+                scheduler.last_epoch = trainer.current_epoch * steps + batches_done // trainer.accumulate_grad_batches
             for group, factor in zip(scheduler.optimizer.param_groups, scheduler.lr_lambdas, strict=True):
                 group["lr"] = group["initial_lr"] * factor(scheduler.last_epoch)
+
+
+def position(trainer: Trainer | None) -> tuple[int, int]:
+    """Where training goes on: the epoch, from 0, and how many of its batches are done."""
+    if trainer is None:
+        return 0, 0
+    epochs, batches = trainer.fit_loop.epoch_progress.current, trainer.fit_loop.epoch_loop.batch_progress
+    if epochs.started <= epochs.processed:  # between two epochs
+        return epochs.processed, 0
+    return (epochs.started, 0) if batches.is_last_batch else (epochs.processed, batches.current.processed)

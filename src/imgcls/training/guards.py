@@ -26,8 +26,12 @@ class StopOnNan(Callback):
 
     def on_train_epoch_end(self, trainer: Trainer, module: Any) -> None:
         """Look at the weights, which the last step may have ruined."""
-        if not torch.stack([parameter.detach().sum() for parameter in module.parameters()]).isfinite().all():
-            raise DivergedError(trainer.current_epoch)
+        require_finite_weights(module)
+
+
+def require_finite_weights(module: Any) -> None:
+    if not torch.stack([parameter.detach().sum() for parameter in module.parameters()]).isfinite().all():
+        raise DivergedError(module.current_epoch)
 
 
 class KeepSigtermHandler(Callback):

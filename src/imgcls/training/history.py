@@ -18,11 +18,12 @@ class History(Checkpoint):  # Lightning runs this kind after the module has scor
 
     def __init__(self) -> None:
         self.rows: list[dict[str, float]] = []
-        self.started = 0.0
+        self.started = 0.0  # while no epoch is running
+        self.seconds_before = 0.0  # that the epoch had taken before it was resumed
 
     def on_train_epoch_start(self, trainer: Trainer, module: Any) -> None:
         """Start the epoch's clock."""
-        self.started = time.perf_counter()
+        self.started, self.seconds_before = time.perf_counter() - self.seconds_before, 0.0
 
     def on_validation_epoch_end(self, trainer: Trainer, module: Any) -> None:
         """Loggers take `step` for their x-axis, so their curves count epochs, as history.csv does."""
@@ -33,6 +34,7 @@ class History(Checkpoint):  # Lightning runs this kind after the module has scor
         """Add the epoch's row, and say how it went."""
         module.log("step", trainer.current_epoch + 1.0, sync_dist=True)
         seconds, epoch = time.perf_counter() - self.started, trainer.current_epoch + 1
+        self.started = 0.0
         scores = dict(sorted(module.epoch_scores().items(), key=lambda item: _column_order(item[0])))
         self.rows.append({"epoch": epoch, **scores, "epoch_seconds": round(seconds, 3)})
         if not trainer.is_global_zero:
@@ -50,11 +52,11 @@ class History(Checkpoint):  # Lightning runs this kind after the module has scor
 
     def state_dict(self) -> dict[str, Any]:
         """The rows go into last.ckpt, so that a resumed run drops those of an epoch that it repeats."""
-        return {"rows": self.rows}
+        return {"rows": self.rows, "seconds": time.perf_counter() - self.started if self.started else 0.0}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         """Take up the rows of the epochs that are done."""
-        self.rows = state_dict["rows"]
+        self.rows, self.seconds_before = state_dict["rows"], state_dict.get("seconds", 0.0)
 
 
 def _column_order(name: str) -> int:

@@ -5,6 +5,8 @@ from typing import Any
 from pytorch_lightning import Callback, Trainer
 from tqdm import tqdm
 
+from .exact_resume import position
+
 
 class Progress(Callback):
     """Shows the share of the whole run that is done, and the time left."""
@@ -12,11 +14,12 @@ class Progress(Callback):
     bar: Any = None
 
     def on_train_start(self, trainer: Trainer, module: Any) -> None:
-        """Open the bar, at the epoch that a resumed run has reached."""
+        """Open the bar, at the batch that a resumed run has reached."""
         steps = int(trainer.num_training_batches)
+        epoch, batches_done = position(trainer)
         self.bar = tqdm(
             total=steps * max(0, trainer.max_epochs or 0),
-            initial=steps * trainer.current_epoch,
+            initial=steps * epoch + batches_done,
             bar_format="{desc} {percentage:3.0f}%|{bar}| {remaining} left, {rate_fmt}",
             unit="batch",
             smoothing=0,  # the mean over the run, so that the time left covers validation too

@@ -20,8 +20,9 @@ if TYPE_CHECKING:
 _MAY_CHANGE = {
     "train": (
         *("trainer.max_epochs", "trainer.accelerator", "trainer.devices", "trainer.precision", "note"),
-        *("data.num_workers", "data.cache", "data.batch_size"),
+        *("data.num_workers", "data.cache", "data.batch_size", "checkpoint_minutes"),
         *("data.root", "data.table", "data.images", "data.exclude", "data.extra"),
+        *("data.val_table", "data.test_table", "data.corrections"),
     ),
     "grid": ("queue.jobs",),
     "crossval": ("queue.jobs",),
@@ -78,12 +79,14 @@ def prepare_to_resume(cfg: DictConfig, run: RunFolder, data: "ImageDataModule") 
         if run.best.exists():
             log.info(f"The weights of its first epoch are kept as {keep_aside(run.best)}")
         return
-    data.load_state_dict(read_checkpoint(run.last)[type(data).__qualname__])
-    done, before, now = data.first_epoch, load_config(run).trainer.max_epochs, cfg.trainer.max_epochs
+    state = read_checkpoint(run.last)[type(data).__qualname__]
+    data.require_digest(state["digest"])
+    done, before, now = state["next_epoch"], load_config(run).trainer.max_epochs, cfg.trainer.max_epochs
     if done > now:
         raise UserError(f"trainer.max_epochs={now} is below the {done} epochs that are done.")
     stretched = f"; the schedule stretches from {before} epochs to {now}" if now != before else ""
-    log.info(f"Resuming after epoch {done}{stretched}")
+    batches = f" and {state['batches_done']:,} batches" if state.get("batches_done") else ""
+    log.info(f"Resuming after epoch {done}{batches}{stretched}")
 
 
 def _require_first_epoch(run: RunFolder, best_epoch: int) -> None:

@@ -1,0 +1,98 @@
+"""Predictions for so many images and classes that only each image's likeliest classes are kept."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..system.console import log
+from ..tasks import Task
+
+KEPT = 5  # which top-5 accuracy needs
+HEADER = [f"{name}_{place}" for place in range(2, KEPT + 1) for name in ("label", "confidence")]
+
+
+def explain(table: str, task: Task, images: int) -> None:
+    values = images * len(task.classes)
+    log.info(f"{table} has each image's {KEPT} likeliest classes. With p_ columns it would hold {values:,} numbers.")
+
+
+@dataclass
+class TopClasses:
+    """Stands in for the images × classes tensor of probabilities. Any class that is not kept has probability 0.
+
+    It has those of a tensor's methods that the tasks and the reports use.
+    """
+
+    probabilities: Tensor  # images × KEPT, the highest first
+    classes: Tensor  # their indices
+    class_count: int
+
+    @classmethod
+    def of(cls, predictions: Any) -> "TopClasses":
+        if isinstance(predictions, cls):
+            return predictions
+        probabilities, classes = predictions.topk(KEPT, dim=1)
+        return cls(probabilities, classes, predictions.shape[1])
+
+    def __len__(self) -> int:
+        return len(self.classes)
+
+    def __getitem__(self, rows: Any) -> "TopClasses":
+        return TopClasses(self.probabilities[rows], self.classes[rows], self.class_count)
+
+    def numel(self) -> int:
+        return len(self) * self.class_count
+
+    def argmax(self, dim: int) -> Tensor:
+        return self.classes[..., 0]
+
+    def amax(self, dim: int) -> Tensor:
+        return self.probabilities[..., 0]
+
+    def gather(self, dim: int, classes: Tensor) -> Tensor:
+        """The probability of one class for each image."""
+        return (self.probabilities * (self.classes == classes)).sum(dim=1, keepdim=True)
+
+    def dense(self) -> Tensor:
+        return self.probabilities.new_zeros(len(self), self.class_count).scatter_(1, self.classes, self.probabilities)
+
+    @classmethod
+    def __torch_function__(
+        cls, function: Callable[..., Any], _: Any, arguments: tuple[Any, ...], keywords: Any = None
+    ) -> Any:
+        """`torch.cat` and `torch.stack`, with which cross-validation pools its folds."""
+        if function not in (torch.cat, torch.stack):
+            return NotImplemented
+        parts = [cls.of(part) for part in arguments[0]]
+        if function is torch.stack:
+            return torch.stack([part.dense() for part in parts])
+        probabilities, classes = zip(*((part.probabilities, part.classes) for part in parts), strict=True)
+        return cls(torch.cat(probabilities), torch.cat(classes), parts[0].class_count)
+
+    def columns(self, task: Task) -> dict[str, list[Any]]:
+        """What follows `label` and `confidence` in a table, in place of the `p_` columns."""
+        columns: dict[str, list[Any]] = {}
+        for place in range(1, KEPT):
+            probabilities = self.probabilities[:, place]
+            labels = zip(task.decode(self.classes[:, place]), probabilities.isnan().tolist(), strict=True)
+            columns[f"label_{place + 1}"] = ["" if is_unread else label for label, is_unread in labels]
+            columns[f"confidence_{place + 1}"] = probabilities.tolist()
+        return columns
+
+    @classmethod
+    def from_columns(cls, task: Task, columns: dict[str, list[str]]) -> "TopClasses":
+        """From the cells of such a table."""
+        places = ["", *(f"_{place}" for place in range(2, KEPT + 1))]
+        probabilities = [list(map(float, columns[f"confidence{place}"])) for place in places]
+        classes = [[task.index[name] for name in columns[f"label{place}"]] for place in places]
+        return cls(torch.tensor(probabilities, dtype=torch.float64).T, torch.tensor(classes).T, len(task.classes))
+
+    def score(self, name: str, metric: Callable[[Tensor, Tensor], Tensor], targets: Tensor) -> Tensor:
+        if name == "auroc":  # it needs every probability
+            return torch.tensor(torch.nan)
+        if name == "top5_accuracy":
+            return (self.classes == targets[:, None]).any(dim=1).float().mean()
+        return metric(self.argmax(dim=1), targets)

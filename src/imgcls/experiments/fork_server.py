@@ -1,0 +1,77 @@
+"""Starts jobs by forking a process that has done their imports, which saves each job seconds.
+
+That process only ever imports. It has touched neither CUDA nor a pool of threads, which a fork would break.
+"""
+
+import json
+import os
+import runpy
+import signal
+import subprocess
+import sys
+import weakref
+from collections.abc import Sequence
+from importlib import import_module
+from pathlib import Path
+
+from ..errors import JobsFailedError
+from ..system.files import PACKAGE
+from ..system.memory import tune_memory
+
+_IMPORTS = (f"{PACKAGE.name}.commands.train", "timm", "torch.utils.tensorboard", "matplotlib.figure")
+
+
+class ForkServer:
+    """The queue's end of that process, which starts with the first job and ends when this object does."""
+
+    def __init__(self) -> None:
+        self.process: subprocess.Popen[str] | None = None
+
+    def start(self, arguments: Sequence[str], environment: dict[str, str], output: Path) -> int:
+        """Run our command with these arguments, and return its process id."""
+        if self.process is None or self.process.poll() is not None:
+            with output.open("ab") as errors:  # should the imports fail, the job's output says why
+                command, pipe = [sys.executable, "-m", __name__], subprocess.PIPE
+                self.process = subprocess.Popen(
+                    command, stdin=pipe, stdout=pipe, stderr=errors, env=environment, text=True
+                )
+            weakref.finalize(self, _close, self.process)
+        assert self.process.stdin and self.process.stdout
+        print(json.dumps([arguments, environment, str(output)]), file=self.process.stdin, flush=True)
+        for line in self.process.stdout:
+            if line.startswith("pid "):  # and not what an import has printed
+                return int(line.split()[1])
+        raise JobsFailedError(f"No job can be started. The error is in {output}.")
+
+
+def _close(process: subprocess.Popen[str]) -> None:
+    with process:
+        process.kill()
+
+
+def _serve() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the queue answers Ctrl-C
+    os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"  # so an import that asks for a GPU does not start CUDA
+    tune_memory()
+    for name in _IMPORTS:
+        import_module(name)
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # so that ended jobs leave no zombies
+    for line in sys.stdin:
+        if pid := os.fork():
+            print("\npid", pid, flush=True)
+        else:
+            _become_job(*json.loads(line))
+
+
+def _become_job(arguments: list[str], environment: dict[str, str], output: str) -> None:
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    with open(os.devnull) as nothing, open(output, "ab") as file:
+        for stream, target in enumerate([nothing, file, file]):
+            os.dup2(target.fileno(), stream)
+    os.environ.update(environment)
+    sys.argv = [PACKAGE.name, *arguments]
+    runpy.run_module(PACKAGE.name, run_name="__main__", alter_sys=True)  # as `python -m` does; it exits
+
+
+if __name__ == "__main__":
+    _serve()

@@ -1,0 +1,59 @@
+"""With too many images × classes, only each image's likeliest classes are kept. The limit is lowered here."""
+
+from pathlib import Path
+
+import pytest
+import torch
+from helpers import class_folders, cli, log_of, metrics, quick, rows, train
+
+from imgcls.evaluation.scored import read_predictions
+from imgcls.inference import columns
+from imgcls.models import top_results
+from imgcls.models.step_results import StepResults
+from imgcls.runs.folder import RunFolder
+
+
+@pytest.fixture(scope="module")
+def many(tmp_path_factory):
+    root, classes = tmp_path_factory.mktemp("many"), [*map(str, range(23)), "=1+1"]
+    class_folders(root / "train", classes, each=4)
+    class_folders(root / "test", classes, each=2, seed=1)
+    return ["data=folder", f"data.root={root}", "data.val_fraction=0.5", "optimizer.lr=0.02", "trainer.max_epochs=2"]
+
+
+def test_scores_and_files_agree_with_those_from_every_probability(many, monkeypatch):
+    whole = train(*many)
+    monkeypatch.setattr(columns, "MOST_PROBABILITIES", 100)
+    top = train(*many, report=True)
+    assert "Warning" not in log_of(top)
+    assert "With p_ columns it would hold 1,152 numbers" in log_of(top)
+    for split in ("val", "test"):
+        assert metrics(top)[split] == metrics(whole)[split] | {"auroc": None}
+        for few, every in zip(*(rows(run / f"predictions/{split}.csv") for run in (top, whole)), strict=True):
+            assert list(few.items())[:4] == list(every.items())[:4]
+            highest = sorted((every[name] for name in every if name.startswith("p_")), reverse=True)
+            for place in range(2, 6):
+                label = few[f"label_{place}"].lstrip("'")
+                assert few[f"confidence_{place}"] == highest[place - 1] == every[f"p_{label}"]
+    few, every = (read_predictions(RunFolder(run), "test").predictions for run in (top, whole))
+    assert torch.equal(few.probabilities, every.gather(1, few.classes))
+    assert "within noise" in cli("compare", f"runs=[{whole},{top}]")
+
+
+def test_no_buffer_holds_images_times_classes(many, monkeypatch):
+    monkeypatch.setattr(columns, "MOST_PROBABILITIES", 100)
+    monkeypatch.setattr(top_results, "_CALIBRATION_VALUES", 200)
+    sizes, take = [], StepResults.take
+    monkeypatch.setattr(StepResults, "take", lambda self: sizes.extend(c.numel() for c in self.columns()) or take(self))
+    run = train(*many)
+    assert max(sizes) == metrics(run)["val"]["count"] * 5
+
+
+def test_folds_are_pooled(many, monkeypatch, jobs_in_process):
+    monkeypatch.setattr(columns, "MOST_PROBABILITIES", 100)
+    keys = [word for word in many if "val_fraction" not in word]
+    cli("crossval", *quick(*keys, "data.folds=2", report=True), "run_dir=cv")
+    oof = rows("cv/predictions/oof.csv")
+    assert metrics("cv")["oof"]["accuracy"] == pytest.approx(sum(row["truth"] == row["label"] for row in oof) / 96)
+    assert "label_5" in rows("cv/predictions/test.csv")[0]
+    assert Path("cv/report.html").exists()

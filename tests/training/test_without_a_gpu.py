@@ -1,0 +1,205 @@
+"""What can be known of the GPU paths on any machine. Fake CUDA tensors have shapes and devices, but no values."""
+
+from contextlib import contextmanager
+from functools import partial
+from types import SimpleNamespace
+from unittest.mock import patch
+
+import pytest
+import torch
+from helpers import cli, refused, train
+from hydra.utils import instantiate
+from pytorch_lightning.strategies import DDPStrategy
+from torch._subclasses.fake_tensor import DataDependentOutputException, FakeTensor, FakeTensorMode
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+
+from imgcls.commands import resolve
+from imgcls.commands.config.compose import compose_jobs
+from imgcls.commands.help import groups
+from imgcls.commands.instantiate import instantiate_module
+from imgcls.models import module as module_file
+from imgcls.models.classifier import TIMM_NET, Classifier, Network
+from imgcls.models.module import ClassifierModule
+from imgcls.spec import Batch, DataSpec, Preprocess
+from imgcls.tasks import task_for
+from imgcls.training.devices import configure_lightning
+from imgcls.training.ema import Ema
+from imgcls.training.sizing import step_memory
+
+LABELS = {
+    "multiclass": ["a", "b", "c", "a"],
+    "binary": ["a", "b", "b", "a"],
+    "multilabel": ["a", "a b", "c", ""],
+    "regression": ["1", "2.5", "3", "0"],
+}
+needs_cuda_build = pytest.mark.skipif(torch.version.cuda is None, reason="needs a CUDA build of torch, but no GPU")
+
+
+class FakeGpu(TorchDispatchMode):
+    """Runs what involves CUDA on fake tensors, which raise if a value is read or a CPU tensor is mixed in."""
+
+    def __init__(self):
+        super().__init__()
+        self.fake = FakeTensorMode(allow_non_fake_inputs=True)
+
+    def __torch_dispatch__(self, function, types, arguments=(), keywords=None):
+        keywords = keywords or {}
+        from_gpu = any(isinstance(argument, FakeTensor) for argument in tree_leaves(arguments))
+        if not (from_gpu or "cuda" in str(keywords.get("device"))):
+            return function(*arguments, **keywords)
+        with self.fake:
+            result = function(*arguments, **keywords)
+        assert not getattr(result, "is_cpu", False), f"{function} copies to the CPU, and so waits for the device"
+        return result
+
+
+def move(tensor):
+    return torch.empty_strided(tensor.shape, tensor.stride(), dtype=tensor.dtype, device="cuda:0")
+
+
+@contextmanager
+def on_fake_gpu(module):
+    mode = FakeGpu()
+    with mode.fake:  # which lets torch name a GPU that is not there
+        for layer in module.modules():  # Module.to cannot swap real tensors for fake ones
+            for tensors in (layer._parameters, layer._buffers):
+                tensors.update({name: move(tensor) for name, tensor in tensors.items() if tensor is not None})
+    with patch.object(torch.cuda, "_lazy_init"), mode:
+        yield
+
+
+def build(task_name, *words):
+    """The module and the augmentation that the command would make, and a batch."""
+    (cfg,) = compose_jobs("train", ["model=small_cnn", "trainer.precision=32-true", "optimizer.lr=0.1", *words])
+    classes = () if task_name == "regression" else tuple(sorted(set(" ".join(LABELS[task_name]).split())))
+    task = task_for(DataSpec(task_name, classes))
+    targets = task.encode([tuple(cell.split()) for cell in LABELS[task_name]])
+    inventory = SimpleNamespace(splits=["train", "val"], indices=lambda _: torch.arange(4))
+    data = SimpleNamespace(task=task, targets=targets, inventory=inventory)
+    net = torch.nn.Sequential(
+        torch.nn.Conv2d(3, 2, 3), torch.nn.BatchNorm2d(2), torch.nn.Flatten(), torch.nn.Linear(72, task.outputs)
+    )
+    cfg.model.update(frozen=[], head_lr_scale=1.0)
+    cfg.data.image_size = [8, 8]
+    resolve.resolve_from_data(cfg, data)
+    module = instantiate_module(cfg, Classifier(Network(""), task.spec, Preprocess((8, 8)), net), data)
+    module.trainer = SimpleNamespace(optimizers=[SimpleNamespace(param_groups=[{"lr": 0.1}])], global_step=0)
+    augmentation = instantiate(cfg.augment, _convert_="all")
+    side = 8 if cfg.record.choices.augment in ("none", "kaggle") else 10
+    return module, augmentation, Batch(torch.zeros(4, 3, side, side, dtype=torch.uint8), targets, torch.arange(4))
+
+
+def step_on_fake_gpu(module, augmentation, batch):
+    with on_fake_gpu(module):
+        batch = Batch(*map(move, batch[:3]))
+        batch = batch._replace(images=augmentation.per_batch(batch.images, (8, 8)))
+        for _ in range(3):  # so that the buffers of results grow
+            assert module.training_step(batch, 0).is_cuda
+        module.eval().validation_step(batch, 0)
+        assert module.predict_step(batch, 0).is_cuda
+
+
+def losses_and_tasks():
+    for loss in groups()["loss"]:
+        (cfg,) = compose_jobs("train", [f"loss={loss}"])
+        for task in cfg.loss.get("tasks", LABELS):
+            yield (
+                task,
+                [
+                    f"loss={loss}",
+                    *["loss.class_weights=balanced"] * ("class_weights" in cfg.loss and task != "regression"),
+                ],
+            )
+
+
+@needs_cuda_build
+def test_no_step_of_any_loss_or_task_uses_the_cpu_or_waits():
+    for task, words in losses_and_tasks():
+        step_on_fake_gpu(*build(task, *words))
+
+
+@needs_cuda_build
+@pytest.mark.parametrize(
+    "keys",
+    [
+        *(f"augment={name}" for name in groups()["augment"]),
+        "augment.shift=0.1",
+        "mixing.mixup=0.3",
+        "mixing.cutmix=1.0",
+    ],
+)
+def test_no_augmentation_uses_the_cpu_or_waits(keys):
+    step_on_fake_gpu(*build("multiclass", keys))
+
+
+@needs_cuda_build
+def test_the_moving_average_does_not_wait():
+    module, ema = build("multiclass")[0], Ema()
+    module._device = torch.device("cuda:0")
+    with on_fake_gpu(module):
+        ema.on_train_start(module.trainer, module)
+        ema.on_train_batch_end(SimpleNamespace(global_step=1))
+        ema.on_validation_start()
+    assert all(tensor.is_cuda for tensor in ema.spare)
+
+
+@needs_cuda_build
+@pytest.mark.parametrize(
+    ("fault", "error"),
+    [
+        (lambda loss: loss * torch.ones(1), RuntimeError),
+        (lambda loss: loss * loss.item(), DataDependentOutputException),
+        (lambda loss: loss.cpu(), AssertionError),
+    ],
+)
+def test_those_checks_can_fail(fault, error):
+    module, *rest = build("multiclass")
+    module.loss.register_forward_hook(lambda _, __, loss: fault(loss))
+    with pytest.raises(error):
+        step_on_fake_gpu(module, *rest)
+
+
+@needs_cuda_build
+@pytest.mark.skipif(torch.cuda.device_count() > 0, reason="needs a machine on which CUDA cannot start")
+def test_a_gpu_that_is_counted_but_does_not_work_names_the_build_to_install(data, trained, photos, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    for words in (["trainer=default"], ["trainer=gpu", "-m", "seed=1,2"]):
+        assert "make setup TORCH=cu126" in refused(*data, *words, "trainer.precision=auto")
+    assert "device=cpu" in cli("predict", f"checkpoint={trained}", f"input={photos}", status=2)
+
+
+def test_ddp_on_gpus_uses_gloo_where_there_is_no_nccl(monkeypatch):
+    monkeypatch.setattr(torch.distributed, "is_nccl_available", lambda: False)
+    with patch.dict(torch.distributed.Backend.default_device_backend_map):
+        configure_lightning("cuda")
+        strategy = DDPStrategy(parallel_devices=[torch.device("cuda:0")])
+        assert strategy._get_process_group_backend() == "gloo"
+
+
+def test_the_rate_finder_spreads_its_batches_under_dp(data, monkeypatch):
+    calls = []
+    monkeypatch.setattr(resolve, "parallel_gpus", lambda _: [0, 1])
+    monkeypatch.setattr("imgcls.commands.instantiate.parallel_gpus", lambda _: [0, 1])
+    monkeypatch.setattr(module_file, "data_parallel", lambda net, images, _: calls.append(len(images)) or net(images))
+    monkeypatch.setattr(ClassifierModule, "on_fit_start", partial(calls.append, "fit"))
+    train(*data, "optimizer.lr=find", "data.batch_size=4")
+    assert calls.index("fit") > 10
+    assert calls[0] == 8
+
+
+@pytest.mark.parametrize("head_only", [True, False])
+def test_the_memory_of_a_step_is_not_underestimated(head_only):
+    spec, preprocess = DataSpec("multiclass", ("a", "b")), Preprocess((128, 128))
+    classifier = Classifier(Network(TIMM_NET, {"name": "resnet18"}), spec, preprocess)
+    classifier.freeze([], head_only)
+
+    def peak(images):
+        with torch.profiler.profile(profile_memory=True, activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
+            classifier(torch.zeros(images, 3, 128, 128, dtype=torch.uint8))
+        events = sorted(profile.profiler.kineto_results.events(), key=lambda event: event.start_ns())
+        return torch.tensor([event.nbytes() for event in events if event.name() == "[memory]"]).cumsum(0).max()
+
+    measured = (peak(16) - peak(8)) / 8
+    assert measured <= step_memory(classifier, torch.device("cpu"))[1] <= 2.5 * measured
