@@ -3,4 +3,4 @@
 #   imgcls cache
 #   imgcls cache clear=true
 
-clear: false # true removes all that no run is using
+clear: false # true deletes every cache entry that no running command is using

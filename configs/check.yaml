@@ -8,4 +8,4 @@ defaults:
   - _self_
 
 data:
-  cache: none # check keeps no decoded images; set disk to build the cache that training will use
+  cache: none # check keeps no decoded images by default; disk builds the cache that training will then use

@@ -2,6 +2,6 @@
 #
 #   imgcls compare runs=[runs/A,runs/B]
 
-runs: null # runs, cross-validations or grids; each is set against the first
-metric: auto # by default the one that chose the first run's best epoch
-run_dir: null # where to write; by default a new folder in runs/
+runs: null # a list of runs, cross-validations or grids; each is compared with the first
+metric: auto # the score to compare; auto is the one that chose the first run's best epoch
+run_dir: null # the folder to write to; by default it is a new folder in runs/

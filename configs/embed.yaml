@@ -2,14 +2,14 @@
 #
 #   imgcls embed checkpoint=runs/NAME input=photos output=embeddings.npz
 
-checkpoint: null # a file or a run; the embeddings of several models stand side by side
-input: null # a folder, searched at any depth; one image; or a table of ids
-images: null # the folder that a table's ids refer to; by default the table's own
-id_column: null # of that table, where it cannot be inferred
-output: embeddings.npz # it holds the arrays image_id and embedding
-device: auto # cpu, cuda, cuda:1 or mps
-precision: auto # 32-true is full precision
+checkpoint: null # a checkpoint file, a run or a list of these; several models' embeddings are concatenated
+input: null # a folder of images (subfolders are searched too), one image, or a table of ids
+images: null # the folder that holds a table's images; by default it is the folder that holds the table
+id_column: null # the column of that table that holds the ids; set it only if it cannot be inferred
+output: embeddings.npz # the file to write, which holds the arrays image_id and embedding
+device: auto # cpu, cuda, cuda:1 or mps; auto is the best one present
+precision: auto # auto may use mixed precision if training did; 32-true is full precision
 data:
-  batch_size: 32 # images at a time
-  on_bad_image: error # skip: an unreadable image is left out either way, but the status is 0
-  encoding: utf-8 # of the table, unless a byte-order mark says otherwise
+  batch_size: 32 # how many images go through the model at a time
+  on_bad_image: error # an unreadable image is left out; the exit status is then 2 under error, and 0 under skip
+  encoding: utf-8 # the text encoding of the table, unless it starts with a byte-order mark

@@ -7,12 +7,12 @@ defaults:
   - _self_
   - base/data
   - trainer: default
-  - model: null # these two are here only for the built-in data sets to override
+  - model: null # model and augment are here only because the built-in data sets override them
   - augment: null
   - data: null
 
-checkpoint: null # a file, a run, a cross-validation, or a list of these to average
-weights: null # a number for each entry of that list; equal by default
-tta: false # average over the flips that the model was trained with
-run_dir: null # where to write; by default a new folder in runs/
-seed: 26 # of the split, where data.fold or data.val_fraction asks for one
+checkpoint: null # a checkpoint file, a run, a cross-validation, or a list of these to average
+weights: null # how much each entry of that list counts in the average; by default they count equally
+tta: false # true averages the predictions over the flips that the model was trained with
+run_dir: null # the folder to write to; by default it is a new folder in runs/
+seed: 26 # the seed of the random split, if data.fold or data.val_fraction asks for one

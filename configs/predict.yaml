@@ -4,22 +4,22 @@
 #   imgcls predict checkpoint=runs/NAME input=test.csv images=test_images
 #   imgcls predict checkpoint=[runs/A,runs/B] input=test_images like=sample_submission.csv output=submission.csv
 
-checkpoint: null # a file, a run, a cross-validation, or a list of these to average
-weights: null # a number for each entry of that list; equal by default
-input: null # a folder, searched at any depth; one image; or a table of ids
-images: null # the folder that a table's ids refer to; by default the table's own
-id_column: null # of that table and of like=, where it cannot be inferred
+checkpoint: null # a checkpoint file, a run, a cross-validation, or a list of these to average
+weights: null # how much each entry of that list counts in the average; by default they count equally
+input: null # a folder of images (subfolders are searched too), one image, or a table of ids
+images: null # the folder that holds a table's images; by default it is the folder that holds the table
+id_column: null # the column of ids, in that table and in the sample of like=; set it only if it cannot be inferred
 output: predictions.csv # the file to write
-probabilities: false # add confidence and a p_ column for each class
-unknown: false # add a column that is 1 where the image is unlike all that the model learned from
-like: null # a sample submission, whose columns, ids and row order are followed
-exact: false # write every cell as typed, even one that a spreadsheet would run as a formula
-tta: false # average over the flips that the model was trained with
-min_confidence: null # leave the label empty below this
-thresholds: false # multi-label: use each class's best threshold in place of 0.5
-device: auto # cpu, cuda, cuda:1 or mps
-precision: auto # 32-true is full precision
+probabilities: false # true adds the confidence, and a column with the probability of each class
+unknown: false # true adds a column that is 1 where an image is unlike those that the model learned from
+like: null # a sample submission; the output gets its columns, ids and row order
+exact: false # true writes every cell unchanged, even one that a spreadsheet would run as a formula
+tta: false # true averages the predictions over the flips that the model was trained with
+min_confidence: null # the label is left empty where the confidence is below this number, such as 0.9
+thresholds: false # in multi-label, true uses each class's best threshold in place of 0.5
+device: auto # cpu, cuda, cuda:1 or mps; auto is the best one present
+precision: auto # auto may use mixed precision if training did; 32-true is full precision
 data:
-  batch_size: 32 # images at a time
-  on_bad_image: error # skip: an unreadable image still gets an empty label, but the status is 0
-  encoding: utf-8 # of the tables, unless a byte-order mark says otherwise
+  batch_size: 32 # how many images go through the model at a time
+  on_bad_image: error # an unreadable image gets no label; the exit status is then 2 under error, and 0 under skip
+  encoding: utf-8 # the text encoding of the tables, unless they start with a byte-order mark

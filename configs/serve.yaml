@@ -4,11 +4,11 @@
 #   imgcls serve checkpoint=[runs/A,runs/B] host=0.0.0.0 port=8000
 
 checkpoint: null # a checkpoint file, a run, a cross-validation, or a list of these to average
-weights: null # a number for each entry of that list; they are equal by default
+weights: null # how much each entry of that list counts in the average; by default they count equally
 host: 127.0.0.1 # only this machine can connect; 0.0.0.0 lets anyone on the network in, with no password
 port: 7860 # the port to listen on; 0 takes any free one
 top: 5 # how many of the likeliest classes the page shows
-max_upload_mb: 50 # a larger file is refused
-tta: false # average over the flips that the model was trained with
+max_upload_mb: 50 # the largest file that is accepted, in megabytes
+tta: false # true averages the predictions over the flips that the model was trained with
 device: auto # cpu, cuda, cuda:1 or mps; auto is the best one present
-precision: auto # auto follows training, as in predict; 32-true is full precision
+precision: auto # auto may use mixed precision if training did; 32-true is full precision

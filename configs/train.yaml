@@ -7,7 +7,7 @@
 #   imgcls train -m optimizer.lr=1e-3,3e-3 seed=1,2     a grid
 #   imgcls train resume=runs/NAME
 
-defaults: # a later entry beats an earlier one, and the command line beats them all
+defaults: # a later entry overrides an earlier one, and the command line overrides them all
   - _self_
   - base/data
   - base/model
@@ -27,28 +27,28 @@ defaults: # a later entry beats an earlier one, and the command line beats them 
   - experiment: null
   - debug: null
 
-seed: 26 # null draws one, and records it
-run_dir: null # where to write; by default a new folder in runs/
-note: null # free text for the run's README
-resume: null # a stopped run, grid or cross-validation to carry on
-init_from: null # a checkpoint or run whose weights to start from
-metric: auto # picks the best epoch: accuracy, balanced_accuracy, macro_f1, auroc, quadratic_kappa, mean_ap, mae, loss…
-metric_mode: null # max or min, where metric names a val_NAME that your own module logs
+seed: 26 # the seed of every random choice; null draws a seed and records it in the run's config
+run_dir: null # the folder to write to; by default it is a new folder in runs/
+note: null # any text of yours, which is saved in the run's README
+resume: null # the folder of a stopped run, grid or cross-validation that should carry on
+init_from: null # a checkpoint file or a run; the new run starts from its weights
+metric: auto # the score that picks the best epoch, such as loss; auto is accuracy, macro_f1 or mae, to suit the task
+metric_mode: null # max or min; it is needed only if metric names a val_NAME that your own module logs
 metric_floor: null # an epoch that scores worse than this is never kept as the best
-checkpoint_minutes: 10 # how often last.ckpt is also written within an epoch; null is only when the run is stopped
-score_test: true # score the test split, once, with the best checkpoint
-compile: false # torch.compile the network
+checkpoint_minutes: 10 # how often last.ckpt is saved within an epoch; with null, only when the run is stopped
+score_test: true # true scores the test split once, at the end, with the best checkpoint
+compile: false # true compiles the network with torch.compile
 mixing:
-  mixup: 0.0 # mixup's alpha, such as 0.2; 0 is off
-  cutmix: 0.0 # CutMix's alpha, such as 1.0; 0 is off
-  probability: 1.0 # that a batch is mixed
-report: # report.html and plots/; ~report writes neither
+  mixup: 0.0 # the alpha of mixup, which blends pairs of images; 0.2 is usual, and 0 turns it off
+  cutmix: 0.0 # the alpha of CutMix, which pastes part of one image into another; 1.0 is usual, and 0 turns it off
+  probability: 1.0 # the probability that a batch is mixed
+report: # writes report.html and plots/ at the end; ~report on the command line turns that off
   _target_: imgcls.analysis.report.write_report
-queue: # for the jobs of a grid, crossval or tune
-  jobs: auto # how many run at once; auto is one a GPU, or one
-  gpus: auto # the indices of the GPUs to use; auto is all
-  cluster: null # slurm submits the jobs through submitit; local tries that here
-  submitit: # its parameters; add others, such as +queue.submitit.slurm_partition=gpu
-    timeout_min: 1440 # a job that reaches it saves, is requeued, and resumes
-    gpus_per_node: 1 # for each job
-    cpus_per_task: 4 # likewise
+queue: # runs the jobs of a grid, of crossval and of tune
+  jobs: auto # how many jobs run at once; auto is one for each GPU, or one on a CPU
+  gpus: auto # the indices of the GPUs to use, such as [0,1]; auto uses them all
+  cluster: null # slurm submits the jobs to a cluster through submitit; local tries submitit on this machine
+  submitit: # the parameters of submitit; add others as in +queue.submitit.slurm_partition=gpu
+    timeout_min: 1440 # a job's time limit in minutes; a job that reaches it is saved, requeued and resumed
+    gpus_per_node: 1 # how many GPUs each job gets
+    cpus_per_task: 4 # how many CPU cores each job gets

@@ -8,10 +8,10 @@ defaults:
   - train
   - _self_
 
-trials: 20 # how many settings to try; the first is the untuned recipe
-prune: true # stop a trial that is below the median after a third of its epochs
-space: # any key or group of `train`: a list of choices, or a range
+trials: 20 # how many settings to try; the first trial uses the defaults
+prune: true # true stops a trial that scores below the median after a third of its epochs
+space: # what to vary: give any key or group of train a list of choices, or a range
   optimizer:
-    lr: {low: 1e-4, high: 2e-2, log: true} # drawn on a log scale
-    weight_decay: {low: 1e-4, high: 0.2, log: true} # likewise
-  augment: [light, strong] # a group's choices
+    lr: {low: 1e-4, high: 2e-2, log: true} # a range, from which values are drawn on a log scale
+    weight_decay: {low: 1e-4, high: 0.2, log: true} # another such range
+  augment: [light, strong] # a list of choices from a group

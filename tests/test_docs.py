@@ -5,6 +5,7 @@ import runpy
 import shlex
 import subprocess
 import sys
+from functools import cache
 
 import pytest
 from helpers import ROOT, cli
@@ -23,10 +24,11 @@ def name_of(path):
 
 
 @pytest.mark.parametrize("group", groups())
-def test_every_choice_composes(group):
+def test_every_choice_composes_with_the_defaults_that_the_reference_gives(group):
     for choice in groups()[group]:
         (cfg,) = compose_jobs("train", [f"{group}={choice}"])
         assert choice in cfg.callbacks if group == "callbacks" else cfg.record.choices[group] == choice
+        assert missing_from_the_reference(cfg) == []
 
 
 @pytest.mark.parametrize("command", commands())
@@ -60,12 +62,26 @@ def test_the_reference_is_up_to_date():
 
 
 @pytest.mark.parametrize("command", commands())
-def test_the_reference_has_every_default_that_hydra_composes(command):
-    rows = re.findall(r"(?m)^\| `(\S+)` \| `(.*?)` \|", (ROOT / "docs/reference.md").read_text("utf-8"))
-    listed = [item for key, value in rows for item in flatten(read_value(value), f"{key}.").items()]
-    composed = OmegaConf.to_container(compose_jobs(command, [])[0])
+def test_the_reference_has_every_default_of_a_command(command):
+    assert missing_from_the_reference(compose_jobs(command, [])[0]) == []
+
+
+def missing_from_the_reference(cfg):
+    """The keys that Hydra composed, with their values, which the page does not give."""
+    composed = OmegaConf.to_container(cfg)
     del composed["record"]
-    assert [item for item in flatten(composed).items() if item not in listed] == []
+    listed = listed_defaults()
+    keys = [(key, value) for key, value in flatten(composed).items() if value != {}]  # such as scheduler=none
+    return [(key, value) for key, value in keys if (key, value) not in listed and (key, ["…"]) not in listed]
+
+
+@cache
+def listed_defaults():
+    page = (ROOT / "docs/reference.md").read_text("utf-8")
+    pairs = re.findall(r"(?:\| |<br>)`([\w.]+)=([^`]+)`", page)
+    for key, cell in re.findall(r"(?m)^\| `(\S+)` \| (`.*?) \|", page):
+        pairs += [(key, value) for value in re.findall(r"`(.*?)`", cell)]
+    return [item for key, value in pairs for item in flatten(read_value(value), f"{key}.").items()]
 
 
 def read_value(text):

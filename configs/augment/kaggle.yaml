@@ -1,7 +1,7 @@
-# For each image, in albumentations. Copy this file to write your own pipeline.
+# A heavy pipeline in albumentations, which runs on one image at a time. Copy this file to write your own.
 _target_: imgcls.data.pipeline.AlbumentationsPipeline
 margin: 1.4 # images are cached this much larger, so that a crop is not blown up
-transforms: # in order; leave normalising to the model
+transforms: # the transforms that this file lists, in order; add no normalisation, because the model does that
   - _target_: albumentations.RandomResizedCrop
     size: ${data.image_size}
     scale: [0.5, 1.0]

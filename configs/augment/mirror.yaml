@@ -1,4 +1,4 @@
-# Mirrors only. Frozen layers then run once for each of the two or four views of an image.
+# Flips and nothing else. Frozen layers then need to run only once for each flip of an image.
 _target_: imgcls.data.mirror.Mirror
-horizontal_flip: ${data.can_flip} # half of the images
-vertical_flip: false # true suits views from above
+horizontal_flip: ${data.can_flip} # true mirrors half of the images from left to right
+vertical_flip: false # true turns half of the images upside down, which suits views from above

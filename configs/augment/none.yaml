@@ -1,2 +1,2 @@
-# Resize only.
+# No augmentation. The images are only resized.
 _target_: imgcls.data.augment.Augmentation

@@ -1,29 +1,29 @@
 # @package data
-task: auto # multiclass, multilabel or regression; binary gives two classes one logit
-exclude: null # a text file of ids to leave out, one a line
-extra: null # more tables or folders that only ever train
+task: auto # multiclass, multilabel or regression, which auto infers; binary uses one logit for two classes
+exclude: null # a text file with the ids of images to leave out, one on each line
+extra: null # more tables or folders, whose images are used for training and never for scoring
 corrections: null # a table of image_id,label that overrides the data's labels
-drop_classes: [] # classes to leave out
+drop_classes: [] # the classes whose images are left out
 merge_classes: null # new names for classes, as in '{tabby:cat,siamese:cat}'
-encoding: utf-8 # of the tables and the exclusion list, unless a byte-order mark says otherwise
-on_bad_image: error # skip leaves bad images and rows out, and lists them
+encoding: utf-8 # the text encoding of the tables and the exclusion list, unless they start with a byte-order mark
+on_bad_image: error # error stops at bad images or rows; skip leaves them out and lists them in skipped.csv
 
-val_fraction: 0.2 # where the data has no validation split of its own; 0 trains on everything
-folds: 5 # how many folds training and validation images are cut into
-fold: null # the fold, from 0, that validates
-split_seed: ${seed} # fix it to keep one split while the seed varies
-group_duplicates: true # keep copies of a picture on one side of a split
+val_fraction: 0.2 # the share of images held out for validation if the data has no such split; 0 holds out none
+folds: 5 # how many folds the training and validation images are cut into for cross-validation
+fold: null # the fold to validate on, counted from 0; the other folds are trained on
+split_seed: ${seed} # the seed of the split; set it to keep the same split while seed varies
+group_duplicates: true # true keeps all the copies of a picture in the same split
 
-image_size: auto # 224 or [height,width]; auto is what the weights expect, else 32
+image_size: auto # a side such as 224, or [height,width]; auto is what pretrained weights expect, or 32 without them
 channels: auto # 3 for colour, 1 for grey
-resize: auto # stretch (the default), pad or crop
-normalize: auto # weights, data or none; auto is the weights' statistics if there are weights
-value_range: auto # [black,white] for images of over 8 bits; auto measures it, and null is their type's whole range
-bands: [] # up to three bands or pages, from 1, that become red, green and blue
-can_flip: true # false stops augment=light and strong from mirroring, as for text
+resize: auto # how an image is fitted to that size: stretch, pad or crop; auto is stretch
+normalize: auto # whose mean and deviation to use: weights, data or none; auto is weights if the model is pretrained
+value_range: auto # [black,white] in images of over 8 bits; auto measures it, and null takes the type's whole range
+bands: [] # up to three bands or pages of a file, counted from 1, that become red, green and blue
+can_flip: true # false stops augment=light, strong and mirror from mirroring images, which suits text
 
-batch_size: 32 # for each device; auto fits it to the memory
-num_workers: auto # loader processes for each device
-cache: auto # disk, memory or none; auto is disk where there is room
-shuffle: true # false keeps the listed order; once repeats one shuffled order
-balance: false # draw each class equally often
+batch_size: 32 # how many images are in a batch on each device; auto fits it to the memory
+num_workers: auto # how many processes load images for each device
+cache: auto # where decoded images are kept: disk, memory or none; auto is disk if there is room
+shuffle: true # true shuffles in every epoch, once repeats one shuffled order, and false keeps the listed order
+balance: false # true draws every class equally often in training, which helps rare classes

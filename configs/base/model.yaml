@@ -1,10 +1,10 @@
 # @package model
-pretrained: false # true downloads timm's weights; or a weights file
-head_only: false # train the output layer alone
-frozen: [] # layers whose starting weights stay as they are; emptied for random weights
-tune_top: null # train only the head and this many of the last blocks; ignored for random weights
-fit_head: false # before the first epoch, fit the head to the untouched features; ignored for random weights
-cache_frozen: auto # run the frozen layers once and keep their output; auto does so under augment=none or mirror
-adamw_lr: 1e-3 # the default of optimizer.lr under AdamW
-head_lr_scale: 1 # a new head's rate, as a multiple; set to 1 for random weights
-channels_last: false # faster convolutions, but Tensor.view may fail on their output
+pretrained: false # true downloads pretrained weights, false starts from random ones, and a path loads that file
+head_only: false # true trains only the output layer, which is called the head
+frozen: [] # the layers that are not trained; it is ignored if the weights start random
+tune_top: null # train only the head and this many of the last blocks; it is ignored if the weights start random
+fit_head: false # true fits the head as a linear probe before the first epoch, unless the weights start random
+cache_frozen: auto # true runs the frozen layers once and keeps their output; auto does so under augment=none or mirror
+adamw_lr: 1e-3 # the learning rate that suits this model, which optimizer=adamw takes as its default
+head_lr_scale: 1 # a new head's learning rate is this many times the rest's, unless the weights start random
+channels_last: false # true makes convolutions faster, but Tensor.view may then fail on their output

@@ -1,6 +1,6 @@
-# The costly TensorBoard entries. Scalars, training images and the confusion matrix need no switch.
+# Adds the TensorBoard entries that take time. Scores, training images and the confusion matrix are there without it.
 tensorboard:
   _target_: imgcls.analysis.board.BoardExtras
-  graph: true # the network's graph
-  histograms: true # of weights and gradients, each epoch
-  embeddings: true # the projector, with thumbnails, at the end
+  graph: true # true writes the network's graph
+  histograms: true # true writes histograms of the weights and gradients in each epoch
+  embeddings: true # true writes embeddings with thumbnails for the projector, at the end of training

@@ -1,3 +1,3 @@
 # @package _global_
-# One batch of each stage.
+# Runs one batch each of training, validation and testing, to show that the whole run works.
 trainer: {max_epochs: 1, limit_train_batches: 1, limit_val_batches: 1, limit_test_batches: 1}

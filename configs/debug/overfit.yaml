@@ -1,5 +1,5 @@
 # @package _global_
-# The same two batches again and again. A sound model gets them all right.
+# Trains on the same two batches again and again. A sound model learns to get all of their images right.
 defaults:
   - override /augment: none
 

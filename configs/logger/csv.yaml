@@ -1,2 +1,3 @@
+# Writes the logged values to a CSV file.
 _target_: pytorch_lightning.loggers.CSVLogger
-name: csv # its folder in the run's
+name: csv # the logger's folder within the run's folder

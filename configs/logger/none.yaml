@@ -1,2 +1,2 @@
-# history.csv is still written.
+# No logger. The run still writes history.csv.
 {}

@@ -1,4 +1,5 @@
+# Logs for TensorBoard. Open it with `tensorboard --logdir runs`.
 _target_: pytorch_lightning.loggers.TensorBoardLogger
-name: tensorboard # its folder in the run's
-version: "" # with no numbered folder below
-default_hp_metric: false # the HParams view shows the best scores instead
+name: tensorboard # the logger's folder within the run's folder
+version: "" # an empty version stops Lightning from adding a numbered subfolder
+default_hp_metric: false # false lets the HParams view show the run's best scores

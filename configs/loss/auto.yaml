@@ -1,2 +1,3 @@
-_target_: auto # by the task: label_smoothing, bce for binary and multilabel, l1 for regression
-class_weights: null # balanced, or a number for each class
+# Chooses label_smoothing for multiclass, bce for binary and multilabel, and l1 for regression.
+_target_: auto # it is replaced once the task is known
+class_weights: null # balanced gives rare classes more weight; or give a list with a weight for each class

@@ -1,2 +1,3 @@
+# The mean absolute error.
 _target_: torch.nn.L1Loss
-tasks: [regression] # that it fits
+tasks: [regression] # the tasks that this loss can be used for

@@ -1,2 +1,3 @@
+# The mean squared error.
 _target_: torch.nn.MSELoss
-tasks: [regression] # that it fits
+tasks: [regression] # the tasks that this loss can be used for

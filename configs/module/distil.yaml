@@ -2,7 +2,7 @@
 #
 #   imgcls train data=folder data.root=photos module=distil module.teacher=runs/NAME module.unlabelled=more_photos
 _target_: imgcls.training.distil.DistilModule
-teacher: null # a run, a checkpoint or a cross-validation with the same classes
+teacher: null # a run, a checkpoint file or a cross-validation that has the same classes
 unlabelled: null # a folder of images that only the teacher labels
-teacher_share: 0.5 # of the loss on labelled images; the labels have the rest
-embedding_weight: 4.0 # of the loss for matching the teacher's embedding; 0 is off
+teacher_share: 0.5 # the teacher's share of the loss on labelled images; the labels have the rest
+embedding_weight: 4.0 # the weight of the loss for matching the teacher's embedding; 0 turns it off

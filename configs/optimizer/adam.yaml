@@ -1,4 +1,5 @@
+# Adam, with no weight decay by default.
 _target_: torch.optim.Adam
-lr: 1e-3 # a number, or find
-weight_decay: 0.0 # never on norms and biases
-fused: auto # one kernel for all parameters, unless gradients are clipped
+lr: 1e-3 # the learning rate; find measures one with a short range test
+weight_decay: 0.0 # the weight decay, which is not applied to normalisation layers and biases
+fused: auto # auto updates all parameters in one fast kernel, unless gradients are clipped

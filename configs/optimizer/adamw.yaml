@@ -1,4 +1,5 @@
+# AdamW, at the learning rate that the model's file names.
 _target_: torch.optim.AdamW
-lr: ${model.adamw_lr} # a number, or find
-weight_decay: 0.01 # never on norms and biases
-fused: auto # one kernel for all parameters, unless gradients are clipped
+lr: ${model.adamw_lr} # the learning rate; find measures one with a short range test
+weight_decay: 0.01 # the weight decay, which is not applied to normalisation layers and biases
+fused: auto # auto updates all parameters in one fast kernel, unless gradients are clipped

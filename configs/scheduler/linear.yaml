@@ -1,2 +1,3 @@
+# The learning rate rises during a warm-up, and then falls to 0 in a straight line.
 _target_: imgcls.models.schedules.linear
-warmup: 0.2 # the share of the steps in which the rate rises; it then falls to 0
+warmup: 0.2 # the share of all steps during which the learning rate rises

@@ -1,2 +1,2 @@
-# A constant rate.
+# The learning rate stays constant.
 {}

@@ -1,3 +1,4 @@
+# The learning rate is cut every few epochs.
 _target_: torch.optim.lr_scheduler.StepLR
-step_size: 4 # epochs between cuts
-gamma: 0.1 # what each cut multiplies the rate by
+step_size: 4 # how many epochs lie between two cuts
+gamma: 0.1 # each cut multiplies the learning rate by this

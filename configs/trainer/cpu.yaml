@@ -1,3 +1,4 @@
+# Trains on the CPU.
 defaults: [default]
 
-accelerator: cpu # even where there is a GPU
+accelerator: cpu # the CPU is used even if there is a GPU

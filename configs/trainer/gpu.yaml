@@ -1,3 +1,4 @@
+# Trains on one GPU.
 defaults: [default]
 
-accelerator: gpu # refused where there is none
+accelerator: gpu # the command stops if there is no usable GPU
