@@ -13,6 +13,7 @@ from helpers import class_folders, cli, picture, save, write
 from imgcls.data import disk_images
 from imgcls.data.cache import load_images
 from imgcls.data.disk_cache import CacheEntry, list_entries
+from imgcls.data.feature_store import load_features
 from imgcls.data.folder import FolderDataModule
 from imgcls.spec import Preprocess
 from imgcls.system.cache_folders import own_cache_folder
@@ -113,11 +114,22 @@ def test_a_decoding_that_is_stopped_keeps_its_finished_parts(decoded, monkeypatc
 
 
 def add_features(name, size):
-    entry = CacheEntry(own_cache_folder() / "features" / name)
-    entry.clear()
-    (entry.folder / f"1x{size}").write_bytes(bytes(size))
-    entry.seal()
-    return entry
+    load_features(name, (1, size // 4), lambda: [np.zeros(size // 4)], on_disk=True)
+    return CacheEntry(own_cache_folder() / "features" / name)
+
+
+def test_features_make_room_for_themselves_and_leave_nothing_when_stopped(monkeypatch):
+    monkeypatch.setenv("IMGCLS_CACHE_GB", "0.001")
+    first, second = add_features("first", 600_000), add_features("second", 600_000)
+    assert (first.folder.exists(), second.is_whole()) == (False, True)
+
+    def stopping():
+        yield np.zeros(4)
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        load_features("third", (2, 4), stopping, on_disk=True)
+    assert [entry.folder for _, _, entry in list_entries()] == [second.folder]
 
 
 def test_the_least_recently_used_goes_first_and_what_is_in_use_stays(monkeypatch):

@@ -80,7 +80,7 @@ def test_other_weights_or_a_damaged_file_are_not_reused(data, vit):
         return log_of(train(*data, *keys)).partition("output is cached (")[2].partition(")")[0].split(", ")
 
     folder, *_ = origin(*vit)
-    (file,) = Path(folder).glob("*x*")
+    (file,) = Path(folder).glob("[0-9]*x*")
     stamp = file.stat()
     file.write_bytes(bytes(stamp.st_size))
     os.utime(file, ns=(stamp.st_atime_ns, stamp.st_mtime_ns))

@@ -9,6 +9,8 @@ from pathlib import Path
 
 import psutil
 import pytest
+import timm
+import torch
 from helpers import (
     ROOT,
     assert_same_run,
@@ -78,6 +80,18 @@ def test_a_run_that_is_stopped_within_epochs_equals_an_unbroken_one(data, monkey
     signal_at(monkeypatch, 2, 2, "resume=run")
     cli("train", "resume=run")
     assert list(map(int, re.findall(r"Resuming after epoch \d and (\d) batches", log_of("run")))) == resumed_after
+    assert_same_run(Path("run"), train(*words))
+
+
+def test_a_fitted_head_on_cached_frozen_layers_resumes_within_an_epoch(data, monkeypatch):
+    torch.save(timm.create_model("test_vit").state_dict(), "vit.pth")
+    vit = ["model=dinov2_small", "model.name=test_vit", "model.pretrained=vit.pth", "data.image_size=32"]
+    words = [*data, *vit, "+model.drop_rate=0.2", "augment=mirror", "trainer.max_epochs=2"]
+    signal_at(monkeypatch, 1, 1, *quick(*words), "run_dir=run")
+    monkeypatch.setenv("IMGCLS_CACHE", "another_cache")  # so the frozen layers run again
+    cli("train", "resume=run")
+    log = log_of("run")
+    assert (log.count("Fitted the head"), log.count("run once"), log.count("and 2 batches")) == (1, 2, 1)
     assert_same_run(Path("run"), train(*words))
 
 

@@ -56,10 +56,6 @@ class CacheEntry:
     def size(self) -> int:
         return sum(file.stat().st_size for file in self._content())
 
-    def remove_old_neighbours(self, needed_bytes: int = 0) -> None:
-        """Call it before writing that much. The lock that is held keeps this entry itself."""
-        make_room(needed_bytes)
-
     def remove(self) -> None:
         """The folder stays if it has a file that is not ours."""
         self.clear()

@@ -10,7 +10,7 @@ import numpy as np
 from ..system.cache_folders import own_cache_folder
 from ..system.console import log
 from ..system.hardware import usable_memory
-from .disk_cache import CacheEntry
+from .disk_cache import ABOUT, CacheEntry, make_room
 
 Batches = Callable[[], Iterable[np.ndarray]]
 
@@ -45,15 +45,16 @@ def _load_from_disk(key: str, shape: tuple[int, ...], compute: Batches, size: in
         was_whole = entry.is_whole()
         if not was_whole:
             entry.clear()
-            entry.remove_old_neighbours()
-            if size > 0.8 * shutil.disk_usage(folder).free:
-                raise OSError("too little space is free")
             try:
+                make_room(size)
+                if size > 0.8 * shutil.disk_usage(folder).free:
+                    raise OSError("too little space is free")
                 with file.open("wb") as output:
                     output.writelines(batch.astype(np.float32).tobytes() for batch in compute())
+                (folder / ABOUT).write_text(f"the frozen layers' output for {shape[0]:,} views of images", "utf-8")
                 entry.seal()
             except BaseException:
-                entry.clear()
+                entry.remove()
                 raise
         origin = f"{folder}, {size / 1e6:,.0f} MB, {'reused' if was_whole else 'built'}"
         return Features(np.asarray(np.memmap(file, np.float32, "r", shape=shape)), origin, entry.use())

@@ -61,6 +61,7 @@ def _serve() -> None:
             print("\npid", pid, flush=True)
         else:
             _become_job(*json.loads(line))
+    os._exit(0)  # the queue is gone. An orderly exit would spend seconds on torch's objects
 
 
 def _become_job(arguments: list[str], environment: dict[str, str], output: str) -> None:
