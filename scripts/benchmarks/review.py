@@ -65,6 +65,13 @@ def test_accuracy(keys: list[str], run: Path) -> float:
     return json.loads((run / "metrics.json").read_bytes())["test"]["accuracy"]
 
 
+def gain(scores: list[float], baseline: list[float]) -> str:
+    """The mean difference between runs with the same seed, and its standard error."""
+    points = [100 * (score - base) for score, base in zip(scores, baseline, strict=True)]
+    error = statistics.stdev(points) / len(points) ** 0.5 if len(points) > 1 else float("nan")
+    return f"{statistics.mean(points):+.1f} ± {error:.1f} points"
+
+
 if __name__ == "__main__":
     parser = arguments(__doc__, "clothing", "folder")
     parser.add_argument("keys", nargs="*")
@@ -81,7 +88,9 @@ if __name__ == "__main__":
     if not (folds / "report.html").exists():
         fold_keys = ["data.folds=3", "score_test=false", f"run_dir={folds}", f"resume={folds}"]
         python("-m", "imgcls", "crossval", *keys, changed_table, *fold_keys)
-    seen = review(folds / "report.html", truth, corrections)
+    if not (seen_file := folder / "seen.json").exists():
+        seen_file.write_text(json.dumps(review(folds / "report.html", truth, corrections)), encoding="utf-8")
+    seen = json.loads(seen_file.read_bytes())
     mended = len(read_written_table(corrections))
     labels = {
         "true": [true_table],
@@ -98,3 +107,5 @@ if __name__ == "__main__":
         print(f"  The first {count} suspects hold {len(wrong.intersection(seen[:count]))} of them.")
     for name, values in scores.items():
         print(f"  {name} labels: test accuracy {statistics.mean(values):.4f}; by seed {[round(v, 4) for v in values]}")
+    for name in ("true", "reviewed"):
+        print(f"  {name} labels over changed labels: {gain(scores[name], scores['changed'])}")
