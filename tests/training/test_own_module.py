@@ -61,6 +61,7 @@ def test_its_parameters_are_trained_and_what_it_logs_picks_the_best_epoch(data):
     own = ["module._target_=own_modules.WithParameter", "+module.goal=3", "trainer.max_epochs=4"]
     run = train(*data, *own, "metric=val_distance", "metric_mode=min", "optimizer.lr=0.05")
     history = rows(run / "history.csv")
+    assert "Module: WithParameter(goal=3)" in (run / "log.txt").read_text("utf-8")
     assert weights(run)["own"] > 0.2
     assert [float(row["val_distance"]) for row in history] == [1, 0, 1, 2]
     assert float(history[0]["train_own"]) < float(history[-1]["train_own"])

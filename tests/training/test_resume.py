@@ -165,6 +165,7 @@ def test_more_epochs_stretch_the_schedule(data):
     rates = [float(row["lr"]) for row in rows(run / "history.csv")]
     assert rates[2] > rates[1] > rates[3] > 0
     assert "stretches from 2 epochs to 4" in log_of(run)
+    assert "was resumed with trainer.max_epochs=4" in (run / "README.md").read_text("utf-8")
 
 
 @pytest.mark.parametrize("batch_size", [2, 32])

@@ -51,6 +51,8 @@ def write_report(cfg: DictConfig, folder: RunFolder, data: "ImageDataModule") ->
 
 
 def announce(cfg: DictConfig, folder: RunFolder, result: Sequence[str]) -> None:
+    if changes := " ".join(cfg.record.get("changed_part_way", [])):
+        result = [*result, f"The run was resumed with {changes}, so a repeat in one go may give other figures."]
     save_readme(folder, repeat_command(cfg), cfg.record.folder, cfg.get("note"), result)
     for line in result:
         log.info(line)

@@ -92,6 +92,9 @@ def log_recipe(cfg: DictConfig, data: ImageDataModule, module: ClassifierModule,
         f"effective batch size {data.batch_size * count * devices.accumulate_grad_batches}; "
         f"{data.num_workers} loader workers"
     )
+    if type(module) is not ClassifierModule:
+        keys = [f"{key}={value}" for key, value in plain(cfg.module).items() if key != "_target_"]
+        log.info(f"Module: {type(module).__name__}({', '.join(keys)})")
     log.info(
         f"Recipe: {choices.loss} loss, {choices.optimizer} at {cfg.optimizer.lr:g}, {choices.scheduler} schedule, "
         f"{choices.augment} augmentation, {cfg.trainer.max_epochs} epochs, seed {cfg.seed}; best by {cfg.metric}"

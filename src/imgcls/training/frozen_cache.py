@@ -30,6 +30,8 @@ class FrozenCache(Callback):
         self.halves: Halves | None = None
         self.features: Features | None = None
         self.rows: dict[bytes, int] = {}
+        self.classifier: Classifier | None = None
+        self.trainable = 0  # the number of trainable tensors for which the features hold
 
     def on_train_start(self, trainer: Trainer, module: Any) -> None:
         """Compute or find the features, unless those of an earlier stage still hold."""
@@ -61,7 +63,7 @@ class FrozenCache(Callback):
 
     def logits_from_features(self, images: Tensor) -> Tensor | None:
         """None for a batch that has a new image, or once more layers have been unfrozen."""
-        assert self.features and self.halves
+        assert self.features and self.halves and self.classifier
         if images.dtype != torch.uint8 or _count_trainable(self.classifier) != self.trainable:
             return None
         rows = [self.rows.get(digest, -1) for digest in _digests(images)]

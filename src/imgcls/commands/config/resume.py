@@ -28,6 +28,8 @@ _MAY_CHANGE = {
     "crossval": ("queue.jobs",),
     "tune": ("queue.jobs", "trials"),
 }
+# With another value of these, a resumed run is no longer what one unbroken command would give.
+_AFFECT_THE_RESULT = ("trainer.max_epochs", "trainer.devices", "trainer.precision", "data.batch_size")
 
 
 def resumed_config(command: str, arguments: Sequence[str]) -> DictConfig | None:
@@ -58,6 +60,8 @@ def resumed_config(command: str, arguments: Sequence[str]) -> DictConfig | None:
         if argument in asked or (argument in cfg.record.arguments and not may_have_moved):
             continue
         if key in allowed and OmegaConf.select(cfg, key, default=...) is not ...:
+            if key in _AFFECT_THE_RESULT and override_value(argument) != OmegaConf.select(cfg, key):
+                cfg.record.changed_part_way = [*cfg.record.get("changed_part_way", []), argument]
             OmegaConf.update(cfg, key, override_value(argument))
             cfg.record.arguments = [word for word in _raw(cfg) if split_override(word)[0] != key]
             cfg.record.arguments.append(quote_override(argument))
