@@ -33,22 +33,27 @@ def measured(*words: object) -> str:
     return f"{time.perf_counter() - started:.1f} s, {peak / 1e9:.2f} GB"
 
 
-def stages(folder: Path, count: int) -> dict[str, str]:
+def stages(folder: Path) -> dict[str, list[object]]:
+    """The arguments of each, in order: `check` fills the cache, and `predict` needs the run."""
     root, run = folder / "images", folder / "run"
-    write_images(root, count, classes=1000, side=32)
     keys = ["data=folder", f"data.root={root}", "model=net_lin", "data.image_size=16", "data.batch_size=256"]
     train = ["-m", "imgcls", "train", *keys, "trainer.max_epochs=1"]
     one_batch = ["trainer.limit_train_batches=1", "trainer.limit_val_batches=0", "trainer.limit_test_batches=0"]
-    results = {
-        "listing the files": measured("-c", LISTING, root),
-        "`check`, with an empty cache": measured("-m", "imgcls", "check", *keys, f"run_dir={folder}/check"),
-        "a warm start, to the first batch": measured(*train, *one_batch, "~report", f"run_dir={folder}/start"),
-        "`train` for one epoch, with scores and report": measured(*train, f"run_dir={run}"),
-    }
-    (epoch,) = csv.DictReader((run / "history.csv").read_text().splitlines())
-    results["that epoch alone"] = f"{float(epoch['epoch_seconds']):.1f} s"
     predict = ["predict", f"checkpoint={run}", f"input={root}", "data.batch_size=256", f"output={folder}/labels.csv"]
-    return results | {"`predict`": measured("-m", "imgcls", *predict)}
+    return {
+        "listing the files": ["-c", LISTING, root],
+        "`check`, with an empty cache": ["-m", "imgcls", "check", *keys, f"run_dir={folder}/check"],
+        "a warm start, to the first batch": [*train, *one_batch, "~report", f"run_dir={folder}/start"],
+        "`train` for one epoch, with scores and report": [*train, f"run_dir={run}"],
+        "`predict`": ["-m", "imgcls", *predict],
+    }
+
+
+def measure_stages(folder: Path, count: int) -> dict[str, str]:
+    write_images(folder / "images", count, classes=1000, side=32)
+    results = {title: measured(*words) for title, words in stages(folder).items()}
+    (epoch,) = csv.DictReader((folder / "run/history.csv").read_text().splitlines())
+    return results | {"the epoch alone": f"{float(epoch['epoch_seconds']):.1f} s"}
 
 
 if __name__ == "__main__":
@@ -57,7 +62,7 @@ if __name__ == "__main__":
     counts, columns = parser.parse_args().images, []
     for count in counts:
         with scratch() as folder:
-            columns.append(stages(folder, count))
+            columns.append(measure_stages(folder, count))
         print(f"{count:,} images: {columns[-1]}", flush=True)
     print(f"\n{describe_hardware()}\n\n| Stage | {' | '.join(f'{count:,} images' for count in counts)} |")
     print("| --- " * (len(counts) + 1) + "|")

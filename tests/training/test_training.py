@@ -255,6 +255,10 @@ def test_mistakes_in_keys_paths_and_tables_are_refused_before_torch_is_imported(
         "train data=folder data.root=nowhere": "does not exist",
         "train -m data=folder data.root=nowhere seed=1,2": "does not exist",
         "train data=folder data.root=. data.cache=ram": "memory",
+        "train data=folder data.root=. init_from=nowhere": "init_from=nowhere",
+        "train data=folder data.root=. model.pretrained=nowhere.pth": "model.pretrained=nowhere.pth",
+        "evaluate checkpoint=[.,nowhere]": "checkpoint=nowhere",
+        "predict checkpoint=. input=nowhere": "input=nowhere",
         "check data=csv data.table=ragged.csv": "more cells",
         "crossval data=csv data.table=labels.csv data.label_column=lable": "Did you mean 'label'",
     }

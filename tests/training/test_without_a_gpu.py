@@ -7,8 +7,9 @@ from unittest.mock import patch
 
 import pytest
 import torch
-from helpers import cli, refused, train
+from helpers import class_folders, cli, refused, train
 from hydra.utils import instantiate
+from pytorch_lightning import Trainer
 from pytorch_lightning.strategies import DDPStrategy
 from torch._subclasses.fake_tensor import DataDependentOutputException, FakeTensor, FakeTensorMode
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -18,12 +19,14 @@ from imgcls.commands import resolve
 from imgcls.commands.config.compose import compose_jobs
 from imgcls.commands.help import groups
 from imgcls.commands.instantiate import instantiate_module
+from imgcls.data.folder import FolderDataModule
 from imgcls.models import module as module_file
 from imgcls.models.classifier import TIMM_NET, Classifier, Network
 from imgcls.models.module import ClassifierModule
 from imgcls.spec import Batch, DataSpec, Preprocess
 from imgcls.tasks import task_for
 from imgcls.training.devices import configure_lightning
+from imgcls.training.distil import DistilModule
 from imgcls.training.ema import Ema
 from imgcls.training.sizing import step_memory
 
@@ -33,6 +36,7 @@ LABELS = {
     "multilabel": ["a", "a b", "c", ""],
     "regression": ["1", "2.5", "3", "0"],
 }
+_KEYS = ["model=small_cnn", "data.image_size=[8,8]", "trainer.precision=32-true", "optimizer.lr=0.1"]
 needs_cuda_build = pytest.mark.skipif(torch.version.cuda is None, reason="needs a CUDA build of torch, but no GPU")
 
 
@@ -71,22 +75,23 @@ def on_fake_gpu(module):
 
 def build(task_name, *words):
     """The module and the augmentation that the command would make, and a batch."""
-    (cfg,) = compose_jobs("train", ["model=small_cnn", "trainer.precision=32-true", "optimizer.lr=0.1", *words])
+    (cfg,) = compose_jobs("train", [*_KEYS, *words])
     classes = () if task_name == "regression" else tuple(sorted(set(" ".join(LABELS[task_name]).split())))
     task = task_for(DataSpec(task_name, classes))
     targets = task.encode([tuple(cell.split()) for cell in LABELS[task_name]])
     inventory = SimpleNamespace(splits=["train", "val"], indices=lambda _: torch.arange(4))
-    data = SimpleNamespace(task=task, targets=targets, inventory=inventory)
+    augmentation, preprocess = instantiate(cfg.augment, _convert_="all"), Preprocess((8, 8))
+    data = SimpleNamespace(
+        task=task, targets=targets, inventory=inventory, preprocess=preprocess, augmentation=augmentation
+    )
     net = torch.nn.Sequential(
         torch.nn.Conv2d(3, 2, 3), torch.nn.BatchNorm2d(2), torch.nn.Flatten(), torch.nn.Linear(72, task.outputs)
     )
     cfg.model.update(frozen=[], head_lr_scale=1.0)
-    cfg.data.image_size = [8, 8]
     resolve.resolve_from_data(cfg, data)
-    module = instantiate_module(cfg, Classifier(Network(""), task.spec, Preprocess((8, 8)), net), data)
+    module = instantiate_module(cfg, Classifier(Network(""), task.spec, preprocess, net), data)
     module.trainer = SimpleNamespace(optimizers=[SimpleNamespace(param_groups=[{"lr": 0.1}])], global_step=0)
-    augmentation = instantiate(cfg.augment, _convert_="all")
-    side = 8 if cfg.record.choices.augment in ("none", "kaggle") else 10
+    side = 8 if cfg.record.choices.augment in ("none", "kaggle", "mirror") else 10
     return module, augmentation, Batch(torch.zeros(4, 3, side, side, dtype=torch.uint8), targets, torch.arange(4))
 
 
@@ -131,6 +136,23 @@ def test_no_step_of_any_loss_or_task_uses_the_cpu_or_waits():
 )
 def test_no_augmentation_uses_the_cpu_or_waits(keys):
     step_on_fake_gpu(*build("multiclass", keys))
+
+
+@needs_cuda_build
+def test_no_step_of_distillation_uses_the_cpu_or_waits(photos, trained):
+    data = FolderDataModule(photos, image_size=8)
+    net = torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(192, 3))
+    module = DistilModule.for_data(data, net, teacher=trained, unlabelled=class_folders("more", seed=7))
+    Trainer(max_steps=1, accelerator="cpu", logger=False, enable_checkpointing=False).fit(
+        module, data
+    )  # which asks the teacher
+    batch = next(iter(data.train_dataloader()))
+    module._device = torch.device("cuda:0")
+    with on_fake_gpu(module):
+        for name in ("answer_rows", "soft_targets", "embeddings"):  # `on_train_start` puts these on the device
+            setattr(module, name, move(getattr(module, name)))
+        assert module.train().training_step(data.augment(Batch(*map(move, batch[:3]))), 0).is_cuda
+    assert len(module.unlabelled_rows)
 
 
 @needs_cuda_build

@@ -72,7 +72,7 @@ class ClassifierModule(LightningModule):
 
         `net` is a timm name, or a network with an output for each class. `arguments` go to the constructor.
         """
-        return cls(classifier_for(data, net, pretrained), **arguments)
+        return cls(classifier=classifier_for(data, net, pretrained), **arguments)
 
     @classmethod
     def load_from_checkpoint(  # type: ignore[override]

@@ -12,7 +12,6 @@ from hydra.utils import get_object
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
 
 from ...errors import UserError
-from ...models.classifier import NETS, TIMM_NET
 from ...system.files import PACKAGE
 
 _LIBRARIES = Path(sysconfig.get_path("purelib")).resolve()
@@ -31,6 +30,8 @@ def mistake_in_keys(error: Exception, key: str, node: dict[str, Any]) -> UserErr
         return UserError(str(cause))
     if isinstance(cause, ValidationError) and cause.title == "DataOptions":
         return _invalid_options(cause, key)
+
+    from ...models.classifier import NETS, TIMM_NET  # only now, so that early.py imports no torch
 
     called = get_object(target)
     if _is_library(called) or target == f"{NETS}.{TIMM_NET}" or _is_bad_call(cause, called, node):
