@@ -30,6 +30,8 @@ labels = {split: torch.tensor([classes.index(file.parent.name) for file in files
 
 overlay = {"state_dict": with_timm_names(load_file(download("facebook/dinov2-small")))}
 net = timm.create_model("vit_small_patch14_dinov2", True, pretrained_cfg_overlay=overlay, img_size=size).eval()
+for block in net.blocks:
+    block.attn.fused_attn = precision != "bf16-mixed"  # the faster one on a CPU, as in imgcls
 mean, std = (torch.tensor(net.pretrained_cfg[name]).view(3, 1, 1) for name in ("mean", "std"))
 
 

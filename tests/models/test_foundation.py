@@ -124,6 +124,21 @@ def test_it_resumes_exactly_and_exports_with_heat_maps(data, vit, photos):
         assert float(column("predictions.csv", "p_cat")[image_id]) == pytest.approx(float(scored), abs=1e-4)
 
 
+def test_plain_attention_trains_in_bf16_and_predict_agrees(data, vit, photos, monkeypatch):
+    fused, with_gradients = torch.nn.functional.scaled_dot_product_attention, []
+
+    def spy(query, *arguments, **keys):
+        with_gradients.append(query.requires_grad)
+        return fused(query, *arguments, **keys)
+
+    monkeypatch.setattr(torch.nn.functional, "scaled_dot_product_attention", spy)
+    run = train(*data, *vit, "trainer.precision=bf16-mixed")
+    assert set(with_gradients) == {False}
+    first = rows(run / "predictions/test.csv")[0]
+    table = imgcls.load(run, "cpu").predict(photos / first["image_id"])
+    assert table.p_cat[0] == pytest.approx(float(first["p_cat"]), abs=0.03)
+
+
 def test_two_ranks_match_one(data, vit):
     keys = [*data, *vit, "optimizer=sgd"]
     finish(start("train", *quick(*keys, "trainer=ddp_cpu", "data.batch_size=4"), "run_dir=two"))

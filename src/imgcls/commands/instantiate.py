@@ -22,6 +22,7 @@ from ..models.optimization import changes_each_step, parameter_groups
 from ..models.plan import ModelPlan
 from ..runs.folder import RunFolder
 from ..training.checkpoints import AtomicCheckpointIO
+from ..training.devices import prefers_plain_attention
 from ..training.exact_resume import ExactResume
 from ..training.guards import KeepSigtermHandler, StopOnNan
 from ..training.history import History
@@ -73,7 +74,12 @@ def instantiate_data(cfg: DictConfig, plan: ModelPlan) -> ImageDataModule:
 def instantiate_classifier(cfg: DictConfig, plan: ModelPlan, data: ImageDataModule) -> Classifier:
     torch.manual_seed(cfg.seed)
     with checking_keys("model", cfg.model):
-        return plan.build(data.task.spec, data.preprocess, cfg.trainer.precision)
+        classifier = plan.build(data.task.spec, data.preprocess, cfg.trainer.precision)
+    if prefers_plain_attention(cfg.trainer.accelerator, cfg.trainer.precision, data.preprocess.size):
+        for layer in classifier.modules():
+            if hasattr(layer, "fused_attn"):  # timm's switch
+                layer.fused_attn = False  # type: ignore[assignment]
+    return classifier
 
 
 def instantiate_module(cfg: DictConfig, classifier: Classifier, data: ImageDataModule) -> ClassifierModule:

@@ -74,6 +74,11 @@ def choose_fused(optimizer: str, precision: str, clips_gradients: bool) -> bool 
     return None if clips_gradients or fp16_sgd else True
 
 
+def prefers_plain_attention(accelerator: str, precision: str, size: Sequence[int]) -> bool:
+    """On a CPU in bf16 the fused kernel's backward pass is slow. For large images its small memory matters more."""
+    return accelerator == "cpu" and precision == "bf16-mixed" and max(size) <= 336
+
+
 def configure_lightning(accelerator: str) -> None:
     """Suit it to this machine, and silence its remarks on what we choose on purpose or say in our own log."""
     logging.getLogger("pytorch_lightning").setLevel(logging.WARNING)
