@@ -51,6 +51,7 @@ def test_corrections_reach_every_fold(jobs_in_process):
     write("fix.csv", "image_id,label\ncat/0.png,dog\n")
     run = train(*FOLDER, FIX, "data.folds=2", command="crossval")
     assert column(run / "predictions/oof.csv", "truth")["cat/0.png"] == "dog"
+    assert rows(run / "corrections.csv") == [{"image_id": "cat/0.png", "label": "dog", "was": "cat"}]
 
 
 @pytest.mark.parametrize(

@@ -45,6 +45,11 @@ def with_cells(cells, ids=FILES):
         lambda names: f"[{', '.join(f'np.str_({name!r})' for name in names)}]",
         lambda names: names[0] if len(names) == 1 else json.dumps({"choices": names}),
         lambda names: str({"choices": list(names)}),
+        lambda names: json.dumps({"labels": names}),
+        lambda names: f"[{', '.join(f'u{name!r}' for name in names)}]",
+        lambda names: f"array({list(names)}, dtype=object)",
+        lambda names: f"c({', '.join(map(json.dumps, names))})",
+        lambda names: "{" + ",".join(names) + "}",
     ],
 )
 def test_a_list_in_a_cell_is_multilabel(spell):
@@ -67,9 +72,40 @@ def test_other_cells_with_brackets(cells, task, labels):
     assert listed() == (task, list(zip(FILES, labels, strict=False)))
 
 
-def test_a_vector_in_a_cell_is_refused():
-    with_cells(["[0, 1, 0]", "[1, 0, 0]"] * 3)
-    assert "a number for each class" in refused(*TABLE)
+@pytest.mark.parametrize("cells", [["[0, 1, 0]", "[1, 0, 0]"], ["[0, 1]", "[1, 0]"], ["0,1,1", "1,0,0"]])
+def test_a_vector_in_a_cell_is_refused(cells):
+    with_cells(cells * 3)
+    with pytest.raises(UserError, match="a number for each class"):
+        listed(task="multilabel")
+
+
+@pytest.mark.parametrize(
+    ("cells", "warning"),
+    [
+        (["a|b", "a|c"], "data.task=multilabel"),
+        (["a, b", "b, c"], "data.task=multilabel"),
+        (["cat", "cat."], "misspelt"),
+        (["-1", "0", "1"], "data.uncertain"),
+    ],
+)
+def test_classes_that_may_mean_something_else_get_a_warning(cells, warning):
+    with_cells((cells * 3)[:6])
+    (finding,) = CsvDataModule("train.csv").make_listing().findings
+    assert warning in finding.detail
+
+
+def test_lists_and_ids_with_a_point_reach_the_run():
+    with_cells([str(list(names)) for names in SETS], [f"{number}.0" for number in range(6)])
+    run = train(*TABLE, "data.val_fraction=0")
+    assert (metrics(run)["task"], metrics(run)["classes"]) == ("multilabel", ["leaf spot", "rust", "scab"])
+    assert list(column(run / "split.csv", "split")) == [f"{number}.0" for number in range(6)]
+
+
+@pytest.mark.parametrize("cells", [("1,0", "0,1"), ("0.2,0.8", "0.9,0.1")])
+def test_a_stray_cell_among_class_columns_is_named(cells):
+    write("train.csv", "image,a,b\n0.jpg,n/a,1\n" + "".join(f"{at}.jpg,{cells[at % 2]}\n" for at in range(1, 6)))
+    with pytest.raises(UserError, match="row 2 has 'n/a' under a"):
+        listed()
 
 
 def test_a_row_for_each_label():
@@ -85,6 +121,8 @@ def test_a_row_for_each_label():
 
     write("train.csv", "image,label\n0.jpg,rust\n1.jpg,scab\n2.jpg,rust scab\n0.jpg,scab\n")
     assert "Keep one of the rows" in refused(*TABLE, "data.task=multilabel")
+    write("train.csv", 'image,label\n0.jpg,"tench, Tinca"\n0.jpg,weed\n')
+    assert listed(task="multilabel")[1] == [("0.jpg", ("tench, Tinca", "weed"))]
 
 
 @pytest.mark.parametrize(
@@ -113,10 +151,13 @@ def test_the_end_of_a_path_never_finds_another_image():
     with_cells("ababab", ids)
     read = [labels for _, labels in listed(images="set")[1]]
     assert read == [("a",), "missing", "ambiguous", "missing", ("a",), "missing"]
+    with_cells("ab", ["x/dog/3.jpg", "x/owl/3.jpg"])
+    assert listed(images="set")[1] == [("3.jpg", ("a",)), ("", "missing")]
 
 
 @pytest.mark.parametrize(
-    "line", ["./images/{} {}", "images/{}\t{}", "{},{}", "{} , {}", "  {}    {} ", "{1} {0}", "{};{}", '"{}" {}']
+    "line",
+    ["./images/{} {}", "images/{}\t{}", "{},{}", "{} , {}", "  {}    {} ", "{1} {0}", "{};{}", "{}|{}", '"{}" {}'],
 )
 @pytest.mark.parametrize("labels", [("0", "1"), ("golden retriever", "pug")])
 @pytest.mark.parametrize("above", ["", "# made in March\n\n"])
@@ -144,6 +185,22 @@ def test_a_list_with_a_header_or_with_more_columns():
     assert list(column("predictions.csv", "label")) == FILES
     assert listed("list.txt", label_column=3)[1][2:4] == [("2.jpg", ("0",)), ("3.jpg", ("1",))]
     assert "needs a header" in cli("predict", f"checkpoint={run}", "input=images", "like=list.txt", status=2)
+
+
+def test_a_spaced_list_with_lists_or_with_a_header_that_skips_the_ids():
+    write("list.txt", "0.jpg ['a', 'b']\n1.jpg ['b', 'c']\n")
+    assert listed("list.txt")[1] == [("0.jpg", ("a", "b")), ("1.jpg", ("b", "c"))]
+    write("list.txt", "2\nBald Young\n0.jpg  -1  1\n1.jpg   1  1\n")
+    assert listed("list.txt", uncertain=0)[1] == [("0.jpg", ("Young",)), ("1.jpg", ("Bald", "Young"))]
+
+
+def test_json_that_is_no_list_of_images_says_why():
+    line = '{"image": "0.jpg", "label": "a"}'
+    write("rows.jsonl", f"{line}\r{line.replace('0', '1')}\r")
+    assert len(listed("rows.jsonl")[1]) == 2
+    for text, cause in {f"{line}\n# note\n": "line 2 is '# note'", '{"0.jpg": "a"}': "one JSON object"}.items():
+        with pytest.raises(UserError, match=cause):
+            listed(write("rows.jsonl", text))
 
 
 SAVERS = {

@@ -191,9 +191,9 @@ def test_a_class_may_have_a_splits_word_and_subfolders():
 
 def test_the_cache_tries_an_unreadable_file_again(monkeypatch):
     class_folders("photos")
-    save(picture(77), "photos/cat/rare.tiff")
+    save(picture(77), "photos/cat/rare.bmp")
     Image.init()
     with monkeypatch.context() as patch:  # as before a plug-in is installed
-        patch.setitem(Image.OPEN, "TIFF", (Image.OPEN["TIFF"][0], lambda _: False))
-        assert "rare.tiff" in refused(*FOLDER)
-    assert "cat/rare.tiff" in splits_of(train(*FOLDER))
+        patch.setitem(Image.OPEN, "BMP", (Image.OPEN["BMP"][0], lambda _: False))
+        assert "rare.bmp" in refused(*FOLDER)
+    assert "cat/rare.bmp" in splits_of(train(*FOLDER))

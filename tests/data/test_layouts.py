@@ -1,15 +1,19 @@
 """Data sets as they are shipped: each trains with one command, or is refused with the command that works."""
 
+import re
 import shlex
 import shutil
 from pathlib import Path
 
+import helpers
 import layouts
 import pytest
 from helpers import class_folders, cli, column, log_of, loose_images, metrics, refused, rows, train, write
 
 import imgcls
 from imgcls.data import samples
+from imgcls.data.folder import list_folder
+from imgcls.errors import UserError
 from imgcls.inference.export import metadata
 
 FOLDER = ["data=folder", "data.root=set"]
@@ -24,6 +28,27 @@ def offered(*words):
 def counts(run):
     splits = list(column(run / "split.csv", "split").values())
     return [splits.count(split) for split in ("train", "val", "test")]
+
+
+@pytest.mark.parametrize(
+    ("title", "layout", "classes", "split"),
+    [
+        ("Dogs vs. Cats", layouts.dogs_vs_cats, 2, [10, 2, 0]),
+        ("Oxford Pets", layouts.oxford_pets, 3, [14, 4, 0]),
+        ("Roboflow export with", layouts.roboflow, 3, [12, 6, 3]),
+        ("Label Studio", layouts.label_studio, 3, [10, 2, 0]),
+        ("CheXpert", layouts.chexpert, 5, [18, 6, 0]),
+        ("one file for each split", layouts.split_lists, 2, [12, 4, 6]),
+    ],
+)
+def test_the_commands_that_open_the_manual_train(title, layout, classes, split):
+    layout(Path())
+    for export in Path().glob("project-*.csv"):
+        export.rename("export.csv")
+    page = (helpers.ROOT / "docs/data.md").read_text("utf-8")
+    (keys,) = re.findall(rf"(?m)^\|[^|]*{title}[^|]*\| `imgcls train (.*?)`", page)
+    run = train(*shlex.split(keys))
+    assert (len(metrics(run)["classes"]), counts(run)) == (classes, split)
 
 
 @pytest.mark.parametrize("root", ["set", "set/train"])
@@ -62,6 +87,29 @@ def test_folders_that_are_named_like_splits_are_no_classes_and_their_table_is_of
     assert "data.label_pattern" in refused(*FOLDER)
     write("set/train.csv", "id,kind\n" + "".join(f"{at},{'ab'[at % 2]}\n" for at in range(10)))
     assert metrics(train(*offered(*FOLDER)))["classes"] == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    "folders", ["ImagesTrain ImagesTest", "trn tst", "imagesTr imagesTs", "train private", "labeled unlabeled"]
+)
+def test_other_names_for_splits(folders):
+    for folder in folders.split():
+        loose_images(ROOT / folder, ["1.png"])
+    with pytest.raises(UserError, match="look like splits"):
+        list_folder(ROOT)
+
+
+def test_the_parts_of_a_download_are_no_classes():
+    loose_images("set/images_part_1", ["a.png", "b.png"])
+    loose_images("set/images_part_2", ["c.png", "d.png"])
+    write("set/metadata.csv", "image_id,dx\na,nv\nb,mel\nc,nv\nd,mel\n")
+    assert offered(*FOLDER) == ["data=csv", "data.table=set/metadata.csv"]
+
+
+def test_splits_inside_the_classes_are_refused_with_the_right_order():
+    for name in ("cat", "dog"):
+        class_folders(ROOT / name, ("train", "test"), each=1)
+    assert "as in train/cat/" in refused(*FOLDER)
 
 
 @pytest.mark.parametrize("classes", [("bus", "train"), ("test_negative", "test_positive"), ("csv", "spirals")])
@@ -133,6 +181,13 @@ def test_a_list_for_each_split(jobs_in_process):
     assert (pooled["oof"]["count"], pooled["test"]["count"]) == (16, 6)
     write("set/test.txt", "images/20000.jpg\nimages/20001.jpg\n")
     assert counts(train(*keys)) == [12, 4, 0]
+
+
+def test_the_plots_of_an_earlier_run_are_not_taken_for_data():
+    layouts.split_lists(Path())
+    keys = ["data=csv", "data.table=train.txt", "data.val_table=val.txt", "data.test_table=test.txt"]
+    assert list(train(*keys, report=True).rglob("*.png"))
+    assert "Nothing is wrong" in cli("check", *keys, "data.image_size=8")
 
 
 def test_a_table_away_from_its_images_is_offered_their_folder():

@@ -11,6 +11,7 @@ from ..data.duplicates import connect
 from ..data.exclusion import write_exclusions
 from ..data.groups import own_pairs
 from ..data.inventory import Inventory
+from ..data.leaks import across_splits, conflicts, placed
 from ..data.samples import Finding, Sample, stops_training
 from ..data.table_writer import write_table
 from ..runs.folder import RunFolder
@@ -113,15 +114,15 @@ def _copy_findings(inventory: Inventory, copies: np.ndarray) -> Iterator[Finding
     ids = [sample.id for sample in inventory.samples]
     for first, second in copies:
         yield Finding("duplicate", f"{ids[second]} is a copy of {ids[first]}", ids[second], ids[first])
-    yield from inventory.conflicts(copies)
+    yield from conflicts(inventory, copies)
 
-    leaks = dict(inventory.across_splits(connect(len(ids), np.concatenate([copies, own_pairs(inventory.samples)]))))
+    leaks = dict(across_splits(inventory, connect(len(ids), np.concatenate([copies, own_pairs(inventory.samples)]))))
     for one, other in leaks.items():
-        detail = f"{inventory.placed(one)} is a copy, or in the group, of {inventory.placed(other)}"
+        detail = f"{placed(inventory, one)} is a copy, or in the group, of {placed(inventory, other)}"
         yield Finding("leak", detail, ids[one], ids[other])
-    for one, other in inventory.across_splits(inventory.groups):
+    for one, other in across_splits(inventory, inventory.groups):
         if one not in leaks:
-            detail = f"{inventory.placed(one)} looks like {inventory.placed(other)}"
+            detail = f"{placed(inventory, one)} looks like {placed(inventory, other)}"
             yield Finding("alike_across_splits", detail, ids[one], ids[other])
 
     copy_groups = connect(len(ids), copies)

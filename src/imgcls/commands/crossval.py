@@ -14,6 +14,7 @@ from ..evaluation.scored import summarise
 from ..experiments.crossval import pool_folds, which_to_report
 from ..experiments.queue import Queue
 from ..runs.folder import RunFolder
+from ..runs.splits import save_corrections
 from ..system.console import log
 from ..system.files import write_json
 from .config.stored import load_config, make_paths_absolute, plain, set_text, typed_keys
@@ -36,6 +37,7 @@ def run(cfg: DictConfig) -> Path:
         open_folder(cfg, name, data.listing.class_parents, ["fold_[0-9]*"]) as folder,
         recording(cfg, folder, resolve=False),
     ):
+        save_corrections(folder, data.listing.corrections)
         folds = [RunFolder(folder.path / f"fold_{number}") for number in range(count)]
         for number, fold in enumerate(folds):
             if not fold.config.exists():

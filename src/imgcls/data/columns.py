@@ -4,7 +4,8 @@ import re
 from typing import Any
 
 from ..errors import UserError, some
-from .finder import ImageFinder, is_image_name
+from .finder import is_image_name
+from .id_finder import ImageFinder
 from .samples import SPLIT_SPELLINGS
 from .table_reader import Table
 from .table_writer import NUMBER
@@ -113,25 +114,9 @@ def label_positions(table: Table, names: str | list[str] | None, taken: set[int]
     if len(usual) == 1 and (is_prediction_file(table) or not all(holds_flags(table, at) for at in free)):
         return usual
 
-    if table.has_header:
-        found = f"It has {some(table.header, 30)}. Set data.label_column=NAME, or data.label_column=[A,B,C]"
-    else:
-        found = f"It has no header, and starts with {some(table.rows[0], 30)}. Set data.label_column=NUMBER, counting from 1, or a list"
-    raise MissingKeysError(
-        f"Which column of {table.path} holds the labels? {found} for a 0/1 column a class.",
-        _likely_label_keys(table, usual or free),
-    )
+    from .unclear_labels import ask_for_labels
 
-
-def _likely_label_keys(table: Table, free: list[int]) -> dict[str, Any]:
-    flags = [at for at in free if holds_class_column(table, at)]
-    if len(flags) > 1:
-        keys: dict[str, Any] = {"label_column": [table.header[at] for at in flags]}
-        has_minus_one = any(not MINUS_ONE.isdisjoint(table.column(at)) for at in flags)
-        return keys | {"uncertain": "ignore"} if has_minus_one else keys
-    repeating = [at for at in free if 1 < len(set(table.column(at))) <= len(table.rows) / 2]
-    words = [at for at in repeating if not all(map(NUMBER.fullmatch, table.column(at))) and not holds_splits(table, at)]
-    return {"label_column": table.header[(words or repeating)[0]]} if repeating else {}
+    raise ask_for_labels(table, free, usual)
 
 
 def is_prediction_file(table: Table) -> bool:

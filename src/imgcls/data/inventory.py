@@ -41,9 +41,14 @@ class Inventory:
         self.grouping = find_groups(self.samples, store, self.rows, options)
         self.groups = self.grouping.numbers
         self.splits = assign_splits(self.samples, self.groups.tolist(), self.numeric, options)
-        self.findings = [*listing.findings, *self.faults, *self._withhold_extra_copies()]
+        self.findings = [*listing.findings, *self.faults]
+        if len(self.grouping.alike) or any(sample.group for sample in self.samples):
+            from .leaks import copy_findings, withhold_extra_copies
+
+            self.findings += withhold_extra_copies(self)
+            self.findings += copy_findings(self)
         self.spec = self._make_spec(listing)
-        self.findings += [*self._size_findings(listing, options), *self._copy_findings(), *self._loss_findings()]
+        self.findings += [*self._size_findings(listing, options), *self._loss_findings()]
         if not self.numeric:
             self.findings += self._class_findings()
         elif options.balance:
@@ -74,15 +79,6 @@ class Inventory:
 
     def indices(self, split: str) -> np.ndarray:
         return np.flatnonzero(np.array(self.splits) == split)
-
-    def _withhold_extra_copies(self) -> Iterator[Finding]:
-        held_out = {self.groups[at]: at for at, split in enumerate(self.splits) if split != "train"}
-        for at, sample in enumerate(self.samples):
-            if sample.split == "extra" and self.groups[at] in held_out:
-                self.splits[at] = ""
-                other = self.samples[held_out[self.groups[at]]].id
-                detail = f"The extra image {sample.id!r} is left out: it looks like {other!r}, which is scored"
-                yield Finding("extra_is_held_out", detail, sample.id, other)
 
     def _make_spec(self, listing: Listing) -> DataSpec:
         if self.numeric:
@@ -123,41 +119,6 @@ class Inventory:
         for name in self.spec.classes:
             if known[name] < 2 and name not in strangers:
                 yield Finding("tiny_class", f"The class {name!r} has {'one image' if known[name] else 'no images'}.")
-
-    def _copy_findings(self) -> Iterator[Finding]:
-        yield from self.conflicts(self.grouping.identical)
-        for one, other in self.across_splits(self.groups):
-            detail = f"{self.placed(one)} looks like {self.placed(other)}, or is in its group"
-            yield Finding("leak", detail, self.samples[one].id, self.samples[other].id)
-        if self.grouping.unheld and not any(sample.group for sample in self.samples):
-            detail = (
-                f"{self.grouping.unheld:,} images look alike, too many to keep on one side of the split. Under a fixed "
-                "camera that does no harm. If they are frames of a video or shots of one object, the validation "
-                "score is too high: list them in a table, and name each one's scene with data.group_column."
-            )
-            yield Finding("many_alike", detail)
-
-    def conflicts(self, copies: np.ndarray) -> Iterator[Finding]:
-        """The pairs of copies whose labels differ."""
-        for first, second in copies:
-            one, other = self.samples[second], self.samples[first]
-            if one.labels != other.labels:
-                detail = f"{one.id} is {some(one.labels)}, but its copy {other.id} is {some(other.labels)}"
-                yield Finding("conflicting_labels", detail, one.id, other.id)
-
-    def across_splits(self, groups: np.ndarray) -> Iterator[tuple[int, int]]:
-        """Each sample whose group reaches into a later split, with a sample from there."""
-        members: dict[int, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
-        sizes = np.bincount(groups)
-        for at, (group, split) in enumerate(zip(groups, self.splits, strict=True)):
-            if sizes[group] > 1 and split:
-                members[group][split].append(at)
-        for by_split in members.values():
-            *earlier, last = (split for split in ("train", "val", "test") if split in by_split)
-            yield from ((at, by_split[last][0]) for split in earlier for at in by_split[split])
-
-    def placed(self, at: int) -> str:
-        return f"{self.samples[at].id} ({self.splits[at]})"
 
     def _loss_findings(self) -> Iterator[Finding]:
         losers: dict[str, list[str]] = defaultdict(list)

@@ -2,18 +2,19 @@
 
 import math
 import re
-from collections import defaultdict
+import unicodedata
+from collections import Counter, defaultdict
 from collections.abc import Collection
 
 from ..errors import UserError, some
-from .class_columns import read_class_columns
 from .columns import FLAGS, MINUS_ONE
-from .label_lists import holds_lists, is_vector, read_list
 from .repeats import join_rows_of_one_image
 from .samples import Finding, Listing, Sample
 from .table_reader import Table
 from .table_writer import NUMBER
 
+_MAY_BE_A_LIST = re.compile(r"\w*[\[({]")
+_FLAGS_IN_A_CELL = re.compile(r"[01]([ ,;|]+[01]){2,}")
 _DECIMAL_COMMA = re.compile(r"[+-]?\d+,\d+")
 _THOUSANDS_OR_DECIMAL = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
@@ -28,23 +29,22 @@ def read_labels(
 ) -> None:
     """Fill in the task, and the labels of the listing's samples, which are the table's rows."""
     if len(positions) > 1:
+        from .class_columns import read_class_columns
+
         read_class_columns(listing, table, positions, task, uncertain)
         return
     cells, title = table.column(positions[0]), table.header[positions[0]]
     column = f"{table.path}: the column {title!r}"
     if uncertain is not None and all(cell.lower() in FLAGS or cell in MINUS_ONE for cell in set(cells)):
         cells = _without_minus_one(listing.samples, cells, title, uncertain)
-    if set(cells) - {"", *known_classes} and holds_lists(set(cells) - {""}):
-        firsts = _read_lists(listing.samples, cells, column)
-        filled = [sample for sample, cell in zip(listing.samples, cells, strict=True) if cell and not sample.fault]
-        cells, has_one_each = firsts, all(len(sample.labels) == 1 for sample in filled)
-        if task == "multilabel" or (task == "auto" and not has_one_each):
-            listing.task = "multilabel"
-            listing.findings += _spellings(listing.samples)
-            return
-        for sample in listing.samples:
-            if len(sample.labels) > 1:
-                sample.mark("bad_label", f"it lists {some(sample.labels)}; keep one, or use data.task=multilabel")
+    if any(map(_MAY_BE_A_LIST.match, set(cells) - set(known_classes))):
+        from .label_lists import holds_lists, read_lists
+
+        if holds_lists(set(cells) - {""}):
+            cells = read_lists(listing, cells, column, task)
+            if listing.task == "multilabel":
+                listing.findings += _spellings(listing.samples)
+                return
 
     listing.task = _infer_task(cells, column) if task == "auto" else task
     if listing.task == "regression":
@@ -53,7 +53,7 @@ def read_labels(
     for sample, cell in zip(listing.samples, cells, strict=True):
         sample.labels = (cell,) if cell else ()
     if listing.task == "multilabel":
-        _read_several(listing, cells, set(known_classes))
+        _read_several(listing, cells, set(known_classes), column)
     elif task == "auto":
         listing.findings += _other_readings(set(cells) - {""}, title)
     listing.findings += _spellings(listing.samples)
@@ -67,40 +67,31 @@ def _without_minus_one(samples: list[Sample], cells: list[str], title: str, unce
     return ["1" if FLAGS.get(cell.lower(), uncertain == "1") else "0" for cell in cells]
 
 
-def _read_lists(samples: list[Sample], cells: list[str], column: str) -> list[str]:
-    """Set the samples' labels, and return the first label of each."""
-    if vectors := [cell for cell in dict.fromkeys(cells) if is_vector(cell)]:
-        raise UserError(
-            f"{column} holds {vectors[0]}, a number for each class, and no names. Give each class a column of its "
-            "own, or list the names of each image's classes."
-        )
-    lists = {cell: read_list(cell) for cell in set(cells)}
-    for sample, cell in zip(samples, cells, strict=True):
-        sample.labels = tuple(sorted(lists[cell] or ()))
-        if lists[cell] is None:
-            sample.mark("bad_label", f"{cell[:80]!r} is no list of labels, such as ['rust', 'scab']")
-    return [sample.labels[0] if sample.labels else "" for sample in samples]
-
-
-def _read_several(listing: Listing, cells: list[str], known_classes: set[str]) -> None:
+def _read_several(listing: Listing, cells: list[str], known_classes: set[str], column: str) -> None:
     """A cell holds several labels, unless the table has a row for each label."""
     names = set(cells) - {""}
     separator = next((mark for mark in "|;," if any(mark in name for name in names - known_classes)), None)
     images = [sample.path or sample.id for sample in listing.samples]
     has_repeats = len(set(zip(images, cells, strict=True))) > len(set(images))
-    if has_repeats and not separator and not _joined_names(names):
+    if has_repeats and separator in (None, ",") and not _joined_names(names):
         listing.has_a_row_a_label = True
         join_rows_of_one_image(listing.samples)
         return
+    if names and all(map(_FLAGS_IN_A_CELL.fullmatch, names)):
+        raise UserError(f"{column} holds {min(names)}, a number for each class. Give each class a column of its own.")
     for sample, cell in zip(listing.samples, cells, strict=True):
         if cell not in known_classes:
             sample.labels = tuple(sorted({name.strip() for name in cell.split(separator)} - {""}))
 
 
 def _joined_names(names: set[str]) -> list[str]:
-    """The cells such as `rust scab`, each of whose words is a cell too."""
-    parts = {name: set(re.split(r"[\s|;,]+", name)) for name in names}
-    return sorted(name for name, words in parts.items() if len(words) > 1 and words <= names)
+    """The cells such as `rust scab`, whose words are cells too; and such as `rust|scab`, with a part that recurs."""
+    words = {name: set(re.split(r"[\s|;,]+", name)) for name in names}
+    parts = {name: set(re.split(r"\s*[|;,]\s*", name)) for name in names}
+    uses = Counter(part for own in parts.values() for part in own)
+    joined = {name for name in names if len(words[name]) > 1 and words[name] <= names}
+    joined |= {name for name in names if len(parts[name]) > 1 and any(uses[part] > 1 for part in parts[name])}
+    return sorted(joined)
 
 
 def _infer_task(cells: list[str], column: str) -> str:
@@ -142,6 +133,8 @@ def _other_readings(names: set[str], title: str) -> list[Finding]:
         return [Finding("task", detail)]
     if "-1" in names and len(names) > 2 and not any(name.startswith("-") for name in names - {"-1"}):
         detail = "-1 is read as a class. If it marks images that have no label, set data.drop_classes=[-1]."
+        if names == {"-1", "0", "1"}:
+            detail += " If it means uncertain, set data.uncertain=ignore, 0 or 1."
         return [Finding("task", detail)]
     return []
 
@@ -149,7 +142,8 @@ def _other_readings(names: set[str], title: str) -> list[Finding]:
 def _spellings(samples: list[Sample]) -> list[Finding]:
     by_meaning: dict[str | float, list[str]] = defaultdict(list)
     for name in sorted({name for sample in samples for name in sample.labels}):
-        by_meaning[float(name) if NUMBER.fullmatch(name) else name.casefold()].append(name)
+        plain = unicodedata.normalize("NFKC", name).casefold().rstrip(".\0")
+        by_meaning[float(name) if NUMBER.fullmatch(name) else plain].append(name)
     return [
         Finding("class_spelling", f"{' and '.join(map(repr, alike))} are separate classes. Is one misspelt?")
         for alike in by_meaning.values()

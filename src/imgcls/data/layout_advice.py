@@ -11,7 +11,8 @@ from typing import Any
 from ..errors import UserError, some
 from ..system.files import PACKAGE
 from .columns import MINUS_ONE, MissingKeysError, find_ids, label_positions
-from .finder import ImageFinder, is_clutter, normalise_id
+from .finder import is_clutter, normalise_id
+from .id_finder import ImageFinder
 from .name_labels import class_in_name
 from .samples import SPLIT_SPELLINGS, split_in_name
 from .table_reader import Table, read_table
@@ -44,7 +45,8 @@ def advise_on_folder(root: Path, names: list[str]) -> str:
     beside = f"\nIf {some(map(_short, tables), 4)} has the labels, give it to data=csv as data.table." if tables else ""
 
     folder, names = _training_folder(root, names)
-    if len({name.partition("/")[0] for name in names if "/" in name}) > 1:
+    children = {name.partition("/")[0] for name in names if "/" in name}
+    if len(children) > 1 and (folder != root or any(name.count("/") > 1 for name in names)):
         return beside + (offer("folder", {"root": folder}) if folder != root else "")
     for pattern in map(re.compile, _PATTERNS):
         classes = Counter(class_in_name(pattern, name) for name in names)
@@ -105,7 +107,8 @@ def _tables_of_other_splits(table: Path, tables: list[Path]) -> dict[str, Path]:
         for other in tables
         if other.suffix == table.suffix and (other.parent == table.parent or other.name == table.name)
     ]
-    return {f"{split}_table": other for other in reversed(alike) if (split := _split_of(other)) in ("val", "test")}
+    firsts = {_split_of(other): other for other in reversed(alike)}
+    return {f"{split}_table": firsts[split] for split in ("val", "test") if split in firsts}
 
 
 def _split_of(table: Path) -> str | None:

@@ -33,8 +33,9 @@ def label_by_name(listing: Listing, root: Path, names: list[str], label_pattern:
     if names and not classes:
         from .layout_advice import advise_on_folder
 
+        tried = [sample.id for sample in listing.samples if sample.split != "test"]
         raise UserError(
-            f"data.label_pattern={label_pattern} finds no class in the names of the images, such as {some(names, 3)}. "
+            f"data.label_pattern={label_pattern} finds no class in the names of the images, such as {some(tried, 3)}. "
             f"Put the pattern in single quotes, so that the shell leaves it alone.{advise_on_folder(root, names)}"
         )
     # Test images are often only numbered, as 1.jpg or test_1.jpg.

@@ -1,6 +1,7 @@
 """Lists with spaces between their columns, such as `images/a.jpg 3`."""
 
-from .finder import ImageFinder, is_image_name
+from .finder import is_image_name
+from .id_finder import ImageFinder
 from .table_reader import Table, make_table
 
 _MOST_WORDS_IN_A_PATH = 12
@@ -14,12 +15,17 @@ def split_on_spaces(table: Table, finder: ImageFinder) -> Table:
     listed = [number for number, row in rows.items() if any(_is_file(cell, finder) for cell in row)]
     if not listed:
         return table
+    if len(listed) > 1 and rows[listed[0]] == [str(len(listed) - 1)]:
+        del listed[0]  # the count of the rows, although 202599 is also the last image of CelebA
 
-    # Where the rows differ in length, all that is beside the file is one cell: `golden retriever`, or `1 5 7`.
-    if len({len(rows[number]) for number in listed} - {1}) > 1:
+    # Where the rows differ in length, all that is beside the file is one cell: `golden retriever`, or `[1, 5]`.
+    has_lists = all(rows[number][-1].endswith("]") for number in listed)
+    if has_lists or len({len(rows[number]) for number in listed} - {1}) > 1:
         rows = {number: _as_two_cells(row) for number, row in rows.items()}
     # Of the lines above the first file, only one that is as wide as the rows can be their header.
     width = max(len(rows[number]) for number in listed)
+    if width > 2 and len(above := rows.get(listed[0] - 1, [])) == width - 1:
+        above.insert(0, "image")  # CelebA and R name every column but that of the ids
     return make_table(table.path, {n: row for n, row in rows.items() if n >= listed[0] or len(row) == width})
 
 

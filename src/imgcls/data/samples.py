@@ -18,15 +18,18 @@ SPLIT_SPELLINGS = {
 }
 MAX_IMAGES = 5_000_000
 _SPLIT_WORDS = {
-    "train": re.compile(r"(?<![a-zA-Z])(?i:train)"),
-    "val": re.compile(r"(?<![a-zA-Z])((?i:valid)|(?i:val|dev)(?![a-z]))"),
-    "test": re.compile(r"(?<![a-zA-Z])((?i:test|unlabel|holdout)|(?i:pred(ict)?|eval(uation)?)(?![a-z]))"),
+    "train": re.compile(r"\btrain|\btrn\b|^labell?ed$|^images tr$"),
+    "val": re.compile(r"\bvalid|\b(val|dev)(set)?\b"),
+    "test": re.compile(
+        r"\b(test|unlabel|holdout)|\b(tst|pred(ict)?|eval(uation)?)\b|^(images ts|public|private|query|submission)$"
+    ),
 }
 
 
 def split_in_name(name: str) -> str | None:
-    """The split that a name such as `test1` or `train_images` suggests."""
-    return next((split for split, word in _SPLIT_WORDS.items() if word.search(name)), None)
+    """The split that a name such as `test1`, `train_images` or `ImagesVal` suggests."""
+    words = " ".join(re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)).lower()
+    return next((split for split, word in _SPLIT_WORDS.items() if word.search(words)), None)
 
 
 def check_image_limit(count: int, source: Path) -> None:

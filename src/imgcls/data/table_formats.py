@@ -8,6 +8,7 @@ from typing import Any
 from zipfile import BadZipFile, ZipFile
 
 from ..errors import UserError, some
+from .finder import is_image_name
 from .samples import check_image_limit
 from .table_reader import check_table_size, read_text
 
@@ -36,20 +37,42 @@ def json_cells(path: Path, encoding: str) -> list[list[str]]:
     """An object a line, or one list of objects."""
     import pandas
 
-    text = read_text(path, encoding).strip()
-    as_typed: dict[str, Any] = {"dtype": False, "convert_axes": False, "convert_dates": False, "precise_float": True}
+    text = read_text(path, encoding).replace("\r\n", "\n").replace("\r", "\n").strip()
+    as_typed: dict[str, Any] = {"dtype": False, "convert_axes": False, "precise_float": True}
     try:
         frame = pandas.read_json(io.StringIO(text), orient="records", lines=not text.startswith("["), **as_typed)
     except (ValueError, TypeError, AttributeError) as error:
         raise UserError(
-            f"{path} is neither JSON lines nor a JSON list with an object for each image ({error}). Each line "
+            f"{path} is neither JSON lines nor a JSON list with an object for each image "
+            f"({_first_bad_line(text) or error}). Each line "
             'should look like {"file_name": "a.jpg", "label": "cat"}.'
         ) from error
+    if len(frame) == 1 and not text.startswith("[") and not _is_one_image(frame.to_dict("records")[0]):
+        raise UserError(
+            f"{path} is one JSON object, with the keys {some(frame.columns, 4)}. It needs an object for each image, "
+            'one a line or all in a list, such as {"file_name": "a.jpg", "label": "cat"}.'
+        )
     if {"data", "annotations"} <= set(frame.columns):
         frame = pandas.DataFrame(_label_studio_rows(path, frame.to_dict("records")))
     frame = frame.convert_dtypes()  # one missing value has made floats of a column of whole numbers
     values = frame.astype(object).where(frame.notna(), None).values.tolist()
     return [[_as_text(value) for value in row] for row in (frame.columns, *values)]
+
+
+def _first_bad_line(text: str) -> str:
+    """pandas gives only a position in the lines that it has joined."""
+    for number, line in enumerate([] if text.startswith("[") else text.split("\n"), 1):
+        try:
+            json.loads(line.strip() or "{}")
+        except (ValueError, RecursionError):
+            return f"line {number} is {line[:60]!r}"
+    return ""
+
+
+def _is_one_image(record: dict[Any, Any]) -> bool:
+    """And not a mapping from files to labels, or of whole columns."""
+    has_plain_value = any(not isinstance(value, list | dict) for value in record.values())
+    return has_plain_value and not any(is_image_name(str(key)) for key in record)
 
 
 def parquet_cells(path: Path) -> list[list[str]]:

@@ -9,12 +9,15 @@ from typing import NamedTuple
 from ..errors import UserError, some
 from ..system.console import log
 from .columns import MINUS_ONE, find_ids, holds_flags, holds_splits, is_prediction_file, label_positions
-from .finder import ImageFinder, is_image_name
+from .finder import is_image_name
+from .id_finder import ImageFinder
 from .labels import read_labels
 from .repeats import merge_repeats
 from .samples import SPLIT_SPELLINGS, Finding, Listing, Sample
 from .table_reader import Table
 from .table_writer import NUMBER
+
+_NO_LABEL = {"", "[]", "[-1]", *MINUS_ONE}
 
 
 class TableSource(NamedTuple):
@@ -175,7 +178,7 @@ def _unlabelled_test_rows(listing: Listing, table: Table, samples: list[Sample],
         detail = f"{table.path.name} seems to have a split of its own. To keep it, set data.split_column={table.header[unnamed[0]]}."
         listing.findings.append(Finding("unused_split", detail))
     tests = {at for at, split in enumerate(splits) if split == "test"}
-    if not tests or not {table.rows[at][column] for at in tests for column in labels} <= {"", *MINUS_ONE}:
+    if not tests or not {table.rows[at][column] for at in tests for column in labels} <= _NO_LABEL:
         return set()
     detail = f"The {len(tests):,} test rows have no labels, and are not scored. Label them with imgcls predict."
     listing.findings.append(Finding("unlabelled", detail))

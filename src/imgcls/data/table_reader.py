@@ -142,7 +142,7 @@ def _text_cells(path: Path, encoding: str) -> list[list[str]]:
         widths = Counter(map(len, csv.reader(lines, delimiter=separator)))
         return max((count for width, count in widths.items() if width > 1), default=0)
 
-    separator = max(",;\t", key=agreeing_rows)
+    separator = max(",;\t|", key=agreeing_rows)
     if 2 * sum(_is_spaced_line(line, separator) for line in lines) > len(lines):
         separator = "\x1f"  # the lines stay whole, as any comma in them belongs to a path or a label
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)

@@ -4,7 +4,8 @@ import os
 from pathlib import Path
 
 from ..data.columns import find_ids
-from ..data.finder import ImageFinder, find_images, is_image_name
+from ..data.finder import find_images, is_image_name
+from ..data.id_finder import ImageFinder
 from ..data.samples import Sample, raise_or_warn
 from ..data.table_reader import Table, read_table
 from ..errors import UserError, some

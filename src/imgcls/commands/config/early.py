@@ -59,6 +59,8 @@ def _check_data(keys: dict[str, Any]) -> None:
         from ...data.table_reader import read_table
 
         table = read_table(paths["table"], options.encoding)
+        if len(table.header) == 1:
+            return  # only the files can tell the columns of a list with spaces between them
         for key in _COLUMNS:
             for name in _texts(keys.get(key)):
                 table.position(name, f"data.{key}")

@@ -1,0 +1,65 @@
+"""What is wrong with copies and groups: labels that differ, and a split of the user's own that parts them."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ..errors import some
+from .samples import Finding
+
+if TYPE_CHECKING:
+    from .inventory import Inventory
+
+
+def withhold_extra_copies(inventory: "Inventory") -> Iterator[Finding]:
+    """An image of `data.extra` that looks like a scored one is taken out of training."""
+    samples, groups, splits = inventory.samples, inventory.groups, inventory.splits
+    held_out = {groups[at]: at for at, split in enumerate(splits) if split != "train"}
+    for at, sample in enumerate(samples):
+        if sample.split == "extra" and groups[at] in held_out:
+            splits[at] = ""
+            other = samples[held_out[groups[at]]].id
+            detail = f"The extra image {sample.id!r} is left out: it looks like {other!r}, which is scored"
+            yield Finding("extra_is_held_out", detail, sample.id, other)
+
+
+def copy_findings(inventory: "Inventory") -> Iterator[Finding]:
+    samples, grouping = inventory.samples, inventory.grouping
+    yield from conflicts(inventory, grouping.identical)
+    for one, other in across_splits(inventory, inventory.groups):
+        detail = f"{placed(inventory, one)} looks like {placed(inventory, other)}, or is in its group"
+        yield Finding("leak", detail, samples[one].id, samples[other].id)
+    if grouping.unheld and not any(sample.group for sample in samples):
+        detail = (
+            f"{grouping.unheld:,} images look alike, too many to keep on one side of the split. Under a fixed "
+            "camera that does no harm. If they are frames of a video or shots of one object, the validation "
+            "score is too high: list them in a table, and name each one's scene with data.group_column."
+        )
+        yield Finding("many_alike", detail)
+
+
+def conflicts(inventory: "Inventory", copies: np.ndarray) -> Iterator[Finding]:
+    """The pairs of copies whose labels differ."""
+    for first, second in copies:
+        one, other = inventory.samples[second], inventory.samples[first]
+        if one.labels != other.labels:
+            detail = f"{one.id} is {some(one.labels)}, but its copy {other.id} is {some(other.labels)}"
+            yield Finding("conflicting_labels", detail, one.id, other.id)
+
+
+def across_splits(inventory: "Inventory", groups: np.ndarray) -> Iterator[tuple[int, int]]:
+    """Each sample whose group reaches into a later split, with a sample from there."""
+    members: dict[int, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
+    sizes = np.bincount(groups)
+    for at, (group, split) in enumerate(zip(groups, inventory.splits, strict=True)):
+        if sizes[group] > 1 and split:
+            members[group][split].append(at)
+    for by_split in members.values():
+        *earlier, last = (split for split in ("train", "val", "test") if split in by_split)
+        yield from ((at, by_split[last][0]) for split in earlier for at in by_split[split])
+
+
+def placed(inventory: "Inventory", at: int) -> str:
+    return f"{inventory.samples[at].id} ({inventory.splits[at]})"
