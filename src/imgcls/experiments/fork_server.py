@@ -3,6 +3,7 @@
 That process only ever imports. It has touched neither CUDA nor a pool of threads, which a fork would break.
 """
 
+import gc
 import json
 import os
 import runpy
@@ -15,10 +16,14 @@ from importlib import import_module
 from pathlib import Path
 
 from ..errors import JobsFailedError
+from ..runs.provenance import installed_packages
 from ..system.files import PACKAGE
 from ..system.memory import tune_memory
 
-_IMPORTS = (f"{PACKAGE.name}.commands.train", "timm", "torch.utils.tensorboard", "matplotlib.figure")
+_IMPORTS = (
+    *(f"{PACKAGE.name}.commands.train", "timm", "torch.utils.tensorboard", "jinja2", "matplotlib.figure"),
+    *("matplotlib.backends.backend_agg", "matplotlib.backends.backend_pdf", "matplotlib.backends.backend_svg"),
+)
 
 
 class ForkServer:
@@ -55,6 +60,8 @@ def _serve() -> None:
     tune_memory()
     for name in _IMPORTS:
         import_module(name)
+    installed_packages()  # every job records them, and the list is cached
+    gc.freeze()  # or each job's garbage collector would walk, and so copy, all that is imported
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # so that ended jobs leave no zombies
     for line in sys.stdin:
         if pid := os.fork():

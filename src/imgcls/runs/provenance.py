@@ -32,7 +32,7 @@ def save_provenance(run: RunFolder) -> None:
     if diff := commit and _git("diff", "HEAD", "--", *patterns):
         write_text(code / "uncommitted.diff", diff)
     facts = {"git_commit": commit or None, "python": platform.python_version(), "system": platform.platform()}
-    write_json(environment, facts | {"hardware": describe_hardware(), "packages": _packages()})
+    write_json(environment, facts | {"hardware": describe_hardware(), "packages": installed_packages()})
 
 
 def save_readme(run: RunFolder, command: str, folder: str, note: str | None, result: Sequence[str]) -> None:
@@ -57,7 +57,7 @@ def _is_unedited(content: bytes) -> bool:
 
 
 @cache
-def _packages() -> dict[str, str]:
+def installed_packages() -> dict[str, str]:
     entries = (distribution.metadata for distribution in metadata.distributions())
     return dict(sorted({(entry["Name"] or "", entry["Version"]) for entry in entries}))
 

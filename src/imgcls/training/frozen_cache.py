@@ -76,7 +76,7 @@ class FrozenCache(Callback):
         data, device = trainer.datamodule, module.device
         if not hasattr(data, "inventory"):
             return
-        sample = next(_views_of_all_images(data)).to(device)[:4]
+        sample = next(_views_of_all_images(data)).to(device)[:2]
         halves = self.halves = cut_above_frozen_layers(module.classifier)
         if not halves or len(module.parallel_gpus) > 1 or not can_run_once(halves, module, sample):
             log.info("The frozen layers run in every epoch: their output can be kept only as docs/models.md describes.")
