@@ -43,6 +43,7 @@ bench: $(READY)
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[bench]"
 	$(BIN)/python scripts/benchmarks/finetune.py "$(CLOTHING)"
 	$(BIN)/python scripts/benchmarks/epoch.py "$(FASHION)" "$(CLOTHING)"
+	$(BIN)/python scripts/benchmarks/start.py
 	$(BIN)/python scripts/benchmarks/loading.py "$(PHOTOS)"
 	$(BIN)/python scripts/benchmarks/predicting.py "$(PHOTOS)"
 	$(BIN)/python scripts/benchmarks/checking.py "$(FASHION)"

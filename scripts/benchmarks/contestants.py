@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import os
 import sys
 import time
 from collections.abc import Iterable
@@ -127,6 +128,37 @@ def bare_fashion(root: str) -> dict[str, float]:
     return bare_epoch(
         model, torch.optim.Adam(model.parameters(), 0.01, fused=True), images[:, None], labels, 100, False
     )
+
+
+def lightning_fashion(root: str) -> dict[str, float]:
+    """The bare loop's step in the least LightningModule, with no callback, logger or metric."""
+    from pytorch_lightning import LightningModule, Trainer
+
+    images, labels = read_idx(root)
+    images = (images[:, None].to(DEVICE) / 255).contiguous(memory_format=torch.channels_last)
+    seconds = []
+
+    class Least(LightningModule):
+        def __init__(self) -> None:
+            super().__init__()
+            self.net = fashion_net().to(memory_format=torch.channels_last)
+
+        def on_train_epoch_start(self) -> None:
+            self.started = time.perf_counter()
+
+        def training_step(self, at: torch.Tensor) -> torch.Tensor:
+            return nn.functional.cross_entropy(self.net(images[at]), labels.to(DEVICE)[at])
+
+        def on_train_epoch_end(self) -> None:
+            seconds.append(time.perf_counter() - self.started)
+
+        def configure_optimizers(self) -> torch.optim.Optimizer:
+            return torch.optim.Adam(self.parameters(), 0.01, fused=True)
+
+    os.environ.pop("PYTORCH_NVML_BASED_CUDA_CHECK")  # as imgcls does, or each step looks for NVIDIA's library
+    batches = torch.utils.data.DataLoader(torch.randperm(len(images)).split(100), batch_size=None)
+    Trainer(max_epochs=EPOCHS, devices=1, barebones=True).fit(Least(), batches)
+    return {"epoch seconds": min(seconds)}
 
 
 def bare_resnet(count: str) -> dict[str, float]:

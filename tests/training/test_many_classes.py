@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from helpers import class_folders, cli, log_of, metrics, quick, rows, train
+from helpers import class_folders, cli, log_of, metrics, quick, rows, train, write
 
 from imgcls.evaluation.scored import read_predictions
 from imgcls.inference import columns
@@ -47,6 +47,25 @@ def test_no_buffer_holds_images_times_classes(many, monkeypatch):
     monkeypatch.setattr(StepResults, "take", lambda self: sizes.extend(c.numel() for c in self.columns()) or take(self))
     run = train(*many)
     assert max(sizes) == metrics(run)["val"]["count"] * 5
+    sizes.clear()
+    cli("evaluate", f"checkpoint={run}", "run_dir=scored")
+    assert max(sizes) == metrics("scored")["test"]["count"] * 5
+    assert metrics("scored")["test"] == metrics(run)["test"]
+
+
+def test_predict_writes_the_likeliest_classes_in_place_of_too_many_columns(many, monkeypatch):
+    class_folders("new")
+    write("new/broken.png", "not an image")
+    words = ["predict", f"checkpoint={train(*many)}", "input=new", "probabilities=true", "data.on_bad_image=skip"]
+    cli(*words, "output=every.csv")
+    monkeypatch.setattr(columns, "MOST_PROBABILITIES", 10)
+    assert "each image's 5 likeliest classes" in cli(*words, "output=few.csv")
+    broken, *others = rows("few.csv")
+    assert set(broken.values()) == {"broken.png", ""}
+    for few, every in zip(others, rows("every.csv")[1:], strict=True):
+        highest = sorted((every[name] for name in every if name.startswith("p_")), reverse=True)
+        assert [few[name] for name in few if name.startswith("confidence")] == highest[:5]
+        assert few["label"] == every["label"]
 
 
 def test_folds_are_pooled(many, monkeypatch, jobs_in_process):

@@ -1,6 +1,7 @@
 """`imgcls evaluate`."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -16,6 +17,8 @@ from ..data.targets import encode_targets
 from ..errors import UserError, did_you_mean, some
 from ..evaluation.advice import advise
 from ..evaluation.scored import Scored, save_predictions, summarise
+from ..evaluation.top_classes import keep_top_classes
+from ..inference.columns import has_too_many_probabilities
 from ..inference.predictor import Predictor
 from ..models.parallel import gather
 from ..runs.folder import RunFolder, new_run
@@ -63,7 +66,11 @@ def run(cfg: DictConfig) -> Path:
     share_with_ranks(devices, None)
     # Whole batches are shared out, so that each image is computed alike for any number of ranks.
     own = [at for at in range(len(usable)) if at // batch_size % devices.world_size == devices.global_rank]
-    shards = gather([(own, *predictor.predict_all(data.source(usable[at]) for at in progress(own, "Scoring")))])
+    sources = (data.source(usable[at]) for at in progress(own, "Scoring"))
+    if own and has_too_many_probabilities(predictor.task, len(usable)):
+        shards: list[Any] = gather([(own, *keep_top_classes(predictor.stream(sources)))])
+    else:
+        shards = gather([(own, *predictor.predict_all(sources))])
     if not devices.is_global_zero:
         return Path()
     for positions, _, errors in shards:

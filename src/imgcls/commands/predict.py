@@ -10,7 +10,7 @@ from ..data.samples import Sample
 from ..data.table_reader import read_table
 from ..data.table_writer import write_table
 from ..errors import UserError
-from ..inference.columns import as_rows, prediction_columns
+from ..inference.columns import as_rows, prediction_columns, probability_header
 from ..inference.inputs import list_inputs
 from ..inference.predictor import Predictor
 from ..inference.submission import follow_sample
@@ -42,7 +42,7 @@ def run(cfg: DictConfig) -> Path:
 
     header = columns = ["image_id", "label"]
     if require_bool(cfg, "probabilities") and predictor.classes:
-        header = columns = [*columns, "confidence", *(f"p_{name}" for name in predictor.classes)]
+        header = columns = [*columns, *probability_header(predictor.task, 0 if like else len(samples))]
     detector = None
     if require_bool(cfg, "unknown"):
         from ..inference.unknown import UnknownDetector
@@ -89,7 +89,7 @@ def _rows(
         for sample, error in zip(batch, errors, strict=True):
             if error and not sample.fault:
                 sample.mark("unreadable", error)
-        values = prediction_columns(predictor.task, predictions, thresholds, min_confidence)
+        values = prediction_columns(predictor.task, predictions, thresholds, min_confidence, wanted=columns)
         values["image_id"] = [sample.id for sample in batch]
         if detector:
             values["unknown"] = ["" if flag is None else str(int(flag)) for flag in detector.flags_of(outputs)]

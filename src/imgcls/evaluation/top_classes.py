@@ -1,12 +1,13 @@
 """Predictions for so many images and classes that only each image's likeliest classes are kept."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from ..models.step_results import StepResults
 from ..system.console import log
 from ..tasks import Task
 
@@ -96,3 +97,14 @@ class TopClasses:
         if name == "top5_accuracy":
             return (self.classes == targets[:, None]).any(dim=1).float().mean()
         return metric(self.argmax(dim=1), targets)
+
+
+def keep_top_classes(batches: Iterable[tuple[Tensor, list[str]]]) -> tuple[TopClasses, list[str]]:
+    """From `Predictor.stream`, what `predict_all` gives, without ever holding all the probabilities."""
+    results, errors = StepResults(), []
+    for predictions, reasons in batches:
+        top = TopClasses.of(predictions)
+        results.append(top.probabilities, top.classes)
+        errors += reasons
+    probabilities, classes = results.take()
+    return TopClasses(probabilities, classes, top.class_count), errors
