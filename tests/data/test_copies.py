@@ -9,6 +9,8 @@ import pytest
 from helpers import class_folders, cli, column, log_of, rows, save, train
 from PIL import Image, ImageDraw
 
+from imgcls.data import duplicates
+
 FOLDER = ["data=folder", "data.root=photos"]
 
 
@@ -81,3 +83,13 @@ def test_check_does_not_empty_a_class():
     shutil.copy("photos/cat/0.png", "photos/owl/only.png")
     cli("check", *FOLDER, "run_dir=checked")
     assert Path("checked/exclude.txt").read_text().split() == ["cat/0.png"]
+
+
+def test_the_quicker_search_of_a_large_set_still_finds_close_copies(monkeypatch):
+    monkeypatch.setattr(duplicates, "_THOROUGH_UP_TO", 50)  # so 2,000 images are searched as a million are
+    draws = np.random.default_rng(0)
+    pictures = draws.integers(8, 248, (1900, 8, 8, 3)).repeat(4, axis=1).repeat(4, axis=2)
+    noisy = pictures[:100] + draws.integers(-5, 6, pictures[:100].shape)
+    thumbnails = np.concatenate([pictures, noisy]).astype(np.uint8)
+    pairs = duplicates.find_duplicates(thumbnails, np.arange(2000), np.full(2000, 64))
+    assert pairs.tolist() == [[at, 1900 + at] for at in range(100)]

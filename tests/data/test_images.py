@@ -7,7 +7,7 @@ import pytest
 from helpers import class_folders, cli, column, log_of, metrics, picture, refused, rows, save, train, weights, write
 from PIL import Image
 
-from imgcls.data import cache
+from imgcls.data import memory_images
 from imgcls.data.images import read_image
 
 FOLDER = ["data=folder", "data.root=photos"]
@@ -115,6 +115,6 @@ def test_the_cache_notices_a_changed_or_added_image():
 
 
 def test_data_larger_than_memory_trains_from_disk(data, monkeypatch):
-    monkeypatch.setattr(cache, "usable_memory", lambda: 1000)
+    monkeypatch.setattr(memory_images, "usable_memory", lambda: 1000)
     assert "Image cache:" in log_of(train(*data))
     assert "data.cache=disk" in refused(*data, "data.cache=memory")

@@ -41,7 +41,8 @@ from imgcls.experiments.launchers import _OnNode, local_slots
 from imgcls.experiments.queue import Queue
 from imgcls.experiments.search import Search, read_space
 from imgcls.runs.folder import RunFolder
-from imgcls.system.hardware import usable_cores, usable_gpu_memory, usable_memory
+from imgcls.system.gpu import usable_gpu_memory
+from imgcls.system.hardware import usable_cores, usable_memory
 
 FOLDER = ["data=folder", "data.root=photos"]
 

@@ -242,7 +242,7 @@ def test_a_full_disk_leaves_the_earlier_checkpoint_whole(data):
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert "No room to write" in output
     assert (run / "checkpoints/last.ckpt").read_bytes() == before
-    assert sorted(os.listdir(run / "checkpoints")) == ["best.ckpt", "last.ckpt"]
+    assert sorted(os.listdir(run / "checkpoints")) == ["best.ckpt", "known_images.npz", "last.ckpt"]
 
 
 @posix

@@ -12,6 +12,7 @@ from hydra.utils import instantiate
 from pytorch_lightning import Trainer
 from pytorch_lightning.strategies import DDPStrategy
 from torch._subclasses.fake_tensor import DataDependentOutputException, FakeTensor, FakeTensorMode
+from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
@@ -28,6 +29,7 @@ from imgcls.tasks import task_for
 from imgcls.training.devices import configure_lightning
 from imgcls.training.distil import DistilModule
 from imgcls.training.ema import Ema
+from imgcls.training.guards import StopOnNan
 from imgcls.training.sizing import step_memory
 
 LABELS = {
@@ -198,6 +200,26 @@ def test_ddp_on_gpus_uses_gloo_where_there_is_no_nccl(monkeypatch):
         configure_lightning("cuda")
         strategy = DDPStrategy(parallel_devices=[torch.device("cuda:0")])
         assert strategy._get_process_group_backend() == "gloo"
+
+
+@pytest.mark.parametrize(("device", "non_blocking"), [("mps", False), ("cuda", True)])
+def test_copies_block_on_apples_gpus(photos, device, non_blocking):
+    """There a copy that does not block can deliver garbage."""
+    copies = []
+
+    class NoteCopies(TorchFunctionMode):
+        def __torch_function__(self, function, types, arguments=(), keywords=None):
+            if function not in (torch.Tensor.to, torch.Tensor.copy_):
+                return function(*arguments, **(keywords or {}))
+            copies.append((keywords or {}).get("non_blocking", False))
+            return arguments[0]
+
+    guard, batch = StopOnNan(), Batch(*torch.zeros(3, 2))
+    guard.latest = torch.zeros(())
+    with NoteCopies():
+        FolderDataModule(photos).transfer_batch_to_device(batch, torch.device(device), 0)
+        guard.on_train_batch_end(None, SimpleNamespace(device=torch.device(device)), {"loss": guard.latest}, batch, 0)
+    assert copies == [non_blocking] * 4
 
 
 def test_the_rate_finder_spreads_its_batches_under_dp(data, monkeypatch):

@@ -1,6 +1,5 @@
 """The `imgcls` command: picks the command, composes its config, and turns how it ended into a status."""
 
-import errno
 import gc
 import importlib.util
 import os
@@ -15,12 +14,6 @@ from ..system.files import PACKAGE
 from ..system.memory import tune_memory
 from ..system.processes import Stopped, handle_signals, kill_children, kill_loader_workers
 from .help import command_help, commands, overview
-
-_EXTRAS = {"optuna": "experiments", "submitit": "experiments", "torchinfo": "inspect", "gradio": "serve"}
-_EXTRAS |= dict.fromkeys(["pyarrow", "pydicom", "tifffile", "imagecodecs"], "formats")
-_EXTRAS |= dict.fromkeys(["onnx", "onnxruntime", "onnxscript"], "export")
-_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-_BAD_PATH = (errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOTDIR, errno.EISDIR, errno.EEXIST, errno.ENAMETOOLONG)
 
 
 def console() -> None:
@@ -72,20 +65,11 @@ def execute(command: str, arguments: Sequence[str]) -> Path | None:
                 return None
             refuse_early(jobs)
             return importlib.import_module(f"{__package__}.{jobs[0].record.command}").run(*jobs)
-        except OSError as error:
-            if error.errno in _NO_ROOM:
-                fix = "Free some space, or set run_dir to another disk. What was saved earlier is whole."
-                raise UserError(f"No room to write {error.filename or 'a file'}: {error.strerror}. {fix}") from error
-            if error.errno in _BAD_PATH:
-                raise UserError(f"{error.filename}: {error.strerror}. Choose another path, or allow it.") from error
-            raise
-        except ModuleNotFoundError as error:
-            if extra := _EXTRAS.get(error.name or ""):
-                raise UserError(f'This needs {error.name}. In the clone, run: pip install -e ".[{extra}]"') from error
-            raise
         except Exception as error:
-            if type(error).__name__ == "OutOfMemoryError":  # torch's, which this file must not import
-                raise UserError("The GPU is out of memory. Lower data.batch_size, or set it to auto.") from error
+            from .failures import as_user_error
+
+            if mistake := as_user_error(error):
+                raise mistake from error
             log.error(str(error), exc_info=not isinstance(error, UserError))
             raise
 

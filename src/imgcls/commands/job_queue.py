@@ -18,6 +18,7 @@ from .config.compose import compose_jobs
 from .config.overrides import split_override
 from .config.stored import make_paths_absolute, plain, save_config
 from .config.values import require_choice, require_int
+from .find_rate import at_unit_rate
 from .instantiate import (
     instantiate_callbacks,
     instantiate_classifier,
@@ -26,7 +27,7 @@ from .instantiate import (
     instantiate_module,
     require_validation_split,
 )
-from .resolve import at_unit_rate, resolve_devices, resolve_from_data, resolve_input, resolve_seed
+from .resolve import resolve_devices, resolve_from_data, resolve_input, resolve_seed
 
 _ONE_GPU = ("cuda", "auto", 1)
 _NOT_FOR_JOBS = re.compile(r"run_dir|resume|trials|prune|(queue|space)(\..*)?")

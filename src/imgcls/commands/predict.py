@@ -10,7 +10,8 @@ from ..data.samples import Sample
 from ..data.table_reader import read_table
 from ..data.table_writer import write_table
 from ..errors import UserError
-from ..inference.columns import as_rows, prediction_columns, probability_header
+from ..evaluation.top_classes import probability_header
+from ..inference.columns import as_rows, prediction_columns
 from ..inference.inputs import list_inputs
 from ..inference.predictor import Predictor
 from ..inference.submission import follow_sample

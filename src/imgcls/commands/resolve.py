@@ -3,7 +3,6 @@
 Each value comes from a `choose_` function, which takes facts and knows nothing of the config.
 """
 
-import copy
 import os
 import secrets
 from typing import TYPE_CHECKING, Any
@@ -20,11 +19,11 @@ from ..models.classifier import Classifier
 from ..models.plan import ModelPlan
 from ..system.console import log
 from ..system.files import CONFIGS
-from ..system.hardware import choose_precision, require_working_gpu
+from ..system.hardware import choose_precision
 from ..training.devices import choose_accelerator, choose_devices, choose_fused, configure_lightning
 from .config.stored import plain
 from .config.values import require_bool, require_int
-from .instantiate import instantiate_module, parallel_gpus, trainer_factory
+from .instantiate import parallel_gpus, trainer_factory
 
 if TYPE_CHECKING:
     from ..training.rate_finder import RangeTest
@@ -52,6 +51,8 @@ def resolve_devices(cfg: DictConfig, take_gpu: bool = True) -> Trainer:
         fit_to_slurm_job(plain(trainer.devices), str(trainer.strategy), require_int(cfg, "trainer.num_nodes", 1))
     devices = trainer_factory(cfg)(logger=False, enable_checkpointing=False, precision="32-true")
     if trainer.accelerator == "cuda":
+        from ..system.gpu import require_working_gpu
+
         require_working_gpu(devices.strategy.root_device if take_gpu else None, "trainer=cpu")
     trainer.precision = choose_precision(trainer.precision, trainer.accelerator, "trainer.precision")
     if require_bool(cfg, "trainer.sync_batchnorm") and devices.world_size > 1 and trainer.accelerator != "cuda":
@@ -97,20 +98,8 @@ def resolve_recipe(
     cfg.data.update(batch_size=data.batch_size, num_workers=data.num_workers)
     if cfg.optimizer.get("lr") != "find":
         return None
-    from ..training.rate_finder import find_rate
-    from ..training.trial import Trial
+    from .find_rate import run_range_test
 
-    range_test = find_rate(
-        Trial(instantiate_module(at_unit_rate(cfg), classifier, data), data, devices.strategy.root_device)
-    )
+    range_test = run_range_test(cfg, data, classifier, devices.strategy.root_device)
     cfg.optimizer.lr = range_test.chosen
     return range_test
-
-
-def at_unit_rate(cfg: DictConfig) -> DictConfig:
-    """A copy that can be tried before `optimizer.lr=find` has found the rate."""
-    trial = copy.deepcopy(cfg)
-    trial.compile = False
-    if trial.optimizer.get("lr") == "find":
-        trial.optimizer.lr = 1.0
-    return trial

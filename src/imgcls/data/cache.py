@@ -3,7 +3,6 @@
 On disk (disk_images.py) the arrays are memory-mapped, so workers, ranks and folds share them and they may exceed memory.
 """
 
-import math
 import zlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
@@ -14,9 +13,7 @@ import numpy as np
 
 from ..errors import UserError
 from ..spec import Preprocess, Size
-from ..system.cache_folders import cache_folder
-from ..system.console import log, progress
-from ..system.hardware import usable_memory
+from ..system.cache_folders import cache_folder as cache_folder  # an earlier release had it here
 from .duplicates import THUMBNAIL_SIZE
 from .images import BadImageError, ImageSource, in_threads, prepare_image, read_for, stretch
 
@@ -87,34 +84,19 @@ def load_images(
 
     `is_scored` tells the cache on disk which images will probably be validated or tested on, and not trained on.
     """
-    shapes = array_shapes(preprocess)
-    size = len(sources) * sum(map(math.prod, shapes.values()))
     # Images that a source already holds as arrays have no file whose change we could notice.
-    if cache in ("auto", "disk") and not (sources and all(isinstance(source, str) for source in sources)):
-        cache = "memory"
-    if cache in ("auto", "disk"):
+    are_files = bool(sources) and all(isinstance(source, str) for source in sources)
+    disk_error = None
+    if cache in ("auto", "disk") and are_files:
         from .disk_images import DiskImages
 
         try:
             return DiskImages(sources, preprocess, is_scored or (lambda: [False] * len(sources)))
         except OSError as error:
-            problem = f"The image cache cannot be written in {cache_folder()}: {error}."
-            if cache == "disk":
-                raise UserError(f"{problem} Set IMGCLS_CACHE to another folder, or data.cache=none.") from error
-            cache = "memory" if 4 * size < usable_memory() else "none"
-            log.warning(f"{problem} Using data.cache={cache}; IMGCLS_CACHE can name another folder.")
-    sizes = {preprocess.size, preprocess.train_size}
-    if cache == "none":
-        shapes, sizes = {"thumbnails": shapes["thumbnails"]}, set()
-    elif size > usable_memory():
-        raise UserError(f"The images need {size / 1e9:,.1f} GB, more than is free. Set data.cache=disk.")
-    arrays = {name: np.zeros((len(sources), *shape), np.uint8) for name, shape in shapes.items()}
-    decoded, facts = in_threads(partial(decode, preprocess=preprocess, sizes=sizes), sources), []
-    for row, (fact, resized) in enumerate(progress(decoded, "Reading images", len(sources))):
-        facts.append(fact)
-        for name, pixels in resized.items():
-            arrays[name][row] = pixels
-    return ImageStore(sources, preprocess, facts, arrays)
+            disk_error = error
+    from .memory_images import load_without_disk
+
+    return load_without_disk(sources, preprocess, cache, disk_error)
 
 
 def decode(

@@ -19,10 +19,16 @@ _SEARCH_RADIUS = 4.0  # in grey levels
 _DIFFERENCE_TO_DETAIL = 0.3
 _LARGEST_DIFFERENCE = 24  # in grey levels, anywhere: a spot on one of two like objects tells them apart
 _CHUNK = 2048
+_THOROUGH_UP_TO = 25_000  # images; a search as thorough of a million would take many minutes
 
 
-def find_duplicates(thumbnails: np.ndarray, rows: np.ndarray, short_sides: np.ndarray, rounds: int = 4) -> np.ndarray:
-    """Pairs of positions in `rows`, enough to connect each set of look-alikes."""
+def find_duplicates(
+    thumbnails: np.ndarray, rows: np.ndarray, short_sides: np.ndarray, rounds: int = 4, thorough: bool = False
+) -> np.ndarray:
+    """Pairs of positions in `rows`, enough to connect each set of look-alikes.
+
+    Unless it is `thorough`, the search of a large set may miss the more distant ones, so that its time stays linear.
+    """
     first_seen: dict[bytes, int] = {}
     firsts = np.array(
         [first_seen.setdefault(hashlib.sha1(thumbnails[row]).digest(), at) for at, row in enumerate(rows)], int
@@ -34,8 +40,9 @@ def find_duplicates(thumbnails: np.ndarray, rows: np.ndarray, short_sides: np.nd
         return pairs
 
     points = _coarse_frequencies(thumbnails, rows)
+    slack = 1 if thorough else max(1, (len(searched) / _THOROUGH_UP_TO) ** 0.5)
     for _ in range(rounds):
-        candidates = _nearest(points, searched, asking)
+        candidates = _nearest(points, searched, asking, slack)
         alike = [
             _look_alike(thumbnails[rows[part[:, 0]]], thumbnails[rows[part[:, 1]]], short_sides[part].max(axis=1))
             for part in _chunks(candidates)
@@ -69,10 +76,12 @@ def _coarse_frequencies(thumbnails: np.ndarray, rows: np.ndarray) -> np.ndarray:
     return np.concatenate([abs(waves @ (thumbnails[part] @ grey) @ waves.T).reshape(-1, 16) for part in _chunks(rows)])
 
 
-def _nearest(points: np.ndarray, searched: np.ndarray, asking: np.ndarray) -> np.ndarray:
-    """Pairs of each position in `asking` with its nearest in `searched`."""
+def _nearest(points: np.ndarray, searched: np.ndarray, asking: np.ndarray, slack: float) -> np.ndarray:
+    """Pairs of each position in `asking` with its nearest in `searched`, to within a factor of 1 + `slack`."""
     tree = KDTree(points[searched])
-    _, nearest = tree.query(points[asking], _CANDIDATES + 1, eps=1, distance_upper_bound=_SEARCH_RADIUS, workers=-1)
+    in_tree_order = searched[tree.indices]  # neighbours then ask in turn, which is twice as fast
+    asking = in_tree_order[np.isin(in_tree_order, asking)]
+    _, nearest = tree.query(points[asking], _CANDIDATES + 1, eps=slack, distance_upper_bound=_SEARCH_RADIUS, workers=-1)
     in_reach = nearest.ravel() < len(searched)
     pairs = np.stack([np.repeat(asking, _CANDIDATES + 1)[in_reach], searched[nearest.ravel()[in_reach]]], axis=1)
     return np.unique(np.sort(pairs[pairs[:, 0] != pairs[:, 1]], axis=1), axis=0)

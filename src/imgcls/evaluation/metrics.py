@@ -45,32 +45,9 @@ def _multiclass(count: int) -> dict[str, Metric]:
 
 
 def _multilabel(count: int) -> dict[str, Metric]:
-    def for_each_class(function: Callable[..., Tensor]) -> Metric:
-        def metric(predictions: Tensor, targets: Tensor) -> Tensor:
-            uncertain = -1 if (targets < 0).any() else None
-            return function(predictions, targets.long(), count, average=None, ignore_index=uncertain)
+    from .multilabel import multilabel_metrics
 
-        return metric
-
-    def over_mixed_columns(function: Callable[..., Tensor]) -> Metric:
-        def metric(predictions: Tensor, targets: Tensor) -> Tensor:
-            mixed = (targets == 1).any(dim=0) & (targets == 0).any(dim=0)
-            # torchmetrics fails on a column that is all uncertain.
-            return for_each_class(function)(predictions, targets * mixed)[mixed].mean()
-
-        return metric
-
-    def macro_f1(predictions: Tensor, targets: Tensor) -> Tensor:
-        return for_each_class(tmc.multilabel_f1_score)(predictions, targets)[(targets == 1).any(dim=0)].mean()
-
-    return {
-        "macro_f1": macro_f1,
-        "mean_ap": over_mixed_columns(tmc.multilabel_average_precision),
-        "auroc": over_mixed_columns(tmc.multilabel_auroc),
-        "precision": for_each_class(tmc.multilabel_precision),
-        "recall": for_each_class(tmc.multilabel_recall),
-        "f1": for_each_class(tmc.multilabel_f1_score),
-    }
+    return multilabel_metrics(count)
 
 
 def _regression(_: int) -> dict[str, Metric]:

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ..inference.columns import has_too_many_probabilities
 from ..models.step_results import StepResults
 from ..system.console import log
 from ..tasks import Task
@@ -18,6 +19,14 @@ HEADER = [f"{name}_{place}" for place in range(2, KEPT + 1) for name in ("label"
 def explain(table: str, task: Task, images: int) -> None:
     values = images * len(task.classes)
     log.info(f"{table} has each image's {KEPT} likeliest classes. With p_ columns it would hold {values:,} numbers.")
+
+
+def probability_header(task: Task, images: int) -> list[str]:
+    """The columns that `predict probabilities=true` adds. It streams its rows, and so may write ten times as many."""
+    if not has_too_many_probabilities(task, images / 10):
+        return ["confidence", *(f"p_{name}" for name in task.classes)]
+    explain("The table", task, images)
+    return ["confidence", *HEADER]
 
 
 @dataclass

@@ -18,16 +18,6 @@ def has_too_many_probabilities(task: Task, images: float) -> bool:
     return is_large and len(task.classes) > _FEW_CLASSES and not task.several_labels
 
 
-def probability_header(task: Task, images: int) -> list[str]:
-    """The columns that `predict probabilities=true` adds."""
-    if not has_too_many_probabilities(task, images / 10):
-        return ["confidence", *(f"p_{name}" for name in task.classes)]
-    from ..evaluation.top_classes import HEADER, explain
-
-    explain("The table", task, images)
-    return ["confidence", *HEADER]
-
-
 def prediction_columns(
     task: Task,
     predictions: Any,

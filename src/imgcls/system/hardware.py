@@ -36,24 +36,10 @@ def choose_device(name: str | int) -> torch.device:
             f"device={name} is not on this machine. Choose {', '.join(dict.fromkeys(['cpu', best, *gpus]))}."
         )
     if spelt.startswith("cuda"):
+        from .gpu import require_working_gpu
+
         require_working_gpu(torch.device(spelt), "device=cpu")
     return torch.device(spelt)
-
-
-def require_working_gpu(device: torch.device | None, without_gpu: str) -> None:
-    """torch counts GPUs that it cannot use. With no `device` only the driver is tried, which takes no GPU memory."""
-    try:
-        torch.cuda.init()
-        if device is not None:
-            torch.ones(1, device=device).add_(1).item()
-    except torch.OutOfMemoryError as error:
-        raise UserError(f"{device} has no free memory. `nvidia-smi` shows what holds it.") from error
-    except RuntimeError as error:
-        raise UserError(
-            f"torch {torch.__version__} cannot use this machine's GPU: {str(error).strip().splitlines()[0]}\n"
-            f"The driver or the card may be too old for CUDA {torch.version.cuda}. Update the driver, or install the "
-            f"build for older ones: run `make setup TORCH=cu126` in the clone. To do without the GPU, add {without_gpu}."
-        ) from error
 
 
 def choose_precision(precision: str | int, device_type: str, key: str) -> str:
@@ -81,7 +67,7 @@ def usable_cores() -> int:
     with suppress(OSError, ValueError):  # no such file, or "max"
         quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
         cores = min(cores, math.ceil(int(quota) / int(period)))
-    return max(1, cores // _jobs(JOBS_ON_MACHINE))
+    return max(1, cores // jobs_sharing(JOBS_ON_MACHINE))
 
 
 def usable_memory() -> int:
@@ -90,15 +76,10 @@ def usable_memory() -> int:
     total = memory.total
     with suppress(OSError, ValueError):
         total = min(total, int(Path("/sys/fs/cgroup/memory.max").read_text()))
-    return min(memory.available, total // _jobs(JOBS_ON_MACHINE))
+    return min(memory.available, total // jobs_sharing(JOBS_ON_MACHINE))
 
 
-def usable_gpu_memory(device: torch.device) -> int:
-    free, total = torch.cuda.mem_get_info(device)
-    return min(free, total // _jobs(JOBS_ON_GPU))
-
-
-def _jobs(variable: str) -> int:
+def jobs_sharing(variable: str) -> int:
     return int(os.environ.get(variable, 1))
 
 

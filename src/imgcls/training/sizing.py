@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 
 import torch
 
-from ..system.hardware import autocast, usable_gpu_memory, usable_memory
+from ..system.gpu import usable_gpu_memory
+from ..system.hardware import autocast, usable_memory
 
 if TYPE_CHECKING:
     from ..models.classifier import Classifier

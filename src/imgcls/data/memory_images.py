@@ -1,0 +1,42 @@
+"""`data.cache=memory` and `none`, which also stand in for a cache on disk that cannot be written."""
+
+import math
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from ..errors import UserError
+from ..spec import Preprocess
+from ..system.cache_folders import cache_folder
+from ..system.console import log, progress
+from ..system.hardware import usable_memory
+from .cache import ImageStore, array_shapes, decode
+from .images import ImageSource, in_threads
+
+
+def load_without_disk(
+    sources: Sequence[ImageSource], preprocess: Preprocess, cache: str, disk_error: OSError | None
+) -> ImageStore:
+    """Under `none` only the thumbnails are kept."""
+    shapes = array_shapes(preprocess)
+    size = len(sources) * sum(map(math.prod, shapes.values()))
+    if disk_error:
+        problem = f"The image cache cannot be written in {cache_folder()}: {disk_error}."
+        if cache == "disk":
+            raise UserError(f"{problem} Set IMGCLS_CACHE to another folder, or data.cache=none.") from disk_error
+        cache = "memory" if 4 * size < usable_memory() else "none"
+        log.warning(f"{problem} Using data.cache={cache}; IMGCLS_CACHE can name another folder.")
+
+    sizes = {preprocess.size, preprocess.train_size}
+    if cache == "none":
+        shapes, sizes = {"thumbnails": shapes["thumbnails"]}, set()
+    elif size > usable_memory():
+        raise UserError(f"The images need {size / 1e9:,.1f} GB, more than is free. Set data.cache=disk.")
+    arrays = {name: np.zeros((len(sources), *shape), np.uint8) for name, shape in shapes.items()}
+    decoded, facts = in_threads(partial(decode, preprocess=preprocess, sizes=sizes), sources), []
+    for row, (fact, resized) in enumerate(progress(decoded, "Reading images", len(sources))):
+        facts.append(fact)
+        for name, pixels in resized.items():
+            arrays[name][row] = pixels
+    return ImageStore(sources, preprocess, facts, arrays)
