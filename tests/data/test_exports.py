@@ -94,6 +94,11 @@ def test_classes_that_may_mean_something_else_get_a_warning(cells, warning):
     assert warning in finding.detail
 
 
+def test_two_encodings_of_an_accent_are_one_class():
+    with_cells(["caf\xe9", "cafe\u0301", "bar"] * 2)
+    assert {labels for _, labels in listed()[1]} == {("caf\xe9",), ("bar",)}
+
+
 def test_lists_and_ids_with_a_point_reach_the_run():
     with_cells([str(list(names)) for names in SETS], [f"{number}.0" for number in range(6)])
     run = train(*TABLE, "data.val_fraction=0")

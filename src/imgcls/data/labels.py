@@ -33,7 +33,7 @@ def read_labels(
 
         read_class_columns(listing, table, positions, task, uncertain)
         return
-    cells, title = table.column(positions[0]), table.header[positions[0]]
+    cells, title = _with_one_accent(table.column(positions[0]), known_classes), table.header[positions[0]]
     column = f"{table.path}: the column {title!r}"
     if uncertain is not None and all(cell.lower() in FLAGS or cell in MINUS_ONE for cell in set(cells)):
         cells = _without_minus_one(listing.samples, cells, title, uncertain)
@@ -57,6 +57,12 @@ def read_labels(
     elif task == "auto":
         listing.findings += _other_readings(set(cells) - {""}, title)
     listing.findings += _spellings(listing.samples)
+
+
+def _with_one_accent(cells: list[str], known_classes: Collection[str]) -> list[str]:
+    """macOS may store é as two characters. Names that differ only in that are one class."""
+    spellings = {unicodedata.normalize("NFC", name): name for name in [*sorted(set(cells)), *known_classes]}
+    return [spellings[unicodedata.normalize("NFC", cell)] for cell in cells]
 
 
 def _without_minus_one(samples: list[Sample], cells: list[str], title: str, uncertain: str) -> list[str]:

@@ -33,7 +33,7 @@ def choose_input(keys: Mapping[str, Any], expected: Preprocess, has_weights: boo
     }
     chosen = {name: default if keys[name] == "auto" else keys[name] for name, default in defaults.items()}
     size = chosen["image_size"]
-    sides = list(size) if isinstance(size, list | tuple) else [size, size]
+    sides: list[Any] = list(size) if isinstance(size, list | tuple) else [size, size]
     if len(sides) != 2 or not all(type(side) is int and 0 < side <= MAX_IMAGE_SIDE for side in sides):
         raise UserError(f"data.image_size={size} must be a number or [height,width], from 1 to {MAX_IMAGE_SIDE}.")
     rounded = [max(1, round(side / expected.patch)) * expected.patch for side in sides]

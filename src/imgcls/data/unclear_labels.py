@@ -7,8 +7,6 @@ from .columns import FLAGS, MINUS_ONE, MissingKeysError, as_probability, holds_c
 from .table_reader import Table
 from .table_writer import NUMBER
 
-_MOST_STRAYS = 0.25  # of a column's filled cells
-
 
 def ask_for_labels(table: Table, free: list[int], usual: list[int]) -> UserError:
     """`free` are the columns that may hold the labels, and `usual` those of them with a title such as "label"."""
@@ -24,12 +22,12 @@ def ask_for_labels(table: Table, free: list[int], usual: list[int]) -> UserError
 
 
 def _stray_cells(table: Table, free: list[int]) -> list[str]:
-    """The few cells but for which every column would be a class; none if there are many."""
+    """The cells that keep the columns from all being classes. None is listed if they fill half of a column."""
     strays = []
     for at in free:
         filled = {row: cell for row, cell in enumerate(table.column(at)) if cell}
         wrong = [row for row, cell in filled.items() if not _may_be_in_a_class_column(cell)]
-        if len(wrong) > _MOST_STRAYS * len(filled):
+        if wrong and 2 * len(wrong) >= len(filled):
             return []
         strays += [f"{table.where(row)} has {filled[row]!r} under {table.header[at]}" for row in wrong]
     return strays
