@@ -1,11 +1,11 @@
 # A heavy pipeline in albumentations, which runs on one image at a time. Copy this file to write your own.
 _target_: imgcls.data.pipeline.AlbumentationsPipeline
-margin: 1.4 # images are cached this much larger, so that a crop is not blown up
+margin: 1.4 # images are cached this much larger, so that a crop does not have to be enlarged
 transforms: # the transforms that this file lists, in order; add no normalisation, because the model does that
   - _target_: albumentations.RandomResizedCrop
     size: ${data.image_size}
     scale: [0.5, 1.0]
-    interpolation: 3 # INTER_AREA, the one that does not alias
+    interpolation: 3 # OpenCV's INTER_AREA, which shrinks an image without jagged edges
   - _target_: albumentations.OneOf
     p: 1.0
     transforms:
@@ -26,6 +26,6 @@ transforms: # the transforms that this file lists, in order; add no normalisatio
     scale: [0.8, 1.2]
     keep_ratio: true
     rotate: [-20, 20]
-    border_mode: 0 # constant
+    border_mode: 0 # fills the empty corners with black
     p: 1.0
   - {_target_: albumentations.CoarseDropout, p: 0.5}

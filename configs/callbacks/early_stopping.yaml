@@ -6,4 +6,4 @@ early_stopping:
   monitor: val_score # this is the run's metric, negated if lower is better
   mode: max # leave this at max, because a higher val_score is always better
   check_on_train_epoch_end: true # the score is checked at the end of the epoch, where it is logged
-  strict: false # false passes over an epoch that had no validation
+  strict: false # false skips the check in an epoch that had no validation

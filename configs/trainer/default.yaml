@@ -9,7 +9,7 @@ precision: auto # 32-true, bf16-mixed or 16-mixed; auto is the fastest that the 
 accumulate_grad_batches: 1 # how many batches' gradients are added up for each step of the optimiser
 gradient_clip_val: null # a gradient whose norm is larger than this is scaled down to it
 sync_batchnorm: false # true computes batch-norm statistics over all the GPUs together
-deterministic: false # true makes a GPU run exactly repeatable, and slower; a CPU run always is repeatable
+deterministic: false # true makes a GPU run exactly repeatable, and slower; a CPU run is always repeatable
 benchmark: null # true lets cuDNN time its kernels at the start and use the fastest
 limit_train_batches: null # use only this many training batches in an epoch, or this share of them
 limit_val_batches: null # the same limit for the validation batches

@@ -23,7 +23,12 @@ def page():
             if not request.url.startswith(("data:", "blob:")):
                 tab.requested.append(request.url)
 
+        def note_alert(alert):  # a class name has run as a script
+            tab.complaints.append(f"alert({alert.message})")
+            alert.dismiss()
+
         tab.on("request", note_request)
+        tab.on("dialog", note_alert)
         tab.on("console", lambda message: message.type == "error" and tab.complaints.append(message.text))
         tab.on("pageerror", lambda error: tab.complaints.append(error))
         yield tab

@@ -101,7 +101,7 @@ def test_the_keys_step_through_every_page_of_suspects(page, jobs_in_process):
     assert len(suspects) > 40
     open_report(page, run)
     assert page.locator("#suspect-cards .id").all_inner_texts() == suspects[:20]
-    page.get_by_role("button", name="Next page").click()
+    page.get_by_role("button", name="Next", exact=True).click()
     page.keyboard.press("Enter")  # on the first picture of the second page
     for key in ["x", "x", "ArrowLeft", "u", *["ArrowRight"] * 19]:
         page.keyboard.press(key)

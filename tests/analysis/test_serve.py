@@ -1,6 +1,9 @@
 """`imgcls serve`, as a real process on a free port of this machine."""
 
+import base64
+import io
 import re
+import shutil
 import signal
 import socket
 from pathlib import Path
@@ -16,6 +19,7 @@ pytest.importorskip("gradio")
 
 from imgcls.analysis.page import render  # noqa: E402
 from imgcls.analysis.serving.answers import ServedModel  # noqa: E402
+from imgcls.analysis.serving.page import make_page  # noqa: E402
 from imgcls.inference.predictor import Predictor  # noqa: E402
 
 CLASSES = ["<script>alert(1)</script>", "=1+1", "${6*7} {{value}}"]
@@ -82,9 +86,19 @@ def test_uploads_get_the_probabilities_of_predict(server, page):
         assert (reply["image_id"], reply["label"], reply["probabilities"]) == (name, row["label"], expected)
     assert page.evaluate("document.documentElement.scrollWidth") <= 375
 
-    page.set_input_files("input[type=file]", write("large.jpg", "x" * 1_200_000))
-    page.get_by_text("exceeds").first.wait_for()
     assert [url for url in page.requested if not url.startswith(server.address)] == []
+
+
+def test_the_page_refuses_an_oversized_file_and_goes_on(server, page):
+    page.goto(server.address)
+    page.set_input_files("input[type=file]", write("large.jpg", "x" * 1_200_000))
+    page.get_by_text(re.compile("maximum allowed size.*large.jpg")).first.wait_for()
+    page.set_input_files("input[type=file]", server.folder / "images/0.png")
+    assert page.inner_text("#answers h2") == CLASSES[0]
+    assert "is like those that the model learned from" in page.inner_text("#answers")
+    page.close()
+    # Gradio asks for the progress of the upload that it refused, and logs the 404.
+    page.complaints[:] = [each for each in page.complaints if not re.search("404|^Response$", str(each))]
 
 
 def test_an_unfamiliar_image_is_unknown(server):
@@ -142,3 +156,29 @@ def test_every_task_and_an_ensemble(header, labels, task):
     shown = render("answers.html", answers=[{"name": "i0", **answer}], task=predictor.task, top=5, left_out=0)
     assert 'alt="heat map"' in shown
     assert shown.count("<meter") == len(predictor.classes)
+
+
+def test_a_cross_validation_and_a_checkpoint_on_its_own(data, photos, jobs_in_process):
+    folds = train(*data, "data.folds=2", "model=small_cnn", command="crossval")
+    image = photos / "test/cat/0.png"
+    cli("predict", f"checkpoint={folds}", f"input={image}", "unknown=true", "probabilities=true")
+    (row,) = rows("predictions.csv")
+    answer = ServedModel(Predictor(folds)).answer(image)
+    assert answer["probabilities"] == {name: float(row[f"p_{name}"]) for name in ("cat", "dog", "owl")}
+    assert answer["unknown"] is (row["unknown"] == "1")
+
+    model = ServedModel(Predictor(shutil.copy(folds / "fold_0/checkpoints/best.ckpt", "alone.ckpt")))
+    assert model.answer(image)["unknown"] is None
+    assert "cannot tell whether an image is unknown" in str(make_page(model, "alone", top=5).config)
+
+
+def test_the_heat_map_ignores_what_lowers_every_class_alike(trained, photos):
+    model, image = ServedModel(Predictor(trained)), photos / "test/cat/0.png"
+
+    def heat():
+        address = model.answer(image, with_pictures=True)["heat"]
+        return np.asarray(Image.open(io.BytesIO(base64.b64decode(address.split(",")[1]))), float)
+
+    before = heat()
+    model.classifier.head.weight.data -= 5  # the probabilities stay the same
+    assert abs(heat() - before).mean() < 1

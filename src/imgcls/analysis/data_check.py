@@ -26,13 +26,13 @@ _IMBALANCE = 5  # the largest class over the smallest
 _SHOWN = 60  # findings of each kind on the page
 _HELP = {
     "unreadable": "These files cannot be read. Replace them, or leave them out with data.on_bad_image=skip.",
-    "missing": "These rows name no file. Mend them, or leave them out with data.on_bad_image=skip.",
+    "missing": "These rows name files that cannot be found. Fix them, or leave them out with data.on_bad_image=skip.",
     "no_row": "These files are not in the table.",
-    "duplicate": "These are copies of one picture, compared in full detail. exclude.txt keeps one of each.",
+    "duplicate": "These images are copies of another image. exclude.txt lists all but one copy of each picture.",
     "alike": "These look alike but differ in detail, so they are never excluded.",
     "alike_across_splits": "These look-alikes are in different splits. If they show one scene, the score is too high.",
     "conflicting_labels": "One picture has two labels, so at least one of them is wrong.",
-    "leak": "These are in different splits, so the score is too high. exclude.txt drops the side that trains.",
+    "leak": "These are in different splits, so the score is too high. exclude.txt leaves out the training images.",
 }
 
 
@@ -118,7 +118,7 @@ def _copy_findings(inventory: Inventory, copies: np.ndarray) -> Iterator[Finding
 
     leaks = dict(across_splits(inventory, connect(len(ids), np.concatenate([copies, own_pairs(inventory.samples)]))))
     for one, other in leaks.items():
-        detail = f"{placed(inventory, one)} is a copy, or in the group, of {placed(inventory, other)}"
+        detail = f"{placed(inventory, one)} is a copy of {placed(inventory, other)}, or is in the same group"
         yield Finding("leak", detail, ids[one], ids[other])
     for one, other in across_splits(inventory, inventory.groups):
         if one not in leaks:

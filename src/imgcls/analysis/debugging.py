@@ -54,7 +54,7 @@ class Trace(Callback):
 
     def on_train_end(self, *_: Any) -> None:
         """Say that it is done."""
-        log.info("The trace is done. Any NaN is named above.")
+        log.info("The trace is done. If a layer gave a NaN, a warning above names it.")
 
 
 class Profile(Callback):

@@ -7,6 +7,7 @@ from typing import Any
 from ..data.images import in_threads
 from ..data.inventory import Inventory
 from ..evaluation.scored import Scored
+from ..tasks import Task
 from .pictures import PICTURE_BYTES, original_picture
 
 MOST_SUSPECTS = 500
@@ -41,8 +42,8 @@ class Gallery:
             "id": one.ids[0],
             "given": given,
             "answer": answer,
-            "truth": _shown(given),
-            "label": _shown(answer),
+            "truth": _shown(task, given),
+            "label": _shown(task, answer),
             "confidence": f"{task.confidence(one.predictions)[0]:.0%}" if has_one_class else "",
             "errors": _errors(one),
             "image": "",
@@ -71,8 +72,8 @@ class Gallery:
         return {"cards": cards, "cells": cells}
 
 
-def _shown(label: str | float) -> str:
-    return f"{label:.6g}" if isinstance(label, float) else label or "none"
+def _shown(task: Task, cell: str | float) -> str:
+    return f"{cell:.6g}" if isinstance(cell, float) else ", ".join(task.parse(cell)) or "none"
 
 
 def _errors(one: Scored) -> list[str]:

@@ -18,7 +18,7 @@ def write_page(path: Path, template: str, **values: Any) -> None:
 
 def render(template: str, **values: Any) -> str:
     loader = FileSystemLoader(Path(__file__).with_name("templates"))
-    jinja = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
+    jinja = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
     jinja.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     jinja.filters["number"] = _number
     return jinja.get_template(template).render(values)

@@ -108,7 +108,7 @@ def _details(run: RunFolder, gallery: Gallery, per_class: dict[str, Any]) -> dic
 def _worst_mistakes(scored: Scored) -> list[int]:
     """The most confident ones, or in regression the largest errors."""
     mistakes = scored.mistakes()
-    if scored.task.classes:
+    if scored.task.classes and not scored.task.several_labels:  # the others are in that order already
         confidence = scored.task.confidence(scored.predictions).tolist()
         mistakes.sort(key=lambda row: -confidence[row])
     return mistakes[:_MISTAKES_SHOWN]

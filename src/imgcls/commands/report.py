@@ -24,7 +24,8 @@ def run(cfg: DictConfig) -> Path:
     started = load_config(folder)
     if started.record.command not in ("train", "crossval"):
         raise UserError(
-            f"{folder.path} was not written by train or crossval. Name such a folder, or use `imgcls compare`."
+            f"{folder.path} was not written by train or crossval, and only their folders have a report. "
+            "For a grid or a search, name one of the runs inside it, or use `imgcls compare`."
         )
     folder.read_metrics()
     trained = (folder.folds() or [folder])[0]

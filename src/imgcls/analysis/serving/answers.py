@@ -27,12 +27,12 @@ class ServedModel:
         self.predictor = predictor
         self.classifier = predictor.members[0].classifier  # in an ensemble, the first model draws the heat maps
         if self.classifier.preprocess.takes_points:
-            raise UserError("This model takes points (x, y), and serve takes images. Name a model of images.")
+            raise UserError("This model classifies points (x, y). serve needs a model that was trained on images.")
         self.detector: UnknownDetector | None = None
         try:
             self.detector = UnknownDetector(predictor)
         except UserError as error:
-            log.warning(f"Images will not be checked for being unknown. {error}")
+            log.warning(f"The server works, but it cannot tell whether an image is unknown. {error}")
         # One image at a time: heat maps hook into the network, and a large image takes much memory to decode.
         self.lock = threading.Lock()
 
@@ -56,8 +56,11 @@ class ServedModel:
         picture = read_for(file, preprocess).pixels
         pixels = prepare_image(picture, preprocess)
         direction = one_hot(predictions.argmax(dim=1), predictions.shape[1]).float()
-        if self.classifier.task.outputs < predictions.shape[1]:  # two classes share one logit
+        task = self.classifier.task
+        if task.outputs < predictions.shape[1]:  # two classes share one logit
             direction = direction[:, 1:] - direction[:, :1]
+        elif task.classes and not task.several_labels:  # what raises or lowers all the classes alike explains nothing
+            direction -= direction.mean()
         heat = None if self.classifier.own_forward else grad_cam(self.classifier, np.array([pixels]), direction)
         pictures = {"image": thumbnail(picture, _PICTURE_SIDE), "heat": ""}
         if heat is not None:

@@ -59,4 +59,4 @@ class Guard:
 
 def too_large(max_upload_bytes: int) -> HTTPException:
     limit = f"{max_upload_bytes / 1e6:g} MB"
-    return HTTPException(413, f"The upload is over the limit of {limit} an image. Shrink it, or raise max_upload_mb.")
+    return HTTPException(413, f"The upload is over the limit of {limit} per image. Shrink it, or raise max_upload_mb.")

@@ -30,7 +30,7 @@ def make_page(model: ServedModel, title: str, top: int) -> gradio.Blocks:
         return None, render("answers.html", answers=answers, task=task, top=top, left_out=left_out)
 
     with gradio.Blocks(title=title, analytics_enabled=False, delete_cache=_DELETE_UPLOADS) as page:
-        gradio.HTML(render("serve.html", title=title, task=model.predictor.task, models=len(model.predictor.members)))
+        gradio.HTML(render("serve.html", title=title, predictor=model.predictor, detector=model.detector))
         # Not gradio.Image, which would decode the file in its own way and so change the answer.
         uploads = gradio.File(label="Images", file_count="multiple", height=180)
         results = gradio.HTML(elem_id="answers")

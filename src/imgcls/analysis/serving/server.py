@@ -30,9 +30,9 @@ def listen(host: str, port: int) -> socket.socket:
     except OSError as error:
         if error.errno == errno.EADDRINUSE:
             raise UserError(
-                f"Port {port} is in use. Stop the program that has it, or set another port; port=0 takes a free one."
+                f"Port {port} is in use. Stop the program that uses it, or choose another. port=0 takes any free port."
             ) from error
-        raise UserError(f"Cannot listen on host={host} and port={port}: {error.strerror}. Set other ones.") from error
+        raise UserError(f"Cannot listen on host={host} port={port}: {error.strerror}. Check both keys.") from error
 
 
 def serve(model: ServedModel, listener: socket.socket, title: str, top: int, max_upload_bytes: int) -> None:

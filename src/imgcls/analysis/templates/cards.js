@@ -60,7 +60,7 @@ function paged(container, count, perPage, makeItem) {
     container.querySelector("button").focus({ preventScroll: true });
   };
   if (pages > 1) {
-    container.after(element("nav", {}, button("Previous page", () => turnBy(-1)), place, button("Next page", () => turnBy(1))));
+    container.after(element("nav", {}, button("Previous", () => turnBy(-1)), place, button("Next", () => turnBy(1))));
   }
   turnTo(0);
   return (item) => turnTo(Math.floor(item / perPage));

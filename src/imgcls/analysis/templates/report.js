@@ -31,7 +31,7 @@ function showThreshold() {
   const command = find("#threshold pre");
   command.hidden = command.nextElementSibling.hidden = !level;
   if (!level) {
-    const best = `The best that one gives is ${Math.floor(1000 * levels.at(-1).accuracy + 1e-9) / 10}%.`;
+    const best = `The highest accuracy that a threshold gives is ${Math.floor(1000 * levels.at(-1).accuracy + 1e-9) / 10}%.`;
     find("#threshold output").textContent = isNaN(wanted) ? "Type a percentage." : `No threshold reaches that. ${best}`;
     return;
   }
