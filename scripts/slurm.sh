@@ -13,7 +13,7 @@ set -euo pipefail
 
 requeue() {
   scancel --signal=TERM "$SLURM_JOB_ID" # it reaches the tasks, which save and stop, and not this script
-  wait "$step" || scontrol requeue "$SLURM_JOB_ID"
+  wait $! || scontrol requeue "$SLURM_JOB_ID"
   exit
 }
 trap requeue USR1
@@ -23,5 +23,4 @@ run="runs/slurm_$SLURM_JOB_ID" # a requeued job keeps its id
 srun --cpus-per-task="$SLURM_CPUS_PER_TASK" --kill-on-bad-exit=1 \
   .venv/bin/imgcls train "trainer=${TRAINER:-ddp}" "trainer.num_nodes=$SLURM_NNODES" \
   "trainer.devices=${SLURM_GPUS_ON_NODE:-$SLURM_NTASKS_PER_NODE}" "run_dir=$run" "resume=$run" "$@" &
-step=$! # in the background, or the trap would wait for it
-wait "$step"
+wait $! # srun is in the background, or the trap would wait for it

@@ -42,7 +42,14 @@ def stages(folder: Path) -> dict[str, list[object]]:
     predict = ["predict", f"checkpoint={run}", f"input={root}", "data.batch_size=256", f"output={folder}/labels.csv"]
     return {
         "listing the files": ["-c", LISTING, root],
-        "`check`, with an empty cache": ["-m", "imgcls", "check", *keys, f"run_dir={folder}/check"],
+        "`check`, which also builds the cache": [
+            "-m",
+            "imgcls",
+            "check",
+            *keys,
+            "data.cache=disk",
+            f"run_dir={folder}/check",
+        ],
         "a warm start, to the first batch": [*train, *one_batch, "~report", f"run_dir={folder}/start"],
         "`train` for one epoch, with scores and report": [*train, f"run_dir={run}"],
         "`predict`": ["-m", "imgcls", *predict],

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-EPOCHS = 4  # of which the fastest counts: the first warms up, and other programs slow any of them
+EPOCHS = 3  # of which the fastest counts: the first warms up, and other programs slow any of them
 Figures = dict[str, float]
 Contestants = dict[str, Callable[[int], Figures]]  # each is given the number of the trial
 

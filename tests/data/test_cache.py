@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from helpers import class_folders, cli, picture, save, write
 
-from imgcls.data import disk_images
+from imgcls.data import disk_images, memory_images
 from imgcls.data.cache import load_images
 from imgcls.data.disk_cache import CacheEntry, list_entries
 from imgcls.data.feature_store import load_features
@@ -111,6 +111,15 @@ def test_a_decoding_that_is_stopped_keeps_its_finished_parts(decoded, monkeypatc
     decoded.clear()
     assert_serves_the_files(load())
     assert len(decoded) == 12 - 5
+
+
+def test_without_a_cache_many_thumbnails_go_into_a_file(monkeypatch):
+    class_folders("photos")
+    in_memory = load(cache="none").inventory.store.arrays["thumbnails"]
+    monkeypatch.setattr(memory_images, "_MOST_THUMBNAIL_BYTES", 1000)
+    mapped = load(cache="none").inventory.store.arrays["thumbnails"]
+    assert isinstance(mapped.base, np.memmap)
+    assert np.array_equal(mapped, in_memory)
 
 
 def add_features(name, size):

@@ -1,6 +1,8 @@
 """`data.cache=memory` and `none`, which also stand in for a cache on disk that cannot be written."""
 
 import math
+import shutil
+import tempfile
 from collections.abc import Sequence
 from functools import partial
 
@@ -13,6 +15,8 @@ from ..system.console import log, progress
 from ..system.hardware import usable_memory
 from .cache import ImageStore, array_shapes, decode
 from .images import ImageSource, in_threads
+
+_MOST_THUMBNAIL_BYTES = 200_000_000  # in memory
 
 
 def load_without_disk(
@@ -30,13 +34,23 @@ def load_without_disk(
 
     sizes = {preprocess.size, preprocess.train_size}
     if cache == "none":
-        shapes, sizes = {"thumbnails": shapes["thumbnails"]}, set()
+        arrays, sizes = {"thumbnails": _room_for_thumbnails((len(sources), *shapes["thumbnails"]))}, set()
     elif size > usable_memory():
         raise UserError(f"The images need {size / 1e9:,.1f} GB, more than is free. Set data.cache=disk.")
-    arrays = {name: np.zeros((len(sources), *shape), np.uint8) for name, shape in shapes.items()}
+    else:
+        arrays = {name: np.zeros((len(sources), *shape), np.uint8) for name, shape in shapes.items()}
     decoded, facts = in_threads(partial(decode, preprocess=preprocess, sizes=sizes), sources), []
     for row, (fact, resized) in enumerate(progress(decoded, "Reading images", len(sources))):
         facts.append(fact)
         for name, pixels in resized.items():
             arrays[name][row] = pixels
     return ImageStore(sources, preprocess, facts, arrays)
+
+
+def _room_for_thumbnails(shape: tuple[int, ...]) -> np.ndarray:
+    """A million take 3 GB. So many go into a file with no name, which ends with the process."""
+    size = math.prod(shape)
+    if size <= _MOST_THUMBNAIL_BYTES or 2 * size > shutil.disk_usage(tempfile.gettempdir()).free:
+        return np.zeros(shape, np.uint8)
+    with tempfile.TemporaryFile() as file:
+        return np.asarray(np.memmap(file, np.uint8, "w+", shape=shape))
