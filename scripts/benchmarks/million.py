@@ -14,6 +14,7 @@ from synthetic import write_images
 
 from imgcls.system.hardware import describe_hardware
 
+ONE_EPOCH = ["trainer.max_epochs=1", "~report"]
 LISTING = (
     "import sys, pathlib; from imgcls.data.folder_listing import list_folder; list_folder(pathlib.Path(sys.argv[1]))"
 )
@@ -37,8 +38,6 @@ def stages(folder: Path) -> dict[str, list[object]]:
     """The arguments of each, in order: `check` fills the cache, and `predict` needs the run."""
     root, run = folder / "images", folder / "run"
     keys = ["data=folder", f"data.root={root}", "model=net_lin", "data.image_size=16", "data.batch_size=256"]
-    train = ["-m", "imgcls", "train", *keys, "trainer.max_epochs=1"]
-    one_batch = ["trainer.limit_train_batches=1", "trainer.limit_val_batches=0", "trainer.limit_test_batches=0"]
     predict = ["predict", f"checkpoint={run}", f"input={root}", "data.batch_size=256", f"output={folder}/labels.csv"]
     return {
         "listing the files": ["-c", LISTING, root],
@@ -50,17 +49,28 @@ def stages(folder: Path) -> dict[str, list[object]]:
             "data.cache=disk",
             f"run_dir={folder}/check",
         ],
-        "a warm start, to the first batch": [*train, *one_batch, "~report", f"run_dir={folder}/start"],
-        "`train` for one epoch, with scores and report": [*train, f"run_dir={run}"],
+        "`train` for one epoch, with scores": ["-m", "imgcls", "train", *keys, *ONE_EPOCH, f"run_dir={run}"],
         "`predict`": ["-m", "imgcls", *predict],
     }
 
 
+def parts_of_training(run: Path, started: float) -> dict[str, str]:
+    """history.csv is written as the epoch ends."""
+    (epoch,) = csv.DictReader((run / "history.csv").read_text().splitlines())
+    seconds = float(epoch["epoch_seconds"])
+    start_up = (run / "history.csv").stat().st_mtime - seconds - started
+    return {"of that, the warm start up to the first batch": f"{start_up:.1f} s", "and the epoch": f"{seconds:.1f} s"}
+
+
 def measure_stages(folder: Path, count: int) -> dict[str, str]:
     write_images(folder / "images", count, classes=1000, side=32)
-    results = {title: measured(*words) for title, words in stages(folder).items()}
-    (epoch,) = csv.DictReader((folder / "run/history.csv").read_text().splitlines())
-    return results | {"the epoch alone": f"{float(epoch['epoch_seconds']):.1f} s"}
+    results = {}
+    for title, words in stages(folder).items():
+        started = time.time()
+        results[title] = measured(*words)
+        if "train" in words:
+            results |= parts_of_training(folder / "run", started)
+    return results
 
 
 if __name__ == "__main__":

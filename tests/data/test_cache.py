@@ -1,16 +1,19 @@
 """The cache on disk decodes what is new, and stays within its limit."""
 
 import gc
+import itertools
 import os
 import pickle
+import threading
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from helpers import class_folders, cli, picture, save, write
 
-from imgcls.data import disk_images, memory_images
+from imgcls.data import disk_images, images, memory_images
 from imgcls.data.cache import load_images
 from imgcls.data.disk_cache import CacheEntry, list_entries
 from imgcls.data.feature_store import load_features
@@ -120,6 +123,13 @@ def test_without_a_cache_many_thumbnails_go_into_a_file(monkeypatch):
     mapped = load(cache="none").inventory.store.arrays["thumbnails"]
     assert isinstance(mapped.base, np.memmap)
     assert np.array_equal(mapped, in_memory)
+
+
+@pytest.mark.parametrize(("seconds", "threads_used"), [(0.0001, False), (0.03, True)])
+def test_only_slow_images_are_read_in_threads(monkeypatch, seconds, threads_used):
+    monkeypatch.setattr(images, "time", SimpleNamespace(perf_counter=itertools.count(step=seconds).__next__))
+    numbers, threads = zip(*images.in_threads_if_slow(lambda n: (n, threading.get_ident()), range(50)), strict=True)
+    assert (numbers, len(set(threads)) > 1) == (tuple(range(50)), threads_used)
 
 
 def add_features(name, size):

@@ -21,7 +21,7 @@ from ..system.cache_folders import own_cache_folder
 from ..system.console import log, progress
 from .cache import ImageFacts, ImageStore, array_name, array_shapes, decode
 from .disk_cache import ABOUT, CacheEntry, make_room
-from .images import in_threads
+from .images import in_threads_if_slow
 from .mapped_rows import MappedRows
 
 _VERSION = 3  # raise it when decoding or resizing changes
@@ -135,7 +135,7 @@ class DiskImages(ImageStore):
     def _write(self, entry: CacheEntry, wanted: list[tuple[int, Size]], title: str) -> bool:
         """Fill and seal the entry; or remove it, if no image can be read or the writing is cut short."""
         entry.clear()
-        decoded = in_threads(lambda each: decode(self.sources[each[0]], self.preprocess, [each[1]]), wanted)
+        decoded = in_threads_if_slow(lambda each: decode(self.sources[each[0]], self.preprocess, [each[1]]), wanted)
         index, facts, is_sealed = [], [], False
         try:
             with ExitStack() as stack:  # plain writes: through a memory map, a full disk would kill the process

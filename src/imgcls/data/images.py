@@ -2,6 +2,7 @@
 
 import logging
 import struct
+import time
 import zlib
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -25,6 +26,7 @@ ImageSource = str | Path | Image.Image | np.ndarray
 MAX_PIXELS = 250_000_000
 Image.MAX_IMAGE_PIXELS = None  # Pillow's own limit is lower; ours is checked below
 logging.getLogger("PIL.TiffImagePlugin").setLevel(logging.CRITICAL)  # it logs each file that tifffile then reads
+_QUICK_SECONDS = 0.0005  # to read an image
 EXIF_ORIENTATION, TIFF_BITS = 274, 258
 READ_ERRORS = (OSError, ValueError, SyntaxError, TypeError, EOFError, struct.error, zlib.error)  # of the decoders
 
@@ -167,3 +169,16 @@ def in_threads(function: Callable[[T], R], items: Iterable[T], chunk: int = 8) -
                 yield from pending.popleft().result()
         for future in pending:
             yield from future.result()
+
+
+def in_threads_if_slow(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    """The same, but in this thread for as long as the items are quick. On tiny images threads only fight for the GIL."""
+    remaining, seconds_to_spare = iter(items), 0.1
+    for item in remaining:
+        started = time.perf_counter()
+        result = function(item)
+        seconds_to_spare += _QUICK_SECONDS - (time.perf_counter() - started)
+        yield result
+        if seconds_to_spare < 0:
+            break
+    yield from in_threads(function, remaining)

@@ -14,7 +14,7 @@ from ..system.cache_folders import cache_folder
 from ..system.console import log, progress
 from ..system.hardware import usable_memory
 from .cache import ImageStore, array_shapes, decode
-from .images import ImageSource, in_threads
+from .images import ImageSource, in_threads_if_slow
 
 _MOST_THUMBNAIL_BYTES = 200_000_000  # in memory
 
@@ -39,7 +39,7 @@ def load_without_disk(
         raise UserError(f"The images need {size / 1e9:,.1f} GB, more than is free. Set data.cache=disk.")
     else:
         arrays = {name: np.zeros((len(sources), *shape), np.uint8) for name, shape in shapes.items()}
-    decoded, facts = in_threads(partial(decode, preprocess=preprocess, sizes=sizes), sources), []
+    decoded, facts = in_threads_if_slow(partial(decode, preprocess=preprocess, sizes=sizes), sources), []
     for row, (fact, resized) in enumerate(progress(decoded, "Reading images", len(sources))):
         facts.append(fact)
         for name, pixels in resized.items():

@@ -13,7 +13,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from ..data.images import BadImageError, ImageSource, in_threads, prepare_image, read_image
+from ..data.images import BadImageError, ImageSource, in_threads_if_slow, prepare_image, read_image
 from ..errors import UserError
 from ..models.classifier import Classifier
 from ..models.step_results import StepResults
@@ -90,7 +90,7 @@ class Predictor:
 
     def outputs(self, sources: Iterable[ImageSource], with_embeddings: bool = False) -> Iterator[Outputs]:
         """The same, with the embeddings from the same pass if they are wanted."""
-        prepared = in_threads(self._prepare, sources)
+        prepared = in_threads_if_slow(self._prepare, sources)
         while batch := list(islice(prepared, self.batch_size)):
             errors = [item if isinstance(item, str) else "" for item in batch]
             good = [item for item in batch if not isinstance(item, str)]
