@@ -113,6 +113,8 @@ def test_intervals():
     )
     assert paired_interval("accuracy", scored_with(90), scored_with(93))[1] < 0
     assert paired_interval("accuracy", scored_with(80), scored_with(93))[1] > 0
+    assert paired_interval("accuracy", scored_with(0, 6), scored_with(6, 6))[2] == 1
+    assert paired_interval("accuracy", scored_with(6, 6), scored_with(0, 6))[1] == -1
     change, low, high = paired_interval("balanced_accuracy", scored_with(80), scored_with(93))
     assert 0 < low < change < high < 0.25
 

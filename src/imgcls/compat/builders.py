@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from ..commands import instantiate, job_queue, resolve, stored_data
+from ..commands import find_rate, instantiate, job_queue, resolve, stored_data
 from ..commands.config import targets, values
 from ..commands.config.stored import plain, set_text
 from ..data import preprocessing
@@ -73,7 +73,7 @@ def freeze(cfg: Any, classifier: Any) -> None:
 def build_module(cfg: Any, classifier: Any, data: Any) -> Any:
     resolve.resolve_from_data(cfg, data)
     return instantiate.instantiate_module(
-        cfg if cfg.optimizer.lr != "find" else resolve.at_unit_rate(cfg), classifier, data
+        cfg if cfg.optimizer.lr != "find" else find_rate.at_unit_rate(cfg), classifier, data
     )
 
 

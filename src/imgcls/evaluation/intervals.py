@@ -50,7 +50,8 @@ def paired_interval(
     count = len(changes) if groups is None else _effective_count(changes, groups)
     gained, lost = count * (changes > 0).mean(), count * (changes < 0).mean()
     spread = _Z * math.sqrt(gained + lost + 1 - (gained - lost) ** 2 / (count + 2))
-    return observed, (gained - lost - spread) / (count + 2), (gained - lost + spread) / (count + 2)
+    low, high = (gained - lost - spread) / (count + 2), (gained - lost + spread) / (count + 2)
+    return observed, max(-1.0, low), min(1.0, high)
 
 
 def _right(scored: Scored) -> Tensor:
