@@ -7,6 +7,7 @@ import torch
 from helpers import class_folders, cli, log_of, loose_images, metrics, picture, rows, save, train, write
 
 from imgcls.evaluation.intervals import interval, paired_interval
+from imgcls.evaluation.metrics import score_of_guessing
 from imgcls.evaluation.scored import Scored
 from imgcls.experiments.suspects import save_suspects
 from imgcls.runs.folder import RunFolder
@@ -107,7 +108,7 @@ def test_a_label_with_no_image_in_the_split_is_left_out_and_named():
     run = train(*TABLE, "data.split_column=part", "trainer.max_epochs=4", "optimizer.lr=0.01", report=True)
     assert metrics(run)["val"]["macro_f1"] == 1
     assert metrics(run)["val"]["per_class"]["rare"]["f1"] is None
-    assert "no image has rare" in log_of(run)
+    assert "count in no average: rare." in log_of(run)
     assert "count in no average: rare." in (run / "report.html").read_text("utf-8")
 
 
@@ -128,3 +129,9 @@ def test_a_class_that_the_model_has_not_learned_is_not_suspect():
     save_suspects(RunFolder(Path()), Scored(task, ids, predictions, targets), [])
     assert rows("label_issues.csv")[0]["image_id"] == "wrong105"
     assert Path("exclude.txt").read_text().split() == ["wrong105"]
+
+
+def test_the_score_of_guessing_is_that_of_the_best_constant_answer():
+    task = task_for(DataSpec("multilabel", ("a", "b")))
+    targets = torch.tensor([[1, 0], [0, 1], [0, 0]], dtype=torch.uint8)
+    assert score_of_guessing(task, targets, "macro_f1") == pytest.approx(0.5)  # yes to all; no to all gives 0

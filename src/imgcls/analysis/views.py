@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from ..evaluation.intervals import interval
-from ..evaluation.metrics import constant_guess, score
+from ..evaluation.metrics import score, score_of_guessing
 from ..evaluation.scored import Scored
 from .gallery import Gallery
 
@@ -18,13 +18,11 @@ _MOST_PAIRS, _MOST_PAIRS_OF_A_CLASS = 20, 3
 
 
 def headline(scored: Scored, metric: str, groups: np.ndarray | None = None) -> dict[str, Any]:
-    """The score, its interval, and the score of giving every image the commonest answer."""
+    """The score, its interval, and the score of giving every image the same answer."""
     task, targets = scored.task, scored.targets
-    value, baseline = (
-        score(task.spec, predictions, targets, [metric])[metric]
-        for predictions in (scored.predictions, constant_guess(task, targets))
-    )
-    guessed = "the commonest answer" if task.several_labels else "the commonest class" if task.classes else "the median"
+    value = score(task.spec, scored.predictions, targets, [metric])[metric]
+    baseline = score_of_guessing(task, targets, metric)
+    guessed = "the same labels" if task.several_labels else "the commonest class" if task.classes else "the median"
     bounds = interval(metric, scored, groups) if value == value else (value, value)
     counts = {"count": len(targets), "groups": None if groups is None else int(groups.max()) + 1}
     return {"value": value, "bounds": bounds, "baseline": baseline, "guess": guessed, **counts}

@@ -85,13 +85,13 @@ def log_recipe(cfg: DictConfig, data: ImageDataModule, module: ClassifierModule,
         f"input {'×'.join(map(str, data.preprocess.input_shape))}"
     )
     count, images = devices.world_size * data.gpus_per_process, data.inventory.splits.count("train")
-    if images < data.batch_size * count:
-        log.warning(f"The batch is reduced to the {images} training images that there are.")
     log.info(
         f"Devices: {count} × {cfg.trainer.accelerator}, {cfg.trainer.precision}; batch {data.batch_size} each, "
         f"effective batch size {data.batch_size * count * devices.accumulate_grad_batches}; "
         f"{data.num_workers} loader workers"
     )
+    if images < data.batch_size * count:
+        log.warning(f"That batch is reduced to the {images} training images that there are.")
     if type(module) is not ClassifierModule:
         keys = [f"{key}={value}" for key, value in plain(cfg.module).items() if key != "_target_"]
         log.info(f"Module: {type(module).__name__}({', '.join(keys)})")

@@ -62,7 +62,7 @@ class DiskImages(ImageStore):
     def keep(self, rows: np.ndarray, size: Size) -> None:
         if missing := [(row, size) for row in rows[~self.mapped[array_name(size)].held[rows]]]:
             try:
-                log.info(f"The image cache gains {self._add(missing):,} images at {array_name(size)}")
+                log.info(f"Added {self._add(missing):,} images to the cache, at {array_name(size)} pixels")
             except OSError as error:
                 log.warning(f"{len(missing):,} images cannot be cached, and are decoded in each epoch: {error}")
 

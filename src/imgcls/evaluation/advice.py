@@ -9,7 +9,7 @@ import numpy as np
 from ..errors import some
 from ..runs.folder import RunFolder
 from ..runs.splits import read_groups
-from .metrics import constant_guess, score
+from .metrics import score, score_of_guessing
 from .scored import read_predictions
 
 _BY_LUCK = 2.5  # standard errors; more than the usual 2, as the best of several epochs is scored
@@ -46,7 +46,7 @@ def _no_better_than_guessing(run: RunFolder, split: str) -> str:
     task, ids, predictions, targets = read_predictions(run, split)
     name, groups = task.headline[0], read_groups([run], ids)
     value = score(task.spec, predictions, targets, [name])[name]
-    guessed = score(task.spec, constant_guess(task, targets), targets, [name])[name]
+    guessed = score_of_guessing(task, targets, name)
     independent = len(ids) if groups is None else groups.max() + 1
     if not task.classes:
         skill, luck = 1 - value / (guessed or math.nan), 0.02
@@ -61,7 +61,7 @@ def _no_better_than_guessing(run: RunFolder, split: str) -> str:
         recall = score(task.spec, predictions, targets, ["balanced_accuracy"])["balanced_accuracy"]
         skill, luck = (recall * present - 1) / (present - 1), _BY_LUCK / math.sqrt(independent * (present - 1))
     if skill <= min(luck, 0.4):
-        return f"its {name} is {value:.4f}, and always guessing the same answer gives {guessed:.4f}"
+        return f"its {name} of {value:.4f} may be luck, and always guessing the same answer gives {guessed:.4f}"
     return ""
 
 

@@ -84,6 +84,15 @@ def constant_guess(task: Task, targets: Tensor) -> Any:
     return guess.repeat(len(targets), 1)
 
 
+def score_of_guessing(task: Task, targets: Tensor, metric: str) -> float:
+    """The best score of giving every image the same answer. For F1, that may be to give it every label."""
+    guesses = [constant_guess(task, targets)]
+    if task.several_labels:
+        guesses.append(constant_guess(task, targets.new_ones(targets.shape)))
+    scores = [score(task.spec, guess, targets, [metric])[metric] for guess in guesses]
+    return max(scores, key=lambda value: gain(metric, value))
+
+
 def choose_metric(task: Task, metric: str, mode: str | None) -> tuple[str, str]:
     """The name, without `val_`, of what picks the best epoch; and whether its `max` or its `min` is best."""
     name = task.headline[0] if metric == "auto" else str(metric).removeprefix("val_")

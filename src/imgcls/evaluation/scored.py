@@ -107,5 +107,5 @@ def summarise(metrics: dict[str, Any], names: Sequence[str]) -> list[str]:
             lines.append(f"{split}: {', '.join(scores)} on {entry['count']:,} images")
             absent = [name for name, own in entry.get("per_class", {}).items() if not own["count"]]
             if absent and split != "oof_last_epoch":
-                lines.append(f"{split}: no image has {some(absent)}, so averages over the classes leave them out.")
+                lines.append(f"{split}: these classes have no image, and count in no average: {some(absent)}.")
     return lines
