@@ -44,7 +44,7 @@ class ServedModel:
             if problem:
                 raise BadImageError(problem.replace(str(file), "the file"))
             columns = prediction_columns(self.predictor.task, predictions)
-            answer = {name: columns[name][0] for name in ("label", "confidence") if name in columns}
+            answer: dict[str, Any] = {name: columns[name][0] for name in ("label", "confidence") if name in columns}
             if self.predictor.classes:
                 answer["probabilities"] = dict(zip(self.predictor.classes, predictions[0].tolist(), strict=True))
             answer["unknown"] = self.detector.flags_of(outputs)[0] if self.detector else None
