@@ -5,13 +5,14 @@ TEACHER is a run of `model=dinov2_small` on CLOTHING. LEAVES holds leaf/, whose 
 
 import csv
 import json
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 from race import Figures, arguments, python, race, scratch
 
-STUDENT = ["model=resnet18", "data.image_size=96", "trainer.max_epochs=5", "~report"]
+STUDENT = ["model=resnet18", "data.image_size=96", "~report"]
 
 
 def share_unknown(teacher: Path, images: Path) -> float:
@@ -32,9 +33,28 @@ def student(root: Path, run: Path, seed: int, *keys: str) -> Figures:
     return {f"accuracy, {split}": metrics[split]["accuracy"] for split in ("val", "test")}
 
 
+def hide_most_labels(root: Path, folder: Path) -> None:
+    """Write labelled/, with every fourth training photo and all the others that are scored, and unlabelled/."""
+    for split in ("validation", "test"):
+        shutil.copytree(root / split, folder / "labelled" / split)
+    for number, file in enumerate(sorted(root.glob("train/*/*.jpg"))):
+        parent = folder / "unlabelled" if number % 4 else folder / "labelled/train" / file.parent.name
+        parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(file, parent / file.name)
+
+
+def compare_students(title: str, root: Path, folder: Path, trials: int, epochs: int, *taught: str) -> None:
+    length = f"trainer.max_epochs={epochs}"
+    students = {
+        "distilled": lambda seed: student(root, folder / f"distilled{seed}", seed, length, "module=distil", *taught),
+        "alone": lambda seed: student(root, folder / f"alone{seed}", seed, length),
+    }
+    race(title, trials, students)
+
+
 if __name__ == "__main__":
     parser = arguments(__doc__, "teacher", "clothing", "leaves")
-    parser.add_argument("--only", nargs="*", default=["unknown", "int8", "distil"])
+    parser.add_argument("--only", nargs="*", default=["unknown", "int8", "distil", "unlabelled"])
     options = parser.parse_args()
     teacher, root = options.teacher, options.clothing
     if "unknown" in options.only:
@@ -46,9 +66,12 @@ if __name__ == "__main__":
             subprocess.run([sys.executable, "-m", "imgcls", *words], check=False)
     if "distil" in options.only:
         with scratch() as folder:
-            taught = ["module=distil", f"module.teacher={teacher}"]
-            students = {
-                "distilled": lambda seed: student(root, folder / f"distilled{seed}", seed, *taught),
-                "alone": lambda seed: student(root, folder / f"alone{seed}", seed),
-            }
-            race("ResNet-18 with and without the teacher", options.trials, students)
+            compare_students("Every label", root, folder, options.trials, 5, f"module.teacher={teacher}")
+    if "unlabelled" in options.only:
+        with scratch() as folder:
+            hide_most_labels(root, folder)
+            # A teacher of its own, which has seen no more labels than the students.
+            keys = [f"data.root={folder}/labelled", "model=dinov2_small", "model.head_only=true", "data.image_size=168"]
+            python("-m", "imgcls", "train", "data=folder", *keys, "~report", f"run_dir={folder}/teacher")
+            taught = [f"module.teacher={folder}/teacher", f"module.unlabelled={folder}/unlabelled"]
+            compare_students("A quarter of the labels", folder / "labelled", folder, options.trials, 10, *taught)
