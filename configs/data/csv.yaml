@@ -1,3 +1,4 @@
+# Images that a table or a list names.
 _target_: imgcls.data.csv.CsvDataModule
 table: null # a .csv, .tsv, .txt, .xlsx, .jsonl, .json or .parquet file
 val_table: null # a table like it, of the images that validate

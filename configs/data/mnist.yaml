@@ -1,3 +1,4 @@
+# MNIST, from its four IDX files.
 defaults:
   - override /model@_global_.model: small_cnn
 

@@ -1,6 +1,6 @@
 # @package _global_
 # imgcls train experiment=coffee_leaf data.table=dataset.csv data.images=leaf
-# The leaves of Esgario, Krohling and Ventura: github.com/esgario/lara2018
+# For the coffee leaves of Esgario, Krohling and Ventura (github.com/esgario/lara2018).
 defaults:
   - override /model: resnet18
   - override /data: csv

@@ -1,3 +1,4 @@
+# ConvNeXt-Tiny, trained on ImageNet.
 defaults: [timm]
 
 name: convnext_tiny.in12k_ft_in1k # timm's network and weights

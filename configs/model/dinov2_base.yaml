@@ -1,5 +1,5 @@
 # @package _global_
-# Four times the work of dinov2_small, with the same recipe.
+# Four times the work of dinov2_small, with the same recipe, which is not measured for it.
 defaults: [dinov2_small]
 
 model:

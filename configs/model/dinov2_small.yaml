@@ -14,4 +14,4 @@ model:
   adamw_lr: 1e-4 # measured; with tune_top=null, use 2e-5
   head_lr_scale: 1 # the head is fitted already
 trainer:
-  max_epochs: 3 # more gain little
+  max_epochs: 3 # enough for a few thousand everyday photos

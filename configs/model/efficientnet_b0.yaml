@@ -1,3 +1,4 @@
+# EfficientNet-B0, trained on ImageNet.
 defaults: [timm]
 
 name: efficientnet_b0 # timm's network and weights

@@ -1,3 +1,4 @@
+# EfficientNet-B1, trained on ImageNet.
 defaults: [timm]
 
 name: efficientnet_b1 # timm's network and weights

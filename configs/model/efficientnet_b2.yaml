@@ -1,3 +1,4 @@
+# EfficientNet-B2, trained on ImageNet.
 defaults: [timm]
 
 name: efficientnet_b2 # timm's network and weights

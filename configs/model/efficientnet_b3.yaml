@@ -1,3 +1,4 @@
+# EfficientNet-B3, trained on ImageNet.
 defaults: [timm]
 
 name: efficientnet_b3 # timm's network and weights

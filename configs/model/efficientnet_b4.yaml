@@ -1,3 +1,4 @@
+# EfficientNet-B4, trained on ImageNet.
 defaults: [timm]
 
 name: efficientnet_b4 # timm's network and weights

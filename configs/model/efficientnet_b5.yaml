@@ -1,3 +1,4 @@
+# EfficientNet-B5, trained on ImageNet.
 defaults: [timm]
 
 name: efficientnet_b5 # timm's network and weights

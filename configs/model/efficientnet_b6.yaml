@@ -1,3 +1,4 @@
+# EfficientNet-B6, trained on ImageNet.
 defaults: [timm]
 
 name: tf_efficientnet_b6 # timm's network and weights

@@ -1,3 +1,4 @@
+# EfficientNet-B7, trained on ImageNet.
 defaults: [timm]
 
 name: tf_efficientnet_b7 # timm's network and weights

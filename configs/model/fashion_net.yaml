@@ -1,3 +1,4 @@
+# Two narrow convolutions and two hidden layers, for Fashion-MNIST.
 _target_: imgcls.models.nets.small.ConvNet
 widths: [6, 12] # the filters of each convolution
 kernel: 5 # its side

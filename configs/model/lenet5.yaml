@@ -1,3 +1,4 @@
+# LeNet-5: two convolutions with pooling, and one hidden layer.
 _target_: imgcls.models.nets.small.ConvNet
 widths: [20, 50] # the filters of each convolution
 kernel: 5 # its side

@@ -1,3 +1,4 @@
+# Two hidden layers with dropout, and no convolution.
 _target_: imgcls.models.nets.small.Mlp
 hidden: [64, 32] # the width of each hidden layer
 activation: relu # relu, tanh, gelu, silu or sigmoid

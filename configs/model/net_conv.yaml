@@ -1,3 +1,4 @@
+# Two convolutions without pooling, and one hidden layer.
 _target_: imgcls.models.nets.small.ConvNet
 widths: [32, 64] # the filters of each convolution
 kernel: 3 # its side

@@ -1,3 +1,4 @@
+# One hidden layer, and no convolution.
 _target_: imgcls.models.nets.small.Mlp
 hidden: [50] # the width of each hidden layer
 activation: tanh # relu, tanh, gelu, silu or sigmoid

@@ -1,3 +1,4 @@
+# A linear model of the pixels.
 _target_: imgcls.models.nets.small.Mlp
 hidden: [] # the width of each hidden layer
 activation: relu # relu, tanh, gelu, silu or sigmoid

@@ -1,3 +1,4 @@
+# ResNet-18, trained on ImageNet. It is the default for your own images.
 defaults: [timm]
 
 name: resnet18.a1_in1k # timm's network and weights

@@ -1,3 +1,4 @@
+# ResNet-50, trained on ImageNet.
 defaults: [timm]
 
 name: resnet50.a1_in1k # timm's network and weights

@@ -1,3 +1,4 @@
+# Three convolutions with batch norm, for small images. It is the default for the built-in digits.
 _target_: imgcls.models.nets.small.ConvNet
 widths: [32, 64, 128] # the filters of each convolution
 kernel: 3 # its side

@@ -244,7 +244,7 @@ def test_a_class_that_is_never_recognised_is_named(trained, data):
     assert "never recognised" not in log_of(trained)
     run = train(*data, "optimizer.lr=0")
     missed = [name for name, own in metrics(run)["val"]["per_class"].items() if own["recall"] == 0]
-    assert f"val: never recognised: {', '.join(missed)}." in log_of(run)
+    assert f"val: the model never recognised these classes: {', '.join(missed)}." in log_of(run)
 
 
 def test_mistakes_in_keys_paths_and_tables_are_refused_before_torch_is_imported():

@@ -30,7 +30,7 @@ def advise(run: RunFolder, settings: Mapping[str, Any]) -> list[str]:
     elif not missed:
         return []
     if missed:
-        lines.append(f"{split}: never recognised: {some(missed)}.")
+        lines.append(f"{split}: the model never recognised these classes: {some(missed)}.")
     if not settings.get("optimizer"):
         return lines
 

@@ -51,9 +51,9 @@ def _joined(parts: list[Scored]) -> Scored:
 
 
 def which_to_report(metrics: dict[str, Any], stops_early: bool) -> str:
-    leaning = "oof leans high, as each fold chose its best epoch on the images that it then scored."
+    leaning = "The out-of-fold score (oof) is a little too high, because each fold chose its best epoch on the images that it then scored."
     if "oof_last_epoch" not in metrics:
-        return f"{leaning} A new cross-validation also gives oof_last_epoch, which does not."
+        return f"{leaning} A new cross-validation also gives oof_last_epoch, which is free of that bias."
     if stops_early:
         return f"{leaning} Early stopping chose the last epoch on them too, so report a score on a test split."
     return f"{leaning} Report oof_last_epoch, which involves no such choice."
