@@ -9,6 +9,7 @@ train: $(READY)
 	$(BIN)/imgcls train $(ARGS)
 
 setup: $(READY)
+	@echo 'Installed. Next: source .venv/bin/activate'
 
 test: $(READY)
 	$(BIN)/pytest --numprocesses 2 --dist worksteal $(ARGS)
@@ -42,6 +43,7 @@ bench: $(READY)
 		|| { echo "Usage: make bench CLOTHING=DIR LEAVES=DIR PHOTOS=DIR FASHION=DIR"; exit 2; }
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[bench]"
 	$(BIN)/python scripts/benchmarks/finetune.py "$(CLOTHING)"
+	$(BIN)/python scripts/benchmarks/foundation.py "$(CLOTHING)"
 	$(BIN)/python scripts/benchmarks/epoch.py "$(FASHION)" "$(CLOTHING)"
 	$(BIN)/python scripts/benchmarks/start.py
 	$(BIN)/python scripts/benchmarks/loading.py "$(PHOTOS)"

@@ -91,7 +91,7 @@ def log_recipe(cfg: DictConfig, data: ImageDataModule, module: ClassifierModule,
         f"{data.num_workers} loader workers"
     )
     if images < data.batch_size * count:
-        log.warning(f"That batch is reduced to the {images} training images that there are.")
+        log.info(f"That batch is reduced to the {images} training images that there are.")
     if type(module) is not ClassifierModule:
         keys = [f"{key}={value}" for key, value in plain(cfg.module).items() if key != "_target_"]
         log.info(f"Module: {type(module).__name__}({', '.join(keys)})")
