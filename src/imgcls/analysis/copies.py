@@ -68,7 +68,8 @@ def confirm_copies(store: ImageStore, rows: np.ndarray, alike: np.ndarray) -> np
 
     # A copy is nearer to its original than to any other look-alike, so the shortest links are enough to test.
     lengths = [1 + _closest_view(*thumbnails[rows[pair]])[0] for pair in alike]
-    graph = coo_array((lengths, (alike[:, 0], alike[:, 1])), shape=(len(rows), len(rows)))
+    ends = alike.astype(np.int32)  # an older SciPy takes no other indices here
+    graph = coo_array((lengths, (ends[:, 0], ends[:, 1])), shape=(len(rows), len(rows)))
     links = np.sort(np.stack(minimum_spanning_tree(graph).nonzero(), axis=1), axis=1)
     return links[list(progress(in_threads(is_copy, links), "Comparing look-alikes", len(links)))]
 
