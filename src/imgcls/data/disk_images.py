@@ -44,8 +44,8 @@ class DiskImages(ImageStore):
         self.leases: dict[Path, object] = {}  # while one lives, no other process removes that part
 
         self._open_parts()
-        new, added = np.flatnonzero(~self.mapped["thumbnails"].held), 0
-        if len(new):
+        new, added = np.flatnonzero(~self.mapped["thumbnails"].held).tolist(), 0
+        if new:
             scored = is_scored()
             added = self._add([(row, preprocess.size if scored[row] else preprocess.train_size) for row in new])
         how = {0: "reused", len(sources): "built"}.get(added, f"built for {added:,} of {len(sources):,} images")
@@ -153,7 +153,7 @@ class DiskImages(ImageStore):
                     os.fsync(file.fileno())
             if facts:
                 (entry.folder / "facts.json").write_text(json.dumps(facts), encoding="ascii")
-                first = os.fsencode(self.sources[wanted[0][0]])
+                first = os.fsencode(str(self.sources[wanted[0][0]]))
                 (entry.folder / ABOUT).write_bytes(f"{len(facts):,} images, the first of them ".encode() + first)
                 (entry.folder / "index").write_bytes(np.array(index, _INDEX).tobytes())
                 entry.seal()

@@ -94,7 +94,8 @@ class Predictor:
         while batch := list(islice(prepared, self.batch_size)):
             errors = [item if isinstance(item, str) else "" for item in batch]
             good = [item for item in batch if not isinstance(item, str)]
-            predictions, embeddings = self._nothing(len(batch)), []
+            predictions = self._nothing(len(batch))
+            embeddings: list[Tensor] = []
             if good:
                 inputs = [torch.from_numpy(np.stack(arrays)) for arrays in zip(*good, strict=True)]
                 predictions[[not error for error in errors]], embeddings = self._average(inputs, with_embeddings)

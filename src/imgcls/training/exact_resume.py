@@ -1,6 +1,7 @@
 """The callback that makes a resumed run repeat an unbroken one."""
 
 import math
+from typing import Any
 
 import numpy as np
 import torch
@@ -34,7 +35,8 @@ def position(trainer: Trainer | None) -> tuple[int, int]:
     """Where training goes on: the epoch, from 0, and how many of its batches are done."""
     if trainer is None:
         return 0, 0
-    epochs, batches = trainer.fit_loop.epoch_progress.current, trainer.fit_loop.epoch_loop.batch_progress
+    loop: Any = trainer.fit_loop  # Lightning's annotations lack some of its counters
+    epochs, batches = loop.epoch_progress.current, loop.epoch_loop.batch_progress
     if epochs.started <= epochs.processed:  # between two epochs
         return epochs.processed, 0
     return (epochs.started, 0) if batches.is_last_batch else (epochs.processed, batches.current.processed)
