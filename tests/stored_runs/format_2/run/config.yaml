@@ -6,6 +6,7 @@ init_from: null
 metric: accuracy
 metric_mode: max
 metric_floor: null
+checkpoint_minutes: 10
 score_test: true
 compile: false
 mixing:
@@ -26,6 +27,9 @@ data:
   task: multiclass
   exclude: null
   extra: null
+  corrections: null
+  drop_classes: []
+  merge_classes: null
   encoding: utf-8
   on_bad_image: error
   val_fraction: 0.2
@@ -39,6 +43,8 @@ data:
   channels: 3
   resize: stretch
   normalize: data
+  value_range: null
+  bands: []
   can_flip: true
   batch_size: 4
   num_workers: 0
@@ -47,10 +53,15 @@ data:
   balance: false
   _target_: imgcls.data.folder.FolderDataModule
   root: /tmp/example/photos
+  class_depth: 1
+  label_pattern: null
 model:
   pretrained: false
   head_only: false
   frozen: []
+  tune_top: null
+  fit_head: false
+  cache_frozen: false
   adamw_lr: 0.003
   head_lr_scale: 1
   channels_last: true
