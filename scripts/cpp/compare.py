@@ -10,16 +10,15 @@ from PIL import Image
 
 import imgcls
 from imgcls.commands.cli import execute
-from imgcls.data.cache import cache_folder
+from imgcls.data.digits import DigitsDataModule
 
 with tempfile.TemporaryDirectory() as scratch:
     folder = Path(scratch)
     run = imgcls.train("trainer.max_epochs=1", "logger=none", "~report", f"run_dir={folder / 'run'}")
     execute("export", [f"checkpoint={run}", "format=torchscript", f"output={folder / 'model.pt'}"])
     model = imgcls.load(run, precision="32-true")
-    for digit, size in zip(
-        sorted(cache_folder().glob("digits/*/000[3-5].png")), [(8, 8), (97, 61), (20, 45)], strict=True
-    ):
+    digits = sorted(DigitsDataModule().root.glob("*/000[3-5].png"))
+    for digit, size in zip(digits, [(8, 8), (97, 61), (20, 45)], strict=True):
         Image.open(digit).convert("RGB").resize(size).save(image := folder / "image.ppm")
         printed = subprocess.check_output([sys.argv[1], folder / "model.pt", image], text=True)
         theirs = dict(line.split("\t") for line in printed.splitlines())
