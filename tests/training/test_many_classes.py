@@ -7,6 +7,8 @@ import torch
 from helpers import class_folders, cli, log_of, metrics, quick, rows, train, write
 
 from imgcls.evaluation.scored import read_predictions
+from imgcls.evaluation.top_classes import TopClasses
+from imgcls.experiments import crossval
 from imgcls.inference import columns
 from imgcls.models import top_results
 from imgcls.models.step_results import StepResults
@@ -76,3 +78,18 @@ def test_folds_are_pooled(many, monkeypatch, jobs_in_process):
     assert metrics("cv")["oof"]["accuracy"] == pytest.approx(sum(row["truth"] == row["label"] for row in oof) / 96)
     assert "label_5" in rows("cv/predictions/test.csv")[0]
     assert Path("cv/report.html").exists()
+
+
+def test_the_folds_test_predictions_are_averaged_a_few_rows_at_a_time(many, monkeypatch, jobs_in_process):
+    monkeypatch.setattr(columns, "MOST_PROBABILITIES", 100)
+    monkeypatch.setattr(crossval, "_ROWS_AT_ONCE", 10)
+    lengths, dense = [], TopClasses.dense
+    monkeypatch.setattr(TopClasses, "dense", lambda self: lengths.append(len(self)) or dense(self))
+    cli("crossval", *quick(*(word for word in many if "val_fraction" not in word), "data.folds=2"), "run_dir=cv")
+    assert max(lengths) == 10
+    assert metrics("cv")["test"]["auroc"] is None  # it needs the probabilities that were left out
+    pooled, *folds = (
+        read_predictions(RunFolder(Path(run)), "test").predictions for run in ("cv", "cv/fold_0", "cv/fold_1")
+    )
+    average = (folds[0].dense() + folds[1].dense()) / 2
+    assert torch.allclose(pooled.probabilities, average.topk(5).values, atol=1e-6)

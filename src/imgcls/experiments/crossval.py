@@ -8,8 +8,11 @@ import torch
 from ..data.table_writer import read_written_table, write_table
 from ..errors import UserError
 from ..evaluation.scored import Scored, read_predictions, save_predictions
+from ..evaluation.top_classes import TopClasses
 from ..runs.folder import RunFolder
 from .suspects import save_suspects
+
+_ROWS_AT_ONCE = 1000
 
 
 def pool_folds(folder: RunFolder, excluded: list[str]) -> dict[str, Any]:
@@ -36,8 +39,7 @@ def pool_folds(folder: RunFolder, excluded: list[str]) -> dict[str, Any]:
     }
     if all("test" in result for result in results):  # scored with the folds' average, as `predict` would
         tests = [read_predictions(fold, "test") for fold in folds]
-        average = oof.task.rounded(torch.stack([test.predictions for test in tests]).mean(dim=0))
-        metrics["test"] = save_predictions(folder, "test", tests[0]._replace(predictions=average))
+        metrics["test"] = save_predictions(folder, "test", _averaged(tests))
     fold_of = ((image_id, number) for number, part in enumerate(parts) for image_id in part.ids)
     write_table(folder.path / "folds.csv", ["image_id", "fold"], fold_of)
     save_suspects(folder, oof, excluded)
@@ -48,6 +50,17 @@ def _joined(parts: list[Scored]) -> Scored:
     ids = [image_id for part in parts for image_id in part.ids]
     predictions = torch.cat([part.predictions for part in parts])
     return Scored(parts[0].task, ids, predictions, torch.cat([part.targets for part in parts]))
+
+
+def _averaged(parts: list[Scored]) -> Scored:
+    """A block of rows at a time, since stacking a `TopClasses` fills in every class that it left out."""
+    first = parts[0]
+    blocks: list[Any] = []
+    for start in range(0, len(first.ids), _ROWS_AT_ONCE):
+        stacked = torch.stack([part.predictions[start : start + _ROWS_AT_ONCE] for part in parts])
+        average = first.task.rounded(stacked.mean(dim=0))
+        blocks.append(TopClasses.of(average) if isinstance(first.predictions, TopClasses) else average)
+    return first._replace(predictions=torch.cat(blocks))
 
 
 def which_to_report(metrics: dict[str, Any], stops_early: bool) -> str:
