@@ -14,6 +14,9 @@ from synthetic import write_images
 
 from imgcls.system.hardware import describe_hardware
 
+CLASSES = 1000
+MOST_FOR_MULTI_LABEL = 100_000  # images: its memory grows with the validation images × labels
+TINY_MODEL = ["model=net_lin", "data.image_size=16", "data.batch_size=256"]
 ONE_EPOCH = ["trainer.max_epochs=1", "~report"]
 LISTING = (
     "import sys, pathlib; from imgcls.data.folder_listing import list_folder; list_folder(pathlib.Path(sys.argv[1]))"
@@ -37,7 +40,7 @@ def measured(*words: object) -> str:
 def stages(folder: Path) -> dict[str, list[object]]:
     """The arguments of each, in order: `check` fills the cache, and `predict` needs the run."""
     root, run = folder / "images", folder / "run"
-    keys = ["data=folder", f"data.root={root}", "model=net_lin", "data.image_size=16", "data.batch_size=256"]
+    keys = ["data=folder", f"data.root={root}", *TINY_MODEL]
     predict = ["predict", f"checkpoint={run}", f"input={root}", "data.batch_size=256", f"output={folder}/labels.csv"]
     return {
         "listing the files": ["-c", LISTING, root],
@@ -54,6 +57,18 @@ def stages(folder: Path) -> dict[str, list[object]]:
     }
 
 
+def multi_label_training(folder: Path) -> list[object]:
+    """Each image has its own class and the next one as labels."""
+    root, table = folder / "images", folder / "two_labels.csv"
+    with table.open("w") as file:
+        file.write("image_id,label\n")
+        for label in range(CLASSES):
+            for image in (root / str(label)).iterdir():
+                file.write(f"{label}/{image.name},c{label} c{(label + 1) % CLASSES}\n")
+    data = ["data=csv", f"data.table={table}", f"data.images={root}", "data.task=multilabel"]
+    return ["-m", "imgcls", "train", *data, *TINY_MODEL, *ONE_EPOCH, f"run_dir={folder}/multi_label"]
+
+
 def parts_of_training(run: Path, started: float) -> dict[str, str]:
     """history.csv is written as the epoch ends."""
     (epoch,) = csv.DictReader((run / "history.csv").read_text().splitlines())
@@ -63,13 +78,15 @@ def parts_of_training(run: Path, started: float) -> dict[str, str]:
 
 
 def measure_stages(folder: Path, count: int) -> dict[str, str]:
-    write_images(folder / "images", count, classes=1000, side=32)
+    write_images(folder / "images", count, classes=CLASSES, side=32)
     results = {}
     for title, words in stages(folder).items():
         started = time.time()
         results[title] = measured(*words)
         if "train" in words:
             results |= parts_of_training(folder / "run", started)
+    fits = count <= MOST_FOR_MULTI_LABEL
+    results["`train` as multi-label"] = measured(*multi_label_training(folder)) if fits else "not run"
     return results
 
 

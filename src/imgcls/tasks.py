@@ -73,7 +73,7 @@ class Task(ABC):
 
     def rounded(self, predictions: Tensor) -> Tensor:
         """As they are written to a file, so that its labels and scores follow from its own numbers."""
-        return predictions.double().round(decimals=6)
+        return predictions.to(torch.float64, copy=True).round_(decimals=6)
 
     def confidence(self, predictions: Tensor) -> Tensor:
         return predictions.amax(dim=1)
@@ -163,11 +163,10 @@ class Multilabel(Task):
         return targets
 
     def decode(self, targets: Tensor) -> list[str]:
-        separator = self.separator
-        return [
-            separator.join(name for name, present in zip(self.classes, row, strict=True) if present == 1)
-            for row in targets.tolist()
-        ]
+        names: list[list[str]] = [[] for _ in range(len(targets))]
+        for row, column in (targets == 1).nonzero().tolist():
+            names[row].append(self.classes[column])
+        return [self.separator.join(own) for own in names]
 
     @cached_property
     def separator(self) -> str:

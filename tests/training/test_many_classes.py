@@ -2,10 +2,13 @@
 
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
-from helpers import class_folders, cli, log_of, metrics, quick, rows, train, write
+from helpers import class_folders, cli, log_of, loose_images, metrics, quick, rows, train, weights, write
 
+import imgcls
+from imgcls.evaluation import multilabel
 from imgcls.evaluation.scored import read_predictions
 from imgcls.evaluation.top_classes import TopClasses
 from imgcls.experiments import crossval
@@ -93,3 +96,40 @@ def test_the_folds_test_predictions_are_averaged_a_few_rows_at_a_time(many, monk
     )
     average = (folds[0].dense() + folds[1].dense()) / 2
     assert torch.allclose(pooled.probabilities, average.topk(5).values, atol=1e-6)
+
+
+@pytest.fixture
+def seven_labels():
+    """40 training and 40 validation images. Some of their labels are uncertain."""
+    flags = np.random.default_rng(0).choice([-1, 0, 1], (80, 7), p=[0.1, 0.5, 0.4])
+    loose_images("images", [f"i{number}.png" for number in range(80)])
+    lines = [f"i{number},{','.join(map(str, row))},{('train', 'val')[number % 2]}" for number, row in enumerate(flags)]
+    write("t.csv", "\n".join(["id,a,b,c,d,e,f,g,split", *lines]))
+    data = ["data=csv", "data.table=t.csv", "data.images=images", "data.split_column=split", "data.uncertain=ignore"]
+    return [*data, "data.batch_size=4"]
+
+
+def test_labels_scored_a_few_at_a_time_give_the_same_scores_and_thresholds(seven_labels, monkeypatch):
+    whole = train(*seven_labels)
+    monkeypatch.setattr(multilabel, "_VALUES_AT_ONCE", 10)
+    widths = [block.shape[1] for block, _ in multilabel.blocks_of_labels(torch.zeros(40, 7), torch.zeros(40, 7))]
+    assert widths == [3, 2, 2]
+    in_blocks = train(*seven_labels)
+    assert metrics(in_blocks) == metrics(whole)
+    thresholds = [
+        imgcls.ClassifierModule.load_from_checkpoint(RunFolder(run).best).classifier.thresholds
+        for run in (in_blocks, whole)
+    ]
+    assert thresholds[0] == thresholds[1]
+    assert len(set(thresholds[0])) == 7
+
+
+def test_a_large_multilabel_epoch_is_scored_on_some_batches_and_trains_on_all(seven_labels, monkeypatch):
+    whole = train(*seven_labels)
+    monkeypatch.setattr(columns, "MOST_PROBABILITIES", 60)
+    kept, take = {}, StepResults.take
+    monkeypatch.setattr(StepResults, "take", lambda self: kept.update({type(self): self.rows}) or take(self))
+    sampled = train(*seven_labels)
+    assert kept[StepResults] == 8  # the first and the sixth batch of ten
+    torch.testing.assert_close(weights(sampled), weights(whole), rtol=0, atol=0)
+    assert metrics(sampled) == metrics(whole)

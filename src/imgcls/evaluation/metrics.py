@@ -44,10 +44,10 @@ def _multiclass(count: int) -> dict[str, Metric]:
     return metrics
 
 
-def _multilabel(count: int) -> dict[str, Metric]:
+def _multilabel(_: int) -> dict[str, Metric]:
     from .multilabel import multilabel_metrics
 
-    return multilabel_metrics(count)
+    return multilabel_metrics()
 
 
 def _regression(_: int) -> dict[str, Metric]:

@@ -1,18 +1,32 @@
 """The scores of the multi-label task. A target of -1 is uncertain, and counts in none of them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
+import torch
 from torch import Tensor
 from torchmetrics.functional import classification as tmc
 
 from .metrics import Metric
 
+_VALUES_AT_ONCE = 1_000_000
 
-def multilabel_metrics(count: int) -> dict[str, Metric]:
+
+def blocks_of_labels(predictions: Tensor, targets: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
+    """A few columns of both at a time, since sorting and counting take many times their memory."""
+    most = max(targets.shape[1] // 2, 1)  # torchmetrics needs two labels
+    blocks = min(targets.numel() // _VALUES_AT_ONCE + 1, most)
+    return zip(predictions.tensor_split(blocks, dim=1), targets.tensor_split(blocks, dim=1), strict=True)
+
+
+def multilabel_metrics() -> dict[str, Metric]:
     def for_each_class(function: Callable[..., Tensor]) -> Metric:
         def metric(predictions: Tensor, targets: Tensor) -> Tensor:
             uncertain = -1 if (targets < 0).any() else None
-            return function(predictions, targets.long(), count, average=None, ignore_index=uncertain)
+            scores = [
+                function(block, truth.long(), truth.shape[1], average=None, ignore_index=uncertain)
+                for block, truth in blocks_of_labels(predictions, targets)
+            ]
+            return torch.cat(scores)
 
         return metric
 

@@ -15,7 +15,11 @@ def calibrate(classifier: Classifier, logits: Tensor, targets: Tensor) -> None:
     if task.classes:
         classifier.temperature = fit_temperature(task, logits, targets)
     if task.several_labels:
-        classifier.thresholds = best_thresholds(classifier.activate(logits), targets)
+        from ..evaluation.multilabel import blocks_of_labels
+
+        classifier.thresholds = []
+        for block, truth in blocks_of_labels(logits, targets):
+            classifier.thresholds += best_thresholds(classifier.activate(block), truth)
 
 
 def fit_temperature(task: Task, logits: Tensor, targets: Tensor) -> float:

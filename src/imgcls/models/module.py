@@ -18,7 +18,7 @@ from .optimization import choose_rate, parameter_groups, schedule_config
 from .parallel import data_parallel, gather_columns
 from .plan import classifier_for
 from .schedules import default_schedule
-from .split_results import SplitResults, results_for
+from .split_results import SplitResults, results_for, training_score_stride
 from .step_results import StepResults
 
 
@@ -62,6 +62,7 @@ class ClassifierModule(LightningModule):
         self.scores: dict[str, float] = {}  # of the epoch in progress
         self.scored: list[Any] = []  # the indices, predictions and targets of the split that was scored last
         self.train_steps, self.val_steps = StepResults(), SplitResults()
+        self.score_stride = 1  # every how many training batches one counts in the epoch's scores
         classifier.freeze(list(frozen), head_only)
         if head_only or not classifier.training:
             self.train()
@@ -113,13 +114,15 @@ class ClassifierModule(LightningModule):
     def on_train_epoch_start(self) -> None:
         """Forget the scores of the epoch before."""
         self.scores, self.train_steps = {}, StepResults()
+        self.score_stride = training_score_stride(self.trainer.train_dataloader, self.task)
 
     def training_step(self, batch: Any, batch_idx: int) -> Tensor:
         """Return the loss of a batch, and keep what the epoch's scores need."""
         batch = as_batch(batch)
         loss, logits = self.compute_loss(batch)
-        targets = self.task.likeliest(batch.targets)
-        self.train_steps.append(loss.detach().expand(len(logits)), self.task.condense(logits.detach()), targets)
+        if batch_idx % self.score_stride == 0:
+            targets = self.task.likeliest(batch.targets)
+            self.train_steps.append(loss.detach().expand(len(logits)), self.task.condense(logits.detach()), targets)
         self.scores["lr"] = self.trainer.optimizers[0].param_groups[0]["lr"]
         return loss if batch.weight == 1 else loss * batch.weight
 

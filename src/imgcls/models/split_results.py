@@ -5,7 +5,8 @@ from typing import Any
 from torch import Tensor
 
 from ..errors import DivergedError
-from ..inference.columns import has_too_many_probabilities
+from ..inference import columns
+from ..tasks import Task
 from .calibration import calibrate
 from .classifier import Classifier
 from .parallel import gather_once
@@ -27,9 +28,20 @@ class SplitResults(StepResults):
 
 def results_for(loader: Any, classifier: Classifier, metric: str) -> SplitResults:
     """AUROC needs every probability, however many there are."""
-    images = len(getattr(getattr(loader, "sampler", None), "indices", ()))  # unknown for a loader of the user's own
-    if metric != "auroc" and has_too_many_probabilities(classifier.task, images):
+    images = _count_images(loader)
+    if metric != "auroc" and columns.has_too_many_probabilities(classifier.task, images):
         from .top_results import TopResults
 
         return TopResults(classifier, images)
     return SplitResults()
+
+
+def training_score_stride(loader: Any, task: Task) -> int:
+    """Every how many batches one counts in the training scores. In multi-label, these need each probability."""
+    probabilities = _count_images(loader) * task.outputs if task.several_labels else 0
+    return probabilities // columns.MOST_PROBABILITIES + 1
+
+
+def _count_images(loader: Any) -> int:
+    """Zero for a loader of the user's own, which does not say."""
+    return len(getattr(getattr(loader, "sampler", None), "indices", ()))
