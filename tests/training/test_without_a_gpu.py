@@ -39,7 +39,10 @@ LABELS = {
     "regression": ["1", "2.5", "3", "0"],
 }
 _KEYS = ["model=small_cnn", "data.image_size=[8,8]", "trainer.precision=32-true", "optimizer.lr=0.1"]
-needs_cuda_build = pytest.mark.skipif(torch.version.cuda is None, reason="needs a CUDA build of torch, but no GPU")
+needs_cuda_build = pytest.mark.skipif(
+    torch.version.cuda is None or torch.__version__ < "2.10",  # older ones ask the driver even for a fake tensor
+    reason="needs a recent CUDA build of torch, but no GPU",
+)
 
 
 class FakeGpu(TorchDispatchMode):
