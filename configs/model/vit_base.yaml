@@ -1,5 +1,5 @@
 # @package _global_
-# A vision transformer that was trained on ImageNet-21k, with the recipe of dinov2_small, which is not measured for it.
+# A vision transformer that was trained on ImageNet-21k, with the recipe of dinov2_small, whose rate is not measured for it.
 defaults: [dinov2_small]
 
 model:
