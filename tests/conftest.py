@@ -8,6 +8,7 @@ from unittest.mock import patch
 
 import pytest
 from helpers import class_folders, cli, quick
+from hydra._internal.hydra import Hydra
 from hypothesis import settings
 
 from imgcls.commands.cli import main
@@ -27,6 +28,13 @@ def pytest_configure(config):
 @pytest.fixture(scope="session", autouse=True)
 def own_cache(tmp_path_factory):
     os.environ["IMGCLS_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def compose_once():
+    """Hydra composes each config a second time only to read `hydra.mode`, which no config or test sets."""
+    with patch.object(Hydra, "get_mode", return_value=None):
+        yield
 
 
 @pytest.fixture(autouse=True)
