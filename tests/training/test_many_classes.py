@@ -8,10 +8,9 @@ import torch
 from helpers import class_folders, cli, log_of, loose_images, metrics, quick, rows, train, weights, write
 
 import imgcls
-from imgcls.evaluation import multilabel
+from imgcls.evaluation import multilabel, scored
 from imgcls.evaluation.scored import read_predictions
 from imgcls.evaluation.top_classes import TopClasses
-from imgcls.experiments import crossval
 from imgcls.inference import columns
 from imgcls.models import top_results
 from imgcls.models.step_results import StepResults
@@ -85,7 +84,7 @@ def test_folds_are_pooled(many, monkeypatch, jobs_in_process):
 
 def test_the_folds_test_predictions_are_averaged_a_few_rows_at_a_time(many, monkeypatch, jobs_in_process):
     monkeypatch.setattr(columns, "MOST_PROBABILITIES", 100)
-    monkeypatch.setattr(crossval, "_ROWS_AT_ONCE", 10)
+    monkeypatch.setattr(scored, "_ROWS_AT_ONCE", 10)
     lengths, dense = [], TopClasses.dense
     monkeypatch.setattr(TopClasses, "dense", lambda self: lengths.append(len(self)) or dense(self))
     cli("crossval", *quick(*(word for word in many if "val_fraction" not in word), "data.folds=2"), "run_dir=cv")

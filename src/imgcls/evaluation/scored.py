@@ -3,7 +3,7 @@
 import array
 import csv
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -32,6 +32,11 @@ class Scored(NamedTuple):
         at = list(rows)
         return Scored(self.task, [self.ids[row] for row in at], self.predictions[at], self.targets[at])
 
+    def blocks(self) -> Iterator["Scored"]:
+        """A few rows at a time, for work that would take too much memory on all of them."""
+        for start in range(0, len(self.ids), _ROWS_AT_ONCE):
+            yield self.select(range(start, min(start + _ROWS_AT_ONCE, len(self.ids))))
+
     def mistakes(self) -> list[int]:
         """The rows that are wrong, the most surprising first."""
         wrong = self.task.is_wrong(self.predictions, self.targets)
@@ -47,7 +52,6 @@ def save_predictions(run: RunFolder, split: str, scored: Scored) -> dict[str, An
 
         explain(f"{split}.csv", task, len(ids))
         scored = scored._replace(predictions=TopClasses.of(predictions))
-    parts = (scored.select(range(at, min(at + _ROWS_AT_ONCE, len(ids)))) for at in range(0, len(ids), _ROWS_AT_ONCE))
     has_uncertain = task.several_labels and bool((targets < 0).any())
 
     def columns_of(part: Scored) -> dict[str, Sequence[Any]]:
@@ -59,7 +63,7 @@ def save_predictions(run: RunFolder, split: str, scored: Scored) -> dict[str, An
             **uncertain,
         }
 
-    header, tables = list(columns_of(scored.select([0]))), map(columns_of, parts)
+    header, tables = list(columns_of(scored.select([0]))), map(columns_of, scored.blocks())
     write_table(run.predictions(split), header, (row for table in tables for row in as_rows(task, table)))
 
     scores = score(task.spec, predictions, targets, metric_names(task.spec))

@@ -12,8 +12,6 @@ from ..evaluation.top_classes import TopClasses
 from ..runs.folder import RunFolder
 from .suspects import save_suspects
 
-_ROWS_AT_ONCE = 1000
-
 
 def pool_folds(folder: RunFolder, excluded: list[str]) -> dict[str, Any]:
     """Write the pooled files, and return the content of metrics.json."""
@@ -54,13 +52,14 @@ def _joined(parts: list[Scored]) -> Scored:
 
 def _averaged(parts: list[Scored]) -> Scored:
     """A block of rows at a time, since stacking a `TopClasses` fills in every class that it left out."""
-    first = parts[0]
-    blocks: list[Any] = []
-    for start in range(0, len(first.ids), _ROWS_AT_ONCE):
-        stacked = torch.stack([part.predictions[start : start + _ROWS_AT_ONCE] for part in parts])
-        average = first.task.rounded(stacked.mean(dim=0))
-        blocks.append(TopClasses.of(average) if isinstance(first.predictions, TopClasses) else average)
-    return first._replace(predictions=torch.cat(blocks))
+    averages = []
+    for blocks in zip(*(part.blocks() for part in parts), strict=True):
+        first = blocks[0]
+        average = first.task.rounded(torch.stack([block.predictions for block in blocks]).mean(dim=0))
+        if isinstance(first.predictions, TopClasses):
+            average = TopClasses.of(average)
+        averages.append(first._replace(predictions=average))
+    return _joined(averages)
 
 
 def which_to_report(metrics: dict[str, Any], stops_early: bool) -> str:
