@@ -8,7 +8,7 @@ images: null # the folder that holds a table's images; by default it is the fold
 id_column: null # the column of that table that holds the ids; set it only if it cannot be inferred
 output: embeddings.npz # the file to write, which holds the arrays image_id and embedding
 device: auto # cpu, cuda, cuda:1 or mps; auto is the best one present
-precision: auto # auto may use mixed precision if training did; 32-true is full precision
+precision: auto # auto is full precision, as in an export; bf16-mixed or 16-mixed may be faster, and less exact
 data:
   batch_size: 32 # how many images go through the model at a time
   on_bad_image: error # an unreadable image is left out; the exit status is then 2 under error, and 0 under skip

@@ -18,7 +18,7 @@ tta: false # true averages the predictions over the flips that the model was tra
 min_confidence: null # the label is left empty where the confidence is below this number, such as 0.9
 thresholds: false # in multi-label, true uses each class's best threshold in place of 0.5
 device: auto # cpu, cuda, cuda:1 or mps; auto is the best one present
-precision: auto # auto may use mixed precision if training did; 32-true is full precision
+precision: auto # auto is full precision, as in an export; bf16-mixed or 16-mixed may be faster, and less exact
 data:
   batch_size: 32 # how many images go through the model at a time
   on_bad_image: error # an unreadable image gets no label; the exit status is then 2 under error, and 0 under skip

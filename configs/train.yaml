@@ -31,12 +31,14 @@ seed: 26 # the seed of every random choice; null draws a seed and records it in 
 run_dir: null # the folder to write to; by default it is a new folder in runs/
 note: null # any text of yours, which is saved in the run's README
 resume: null # the folder of a stopped run, grid or cross-validation that should carry on
+trust: false # true lets resume= build all that the config of someone else's run names
 init_from: null # a checkpoint file or a run; the new run starts from its weights
 metric: auto # the score that picks the best epoch, such as loss; auto is accuracy, macro_f1 or mae, to suit the task
 metric_mode: null # max or min; it is needed only if metric names a val_NAME that your own module logs
 metric_floor: null # an epoch that scores worse than this is never kept as the best
 checkpoint_minutes: 10 # how often last.ckpt is saved within an epoch; with null, only when the run is stopped
 score_test: true # true scores the test split once, at the end, with the best checkpoint
+check_predict: true # true ends with an error if predicting a few files does not give what was scored
 compile: false # true compiles the network with torch.compile
 mixing:
   mixup: 0.0 # the alpha of mixup, which blends pairs of images; 0.2 is usual, and 0 turns it off

@@ -12,7 +12,7 @@ from helpers import ROOT, cli
 from omegaconf import OmegaConf
 
 from imgcls.commands.config.compose import compose_jobs
-from imgcls.commands.config.stored import flatten
+from imgcls.commands.config.nodes import flatten
 from imgcls.commands.help import commands, groups
 
 PAGES = [*sorted(ROOT.glob("README*.md")), *sorted(ROOT.glob("docs/*.md"))]

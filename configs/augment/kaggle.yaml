@@ -1,6 +1,7 @@
 # A heavy pipeline in albumentations, which runs on one image at a time. Copy this file to write your own.
 _target_: imgcls.data.pipeline.AlbumentationsPipeline
 margin: 1.4 # images are cached this much larger, so that a crop does not have to be enlarged
+can_flip: ${data.can_flip} # false leaves out the flips below
 transforms: # the transforms that this file lists, in order; add no normalisation, because the model does that
   - _target_: albumentations.RandomResizedCrop
     size: ${data.image_size}

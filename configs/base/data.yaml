@@ -5,6 +5,7 @@ extra: null # more tables or folders, whose images are used for training and nev
 corrections: null # a table of image_id,label that overrides the data's labels
 drop_classes: [] # the classes whose images are left out
 merge_classes: null # new names for classes, as in '{tabby:cat,siamese:cat}'
+class_order: [] # grades from the lowest to the highest, as in [none,mild,severe]; natural sorts their names
 encoding: utf-8 # the text encoding of the tables and the exclusion list, unless they start with a byte-order mark
 on_bad_image: error # error stops at bad images or rows; skip leaves them out and lists them in skipped.csv
 
@@ -12,6 +13,7 @@ val_fraction: 0.2 # the share of images held out for validation if the data has 
 folds: 5 # how many folds the training and validation images are cut into for cross-validation
 fold: null # the fold to validate on, counted from 0; the other folds are trained on
 split_seed: ${seed} # the seed of the split; set it to keep the same split while seed varies
+group_column: auto # a table's column, such as the patient, whose groups no split may part; auto finds it; null uses none
 group_duplicates: true # true keeps all the copies of a picture in the same split
 
 image_size: auto # a side such as 224, or [height,width]; auto is what pretrained weights expect, or 32 without them
@@ -20,7 +22,7 @@ resize: auto # how an image is fitted to that size: stretch, pad or crop; auto i
 normalize: auto # whose mean and deviation to use: weights, data or none; auto is weights if the model is pretrained
 value_range: auto # [black,white] in images of over 8 bits; auto measures it, and null takes the type's whole range
 bands: [] # up to three bands or pages of a file, counted from 1, that become red, green and blue
-can_flip: true # false stops augment=light, strong and mirror from mirroring images, which suits text
+can_flip: auto # whether augmentation may mirror images; auto does so only if a quick test shows that it does no harm
 
 batch_size: 32 # how many images are in a batch on each device; auto fits it to the memory
 num_workers: auto # how many processes load images for each device

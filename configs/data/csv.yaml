@@ -7,6 +7,5 @@ images: null # the folder that its ids refer to; by default each table's own
 id_column: null # inferred where only one reading is sensible
 label_column: null # likewise; a name or a number from 1, or a list with a column for each class
 uncertain: null # what -1 means among 0/1 columns: ignore, 0 or 1
-group_column: null # rows of one group, such as a patient, never straddle a split
 split_column: null # your own split: train, val and test, or fold numbers
 keep_columns: [] # other columns, which reach the module as batch.columns[name]

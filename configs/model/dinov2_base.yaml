@@ -3,5 +3,4 @@
 defaults: [dinov2_small]
 
 model:
-  name: vit_base_patch14_dinov2 # timm's network
-  repository: facebook/dinov2-base # the weights, under Apache-2.0
+  name: vit_base_patch14_dinov2.lvd142m # timm's name for facebook/dinov2-base, under Apache-2.0

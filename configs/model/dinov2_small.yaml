@@ -5,8 +5,7 @@ defaults:
   - override /augment: none
 
 model:
-  name: vit_small_patch14_dinov2 # timm's network
-  repository: facebook/dinov2-small # the weights, under Apache-2.0
+  name: vit_small_patch14_dinov2.lvd142m # timm's name for facebook/dinov2-small, under Apache-2.0
   image_size: 224 # the default of data.image_size
   global_pool: token+avg # the class token beside the mean of the patches
   fit_head: true # first the head

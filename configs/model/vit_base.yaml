@@ -3,5 +3,4 @@
 defaults: [dinov2_small]
 
 model:
-  name: vit_base_patch16_224 # timm's network
-  repository: google/vit-base-patch16-224 # the weights, under Apache-2.0
+  name: vit_base_patch16_224.orig_in21k_ft_in1k # timm's name for google/vit-base-patch16-224, under Apache-2.0

@@ -7,9 +7,9 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
+from imgcls.analysis.copies import confirm_copies
 from PIL import Image, ImageDraw, ImageFilter, ImageOps
 
-from imgcls.analysis.copies import confirm_copies
 from imgcls.data.cache import load_images
 from imgcls.data.duplicates import connect, find_duplicates
 from imgcls.data.finder import find_images

@@ -54,6 +54,15 @@ class DataSpec:
     # The keys under `data` that made these classes, such as label_pattern, so that other data can be read alike.
     decisions: dict[str, Any] = field(default_factory=dict, compare=False)
 
+    @property
+    def has_ordered_classes(self) -> bool:
+        """Whether the classes' places are grades: by `data.class_order`, as rising numbers, or as there are two."""
+        try:
+            numbers = [float(name) for name in self.classes]
+        except ValueError:
+            numbers = []
+        return "class_order" in self.decisions or len(self.classes) == 2 or bool(numbers and numbers == sorted(numbers))
+
 
 @dataclass(frozen=True)
 class Preprocess:

@@ -35,6 +35,11 @@ class Task(ABC):
     def outputs(self) -> int:
         return len(self.classes)
 
+    @property
+    def dtype(self) -> torch.dtype:
+        """Of the predictions."""
+        return torch.float32
+
     @abstractmethod
     def encode(self, labels: Sequence[Labels]) -> Tensor:
         """Targets for the labels."""
@@ -209,24 +214,30 @@ class Regression(Task):
     def outputs(self) -> int:
         return 1
 
+    @property
+    def dtype(self) -> torch.dtype:
+        """float32 has seven digits. That is too few for numbers which lie close together far from 0, as dates do."""
+        mean, std = self.spec.target_mean, self.spec.target_std
+        return torch.float32 if abs(mean) < 100 * std and 1e-15 < std < 1e15 else torch.float64
+
     def encode(self, labels: Sequence[Labels]) -> Tensor:
-        return torch.tensor([float(number) for (number,) in labels], dtype=torch.float32)
+        return torch.tensor([float(number) for (number,) in labels], dtype=self.dtype)
 
     def decode(self, targets: Tensor) -> list[float]:
-        # The shortest decimal that is this float32, so a truth of 0.1 is written as it was typed.
-        return [float(str(number)) for number in targets.float().numpy()]
+        # The shortest decimal that is this float, so a truth of 0.1 is written as it was typed.
+        return [float(str(number)) for number in targets.to(self.dtype).numpy()]
 
     def loss_targets(self, targets: Tensor) -> Tensor:
-        return (targets[:, None] - self.spec.target_mean) / self.spec.target_std
+        return ((targets[:, None] - self.spec.target_mean) / self.spec.target_std).float()
 
     def activate(self, logits: Tensor) -> Tensor:
-        return logits * self.spec.target_std + self.spec.target_mean
+        return logits.to(self.dtype) * self.spec.target_std + self.spec.target_mean
 
     def decide(self, predictions: Tensor) -> Tensor:
         return predictions[:, 0]
 
     def rounded(self, predictions: Tensor) -> Tensor:
-        return predictions.float()
+        return predictions.to(self.dtype)
 
     def is_wrong(self, predictions: Tensor, targets: Tensor) -> Tensor:
         """An error that is larger than is usual."""

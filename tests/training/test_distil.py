@@ -1,7 +1,7 @@
 import shutil
 
 import pytest
-from helpers import assert_same_run, class_folders, cli, log_of, metrics, refused, train, weights, write
+from helpers import assert_same_run, class_folders, cli, column, log_of, metrics, refused, train, weights, write
 
 STUDENT = ["module=distil", "model=net_full", "optimizer.lr=0.01", "scheduler=none"]
 
@@ -20,7 +20,8 @@ def test_the_student_follows_the_teacher_and_predicts_without_it(data, photos):
         "data.val_fraction=0",
     )
     shutil.rmtree(teacher)
-    cli("evaluate", f"checkpoint={run}/checkpoints/last.ckpt", "data=folder", "data.root=swapped", "run_dir=scored")
+    class_folders("new", ("dog", "cat", "owl"), seed=6)
+    cli("evaluate", f"checkpoint={run}/checkpoints/last.ckpt", "data=folder", "data.root=new", "run_dir=scored")
     assert metrics("scored")["test"]["accuracy"] > 0.9
 
 
@@ -42,14 +43,14 @@ def test_unlabelled_images_count_and_a_resume_is_exact(data, trained, photos):
 @pytest.mark.parametrize(
     "keys", ["data.label_column=label data.task=binary", "data.label_column=size data.task=regression"]
 )
-def test_other_tasks_and_a_teacher_that_saw_the_validation_images(keys):
+def test_other_tasks_and_a_teacher_with_another_split(keys):
     class_folders("photos", each=15)
     write("photos/t.csv", "id,label,size\n" + "".join(f"cat/{n}.png,cat,100\ndog/{n}.png,dog,200\n" for n in range(15)))
     data = ["data=csv", "data.table=photos/t.csv", *keys.split(), "trainer.max_epochs=6"]
     teacher = train(*data, *STUDENT[1:], "seed=1")
     run = train(*data, *STUDENT, f"module.teacher={teacher}", "module.teacher_share=1", "module.embedding_weight=0")
     assert metrics(run)["val"].get("accuracy") == 1 or metrics(run)["val"]["mae"] < 25
-    assert "flatters the score" in log_of(run)
+    assert column(run / "split.csv", "split") == column(teacher / "split.csv", "split")
 
 
 def test_mistakes_name_their_fix(data, trained):

@@ -83,6 +83,20 @@ def test_a_run_that_is_stopped_within_epochs_equals_an_unbroken_one(data, monkey
     assert_same_run(Path("run"), train(*words))
 
 
+def test_distillation_resumes_within_an_epoch_and_only_with_the_same_teacher_and_images(data, trained, monkeypatch):
+    class_folders("more", seed=7)
+    keys = [*data, "module=distil", f"module.teacher={trained}", "module.unlabelled=more", "trainer.max_epochs=2"]
+    signal_at(monkeypatch, 2, 2, *quick(*keys), "run_dir=stopped")
+    assert "has changed" in cli(
+        "train", "resume=stopped", f"module.teacher={train(*data, 'model=small_cnn', 'data.image_size=16')}", status=2
+    )
+    save(picture(5), "more/new.png")
+    assert "has changed" in cli("train", "resume=stopped", status=2)
+    Path("more/new.png").unlink()
+    cli("train", "resume=stopped")
+    assert_same_run(Path("stopped"), train(*keys))
+
+
 def test_a_fitted_head_on_cached_frozen_layers_resumes_within_an_epoch(data, monkeypatch):
     torch.save(timm.create_model("test_vit").state_dict(), "vit.pth")
     vit = ["model=dinov2_small", "model.name=test_vit", "model.pretrained=vit.pth", "data.image_size=32"]

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ..data.copies import confirm_copies
 from ..data.datamodule import ImageDataModule
 from ..data.duplicates import connect
 from ..data.exclusion import write_exclusions
@@ -16,7 +17,6 @@ from ..data.samples import Finding, Sample, stops_training
 from ..data.table_writer import write_table
 from ..runs.folder import RunFolder
 from ..tasks import task_for
-from .copies import confirm_copies
 from .copy_groups import groups_for_the_page, groups_of
 from .page import write_page
 from .pictures import augmented_samples, thumbnail
@@ -30,9 +30,9 @@ _HELP = {
     "no_row": "These files are not in the table.",
     "duplicate": "These images are copies of another image. exclude.txt lists all but one copy of each picture.",
     "alike": "These look alike but differ in detail, so they are never excluded.",
-    "alike_across_splits": "These look-alikes are in different splits. If they show one scene, the score is too high.",
+    "alike_across_splits": "These look like scored images. Training withholds them, unless they are many, as under a fixed camera.",
     "conflicting_labels": "One picture has two labels, so at least one of them is wrong.",
-    "leak": "These are in different splits, so the score is too high. exclude.txt leaves out the training images.",
+    "leak": "These are copies of scored images, or in their groups. Training withholds them, and exclude.txt lists them.",
 }
 
 
@@ -42,7 +42,7 @@ def write_check(run: RunFolder, data: ImageDataModule, command: str) -> list[str
     counts = _class_counts(inventory)
     copies = confirm_copies(inventory.store, inventory.rows, inventory.grouping.alike)
     # Training's findings about look-alikes give way to those that tell copies from the rest.
-    certain = [finding for finding in inventory.findings if finding.kind != "leak" and not _is_of_copies(finding)]
+    certain = [finding for finding in inventory.findings if not _is_of_copies(finding)]
     findings = [*certain, *_copy_findings(inventory, copies), *_imbalance(counts)]
     rows = ((finding.kind, finding.image_id, finding.other_id, finding.detail) for finding in findings)
     write_table(run.path / "findings.csv", ["kind", "image_id", "other_id", "detail"], rows)
@@ -106,8 +106,8 @@ def _imbalance(counts: dict[str, Counter[str]]) -> list[Finding]:
 
 
 def _is_of_copies(finding: Finding) -> bool:
-    """The same kind also names one id that a table lists with two labels."""
-    return finding.kind == "conflicting_labels" and bool(finding.other_id)
+    """Without `other_id`, conflicting labels are those of one id that a table lists twice."""
+    return finding.kind in ("conflicting_labels", "leak", "alike_across_splits") and bool(finding.other_id)
 
 
 def _copy_findings(inventory: Inventory, copies: np.ndarray) -> Iterator[Finding]:
@@ -116,11 +116,14 @@ def _copy_findings(inventory: Inventory, copies: np.ndarray) -> Iterator[Finding
         yield Finding("duplicate", f"{ids[second]} is a copy of {ids[first]}", ids[second], ids[first])
     yield from conflicts(inventory, copies)
 
-    leaks = dict(across_splits(inventory, connect(len(ids), np.concatenate([copies, own_pairs(inventory.samples)]))))
+    splits = list(inventory.splits)  # as they would be, had nothing been withheld
+    for at in inventory.withheld:
+        splits[at] = "val" if inventory.samples[at].split == "val" else "train"
+    leaks = dict(across_splits(splits, connect(len(ids), np.concatenate([copies, own_pairs(inventory.samples)]))))
     for one, other in leaks.items():
         detail = f"{placed(inventory, one)} is a copy of {placed(inventory, other)}, or is in the same group"
         yield Finding("leak", detail, ids[one], ids[other])
-    for one, other in across_splits(inventory, inventory.groups):
+    for one, other in across_splits(splits, inventory.groups):
         if one not in leaks:
             detail = f"{placed(inventory, one)} looks like {placed(inventory, other)}"
             yield Finding("alike_across_splits", detail, ids[one], ids[other])

@@ -8,7 +8,8 @@ from ..analysis.data_check import write_check
 from ..data.preprocessing import choose_preprocess
 from ..data.samples import raise_or_warn, stops_training
 from ..runs.folder import new_run
-from .config.stored import plain, repeat_command
+from .config.nodes import plain
+from .config.stored import repeat_command
 from .instantiate import instantiate_datamodule, instantiate_model_plan
 from .lifecycle import announce, recording
 from .resolve import resolve_input, resolve_seed
@@ -22,6 +23,8 @@ def run(cfg: DictConfig) -> Path:
     data = instantiate_datamodule(cfg)
     preprocess = choose_preprocess(plain(cfg.data), plan.expected_input(), data.augmentation, data.channel_choices)
     inventory = data.survey(preprocess)
+    if not any(finding.severity == "fatal" for finding in inventory.findings):
+        data.choose_flips()
     with new_run(cfg.run_dir, f"check_{data.name}", data.listing.class_parents) as folder, recording(cfg, folder):
         announce(cfg, folder, write_check(folder, data, repeat_command(cfg)))
     skip = data.options.on_bad_image == "skip"

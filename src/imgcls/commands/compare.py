@@ -13,7 +13,9 @@ from ..experiments.comparison import Entry, differences, over_seeds, overview
 from ..runs.folder import RunFolder, new_run
 from ..system.console import as_table
 from ..system.files import existing_path
-from .config.stored import flatten, load_config, plain
+from .config.environment import shareable
+from .config.nodes import flatten, plain
+from .config.stored import load_config
 from .lifecycle import announce, recording
 
 _NOT_SETTINGS = ("record.", "run_dir", "resume", "note", "queue.")
@@ -49,7 +51,7 @@ def _runs_in(path: str | None) -> list[RunFolder]:
 
 
 def _settings(run: RunFolder) -> dict[str, Any]:
-    cfg = plain(load_config((run.folds() or [run])[0]))
+    cfg = shareable(load_config((run.folds() or [run])[0]))
     keys = {
         key: value for key, value in flatten(cfg).items() if not key.startswith(_NOT_SETTINGS) and "_target_" not in key
     }
@@ -58,7 +60,9 @@ def _settings(run: RunFolder) -> dict[str, Any]:
 
 def _metric(asked: str, entries: list[Entry]) -> str:
     scores = [entry.metrics[split] for entry in entries for split in entry.splits]
-    known = list(dict.fromkeys(name for entry in scores for name in entry if name not in ("count", "per_class")))
+    known = list(
+        dict.fromkeys(name for entry in scores for name in entry if name not in ("count", "left_out", "per_class"))
+    )
     own = entries[0].metrics["metric"]
     if asked != "auto" and asked not in known:
         raise UserError(f"metric={asked} is not among these runs' scores: {some(known, 20)}. Choose one of those.")

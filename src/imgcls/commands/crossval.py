@@ -7,7 +7,7 @@ from pathlib import Path
 from omegaconf import DictConfig
 
 from ..data.datamodule import ImageDataModule
-from ..data.splits import assign_splits, count_own_folds
+from ..data.splits import count_own_folds
 from ..errors import UserError
 from ..evaluation.advice import advise
 from ..evaluation.scored import summarise
@@ -17,7 +17,9 @@ from ..runs.folder import RunFolder
 from ..runs.splits import save_corrections
 from ..system.console import log
 from ..system.files import write_json
-from .config.stored import load_config, make_paths_absolute, plain, set_text, typed_keys
+from .config.environment import shareable
+from .config.nodes import set_text
+from .config.stored import load_config, make_paths_absolute, typed_keys
 from .job_queue import build_slots, dry_run, job_arguments, open_folder, require_same_data, write_job
 from .lifecycle import announce, recording, write_report
 from .resolve import resolve_seed
@@ -28,8 +30,8 @@ def run(cfg: DictConfig) -> Path:
         raise UserError(f"crossval validates on every fold in turn. Remove {typed.pop()}; data.folds says how many.")
     resolve_seed(cfg)
     make_paths_absolute(cfg)
-    data, _ = dry_run(_fold_config(cfg, 0))
-    require_same_data(cfg, data)
+    data, module = dry_run(_fold_config(cfg, 0))
+    require_same_data(cfg, data, module)
     count = _count_folds(cfg, data)
     slots = build_slots(cfg, count)
     name = f"crossval_{cfg.record.choices.model}_{data.name}"
@@ -47,7 +49,12 @@ def run(cfg: DictConfig) -> Path:
         queue.run(folds)
         queue.raise_failures("Resuming tries them again.")
 
-        metrics = pool_folds(folder, data.listing.excluded)
+        seen = (
+            sample for sample, is_seen in zip(data.inventory.samples, data.inventory.is_seen, strict=True) if is_seen
+        )
+        metrics = pool_folds(
+            folder, data.listing.excluded, sum(sample.split not in ("test", "extra") for sample in seen)
+        )
         write_json(folder.metrics, metrics)
         write_report(cfg, folder, data)
         names = list(dict.fromkeys([*data.task.headline, metrics["metric"]]))
@@ -58,8 +65,8 @@ def run(cfg: DictConfig) -> Path:
         ]
         hint = "Suspect labels are ranked in label_issues.csv; data.exclude takes exclude.txt."
         to_report = which_to_report(metrics, "early_stopping" in cfg.callbacks)
-        advice = advise(folder, plain(load_config(folds[0])))
-        announce(cfg, folder, [hint, *spreads, *summarise(metrics, names), to_report, *advice])
+        advice = advise(folder, shareable(load_config(folds[0])))
+        announce(cfg, folder, [*summarise(metrics, names), *spreads, to_report, *advice, hint])
     return folder.path
 
 
@@ -76,8 +83,7 @@ def _count_folds(cfg: DictConfig, data: ImageDataModule) -> int:
     if own and "data.folds" in typed_keys(cfg) and cfg.data.folds != own:
         raise UserError(f"data.folds={cfg.data.folds}, but data.split_column has {own} folds. Remove one of the keys.")
     for fold in range(count := own or cfg.data.folds):
-        options = replace(data.options, fold=fold)
-        splits = assign_splits(inventory.samples, inventory.groups.tolist(), inventory.numeric, options)
+        splits, _ = inventory.split(replace(data.options, fold=fold))
         if "train" not in splits or "val" not in splits:
             raise UserError(f"There are too few images, or groups of them, to fill {count} folds. Lower data.folds.")
     return count

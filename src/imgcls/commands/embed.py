@@ -13,7 +13,7 @@ from ..models.step_results import StepResults
 from ..runs.outputs import protected_output
 from ..system.console import log, progress
 from ..system.files import absolute_path, existing_path, write_atomically
-from .config.stored import plain
+from .config.nodes import plain
 from .config.values import require_choice, require_int
 
 

@@ -1,41 +1,45 @@
 """`imgcls evaluate`."""
 
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from omegaconf import DictConfig, OmegaConf
+from pytorch_lightning import Trainer
+from torch import Tensor
 
-from ..data.cache import load_images
+from ..data.cache import ImageStore, load_thumbnails
 from ..data.datamodule import ImageDataModule
-from ..data.duplicates import THUMBNAIL_SIZE, connect
-from ..data.groups import find_groups, own_pairs
+from ..data.duplicates import connect
+from ..data.groups import find_groups, own_pairs, seen_samples
+from ..data.images import ImageSource
 from ..data.samples import Finding, Listing, Sample, raise_or_warn
 from ..data.table_writer import read_written_table
 from ..data.targets import encode_targets
 from ..errors import UserError, did_you_mean, some
 from ..evaluation.advice import advise
-from ..evaluation.scored import Scored, save_predictions, summarise
+from ..evaluation.scored import Scored, describe_task, save_predictions, summarise
 from ..evaluation.top_classes import keep_top_classes
 from ..inference.columns import has_too_many_probabilities
 from ..inference.predictor import Predictor
 from ..models.parallel import gather
 from ..runs.folder import RunFolder, new_run
 from ..runs.splits import save_corrections, save_groups, save_skipped
-from ..spec import Preprocess
 from ..system.console import keep_quiet, log, progress
-from ..system.files import write_json
+from ..system.files import absolute_path, write_json
 from ..tasks import TASKS
 from ..training.devices import share_with_ranks
-from .config.stored import load_config, plain, typed_keys
+from .config.environment import references
+from .config.nodes import as_text, plain, set_text
+from .config.received import require_fitting_targets
+from .config.stored import load_config, typed_keys
 from .config.values import require_bool, require_int
-from .instantiate import (
-    instantiate_datamodule,
-)
+from .instantiate import instantiate_datamodule
 from .lifecycle import announce, recording
 from .resolve import resolve_devices
-from .stored_data import instantiate_stored_data
+from .stored_data import record_of, run_of, splits_of
 
 _SPLIT_KEYS = {"data.fold", "data.folds", "data.val_fraction", "data.split_seed"}
 _FIXED_BY_THE_CHECKPOINT = {
@@ -47,7 +51,7 @@ _FIXED_BY_THE_CHECKPOINT = {
 def run(cfg: DictConfig) -> Path:
     if fixed := typed_keys(cfg) & _FIXED_BY_THE_CHECKPOINT:
         raise UserError(f"evaluate takes {some(sorted(fixed))} from the checkpoint. Remove it.")
-    precision = cfg.trainer.precision  # the predictor resolves it, from how each model was trained
+    precision = cfg.trainer.precision  # for the predictor, `auto` is full precision
     devices = resolve_devices(cfg)
     if not devices.is_global_zero:
         keep_quiet()
@@ -61,56 +65,115 @@ def run(cfg: DictConfig) -> Path:
     raise_or_warn(_unknown_classes(usable, predictor.classes), skip_bad_images=False)
     if predictor.task.several_labels and listing.classes and (lost := set(predictor.classes) - set(listing.classes)):
         raise UserError(f"The labels have no column for {some(sorted(lost))}. Name them all in data.label_column.")
-    _warn_if_trained_on(cfg, predictor, usable)
-
-    share_with_ranks(devices, None)
-    # Whole batches are shared out, so that each image is computed alike for any number of ranks.
-    own = [at for at in range(len(usable)) if at // batch_size % devices.world_size == devices.global_rank]
-    sources = (data.source(usable[at]) for at in progress(own, "Scoring"))
-    if own and has_too_many_probabilities(predictor.task, len(usable)):
-        shards: list[Any] = gather([(own, *keep_top_classes(predictor.stream(sources)))])
-    else:
-        shards = gather([(own, *predictor.predict_all(sources))])
-    if not devices.is_global_zero:
-        return Path()
-    for positions, _, errors in shards:
-        for at, error in zip(positions, errors, strict=True):
-            if error:
-                usable[at].mark("unreadable", error)
+    store = _thumbnails(data, usable, predictor)
+    for sample, facts in zip(usable, store.facts if store else [], strict=bool(store)):
+        if facts.error:
+            sample.mark("unreadable", facts.error)
     faults = [sample.fault for sample in samples if sample.fault]
     raise_or_warn(listing.findings + faults, data.options.on_bad_image == "skip")
-    scored = [sample for sample in usable if not sample.fault]
-    if not scored:
+    rows = np.flatnonzero([not sample.fault for sample in usable])
+    if not len(rows):
         raise UserError(f"There are no labelled images to score. {listing.layout_help}")
-    order = torch.tensor([at for positions, _, _ in shards for at in positions]).argsort()
-    predictions = torch.cat([part for _, part, _ in shards])[order][[not sample.fault for sample in usable]]
 
-    task = predictor.task
+    shares = _fair_shares(predictor, [usable[row] for row in rows], store, rows)
+    is_fair = shares.isfinite().all(dim=1)
+    if not is_fair.any():
+        raise UserError(f"The model has learned from all {len(rows):,} of these images. Score it on other images.")
+    rows, shares, left_out = rows[is_fair.numpy()], shares[is_fair], int((~is_fair).sum())
+    scored = [usable[row] for row in rows]
+    share_with_ranks(devices, None)
+    predictions = _predict(predictor, [data.source(sample) for sample in scored], shares, devices)
+    if not devices.is_global_zero:
+        return Path()
+
+    task, ids = predictor.task, [sample.id for sample in scored]
+    is_out_of_fold = (shares[:, [member.weight > 0 for member in predictor.members]] == 0).any()
+    split = "oof" if is_out_of_fold else "test"
     with new_run(cfg.run_dir, f"evaluate_{data.name}", listing.class_parents) as folder, recording(cfg, folder):
         save_skipped(folder, faults)
         save_corrections(folder, listing.corrections)
-        ids, targets = [sample.id for sample in scored], encode_targets(task, scored)
-        save_groups(folder, ids, _groups(data, scored, predictor.members[0].classifier.preprocess))
-        scores = save_predictions(folder, "test", Scored(task, ids, predictions, targets))
-        metrics = {"task": task.spec.task, "classes": task.classes, "metric": task.headline[0], "test": scores}
+        own_groups = connect(len(scored), own_pairs(scored))
+        save_groups(folder, ids, find_groups(scored, store, rows, data.options).numbers if store else own_groups)
+        scores = save_predictions(folder, split, Scored(task, ids, predictions, encode_targets(task, scored)), left_out)
+        metrics = describe_task(task) | {"metric": task.headline[0], split: scores}
         write_json(folder.metrics, metrics)
-        announce(cfg, folder, [*summarise(metrics, task.headline), *advise(folder, {})])
+        result = [*summarise(metrics, task.headline), *_unpicked_scores(plain(cfg.checkpoint), ids, task.headline)]
+        announce(cfg, folder, [*result, *advise(folder, {})])
     return folder.path
+
+
+def _thumbnails(data: ImageDataModule, samples: list[Sample], predictor: Predictor) -> ImageStore | None:
+    preprocess = predictor.members[0].classifier.preprocess
+    return None if preprocess.takes_points else load_thumbnails([data.source(each) for each in samples], preprocess)
+
+
+def _fair_shares(predictor: Predictor, samples: list[Sample], store: ImageStore | None, rows: np.ndarray) -> Tensor:
+    """Each model's share of each image's prediction. In a cross-validation, the folds that learned from it have none.
+
+    The row is NaN where a run, or every fold of a cross-validation, has learned from the image.
+    """
+    members = predictor.members
+    shares = torch.tensor([member.weight for member in members], dtype=torch.float64).repeat(len(samples), 1)
+    for entry in {member.entry for member in members if member.weight and store}:
+        assert store
+        folds = [at for at, member in enumerate(members) if member.entry == entry]
+        seen = [seen_samples(samples, store, rows, record_of(members[at].path).images) for at in folds]
+        is_unseen = torch.from_numpy(~np.stack(seen, axis=1)).double()
+        shares[:, folds] *= is_unseen / is_unseen.mean(dim=1, keepdim=True)
+    return shares
+
+
+def _predict(predictor: Predictor, sources: list[ImageSource], shares: Tensor, devices: Trainer) -> Any:
+    """Whole batches are shared out, so that each image is computed alike for any number of ranks."""
+    own = [at for at in range(len(sources)) if at // predictor.batch_size % devices.world_size == devices.global_rank]
+    own_sources = (sources[at] for at in progress(own, "Scoring"))
+    if own and has_too_many_probabilities(predictor.task, len(sources)):
+        shards: list[Any] = gather([(own, *keep_top_classes(predictor.stream(own_sources, shares[own])))])
+    else:
+        shards = gather([(own, *predictor.predict_all(own_sources, shares[own]))])
+    if errors := [error for _, _, reasons in shards for error in reasons if error]:
+        raise UserError(f"{len(errors):,} images cannot be scored: {errors[0]}.")
+    order = torch.tensor([at for positions, _, _ in shards for at in positions]).argsort()
+    return torch.cat([part for _, part, _ in shards])[order]
+
+
+def _unpicked_scores(checkpoint: str | list[str], ids: list[str], names: Sequence[str]) -> Iterator[str]:
+    """Where these images picked a model's epoch, its run has a score on them that involves no such choice."""
+    for entry in checkpoint if isinstance(checkpoint, list) else [checkpoint]:
+        run = run_of(absolute_path(entry)) or RunFolder(absolute_path(entry))
+        for split in ("val", "oof"):
+            picked = (
+                {row["image_id"] for row in read_written_table(file)}
+                if (file := run.predictions(split)).exists()
+                else ()
+            )
+            if run.metrics.exists() and 2 * sum(image_id in picked for image_id in ids) > len(ids):
+                last = {name: scores for name, scores in run.read_metrics().items() if name == f"{split}_last_epoch"}
+                remark = f"Images of these names picked the epoch of {run.path.name}, which may flatter it."
+                yield " ".join(
+                    [remark, *(f"Without that choice, it scored {line}." for line in summarise(last, names))]
+                )
 
 
 def _choose_samples(cfg: DictConfig, predictor: Predictor) -> tuple[ImageDataModule, Listing, list[Sample]]:
     """The test split, else the validation split, else everything. With no data=, the run's own."""
-    own_run = None if "_target_" in cfg.data else _run_of(predictor.members[0].path)
+    own_run = None if "_target_" in cfg.data else run_of(predictor.members[0].path)
     if own_run:
         typed = {key: value for key, value in cfg.data.items_ex(resolve=False) if f"data.{key}" in typed_keys(cfg)}
-        cfg.data = OmegaConf.merge(load_config(own_run).data, typed)
+        stored = load_config(own_run)
+        require_fitting_targets(stored, ["data"], own_run.path)
+        cfg.data = OmegaConf.merge(as_text(plain(stored.data)), typed)
+        inherited = [
+            pair for pair in references(stored).items() if pair[0].startswith("data.") and "oc.env" in str(pair[1])
+        ]
+        set_text(cfg, "record.from_environment", [list(pair) for pair in inherited if pair[0] not in typed_keys(cfg)])
     elif "_target_" not in cfg.data:
         raise UserError("Name the data to score, such as data=folder data.root=photos.")
     if cfg.data.task == "auto":
         cfg.data.task = predictor.task.spec.task
     if cfg.data.task not in TASKS or TASKS[cfg.data.task].headline != predictor.task.headline:
         raise UserError(f"data.task={cfg.data.task}, but the model is {predictor.task.spec.task}. Remove data.task.")
-    data = instantiate_stored_data(cfg) if own_run else instantiate_datamodule(cfg)
+    data = instantiate_datamodule(cfg)
     data.follow(predictor.task.spec, predictor.members[0].classifier.preprocess)
 
     splits: dict[str, str] = {}
@@ -120,11 +183,17 @@ def _choose_samples(cfg: DictConfig, predictor: Predictor) -> tuple[ImageDataMod
         splits = {sample.id: split for sample, split in zip(inventory.samples, inventory.splits, strict=True)}
     else:
         listing = data.make_listing()
-        splits = _splits_of(own_run) if own_run else {}
+        splits = splits_of(own_run) if own_run else {}
+        if own_run and sum(member.entry == 0 for member in predictor.members) > 1:
+            for fold in RunFolder(own_run.path.parent).folds():  # a cross-validation has validated on every fold
+                splits |= {image_id: split for image_id, split in splits_of(fold).items() if split == "val"}
     by_split: dict[str | None, list[Sample]] = {}
     for sample in listing.samples:
         by_split.setdefault(splits.get(sample.id, sample.split), []).append(sample)
-    name = next((split for split in ("test", "val") if split in by_split), None)
+    # A cross-validation has cut its folds from the training and validation images alike.
+    has_folds = len(predictor.members) > len({member.entry for member in predictor.members})
+    held_out = ("test", "val") if splits or not has_folds else ("test",)
+    name = next((split for split in held_out if split in by_split), None)
     log.info(
         f"Scoring the {name} split" if name else "Scoring all the images, as they have no test or validation split"
     )
@@ -133,24 +202,6 @@ def _choose_samples(cfg: DictConfig, predictor: Predictor) -> tuple[ImageDataMod
         log.warning(f"{len(gone):,} images of that split are no longer in the data: {some(gone, 4)}")
     unplaced = [sample for sample in by_split.get(None, []) if sample.fault]  # any of them may belong to it
     return data, listing, by_split[name] + unplaced if name else listing.samples
-
-
-def _groups(data: ImageDataModule, samples: list[Sample], preprocess: Preprocess) -> np.ndarray:
-    """The user's groups and the look-alikes, which `compare` needs for its intervals."""
-    if not data.options.group_duplicates:
-        return connect(len(samples), own_pairs(samples))
-    thumbnails = Preprocess(THUMBNAIL_SIZE, value_range=preprocess.value_range, bands=preprocess.bands)
-    store = load_images([data.source(sample) for sample in samples], thumbnails, "none")
-    return find_groups(samples, store, np.arange(len(samples)), data.options).numbers
-
-
-def _run_of(checkpoint: Path) -> RunFolder | None:
-    folder = RunFolder(checkpoint.parent.parent)
-    return folder if checkpoint.parent == folder.best.parent and folder.split.exists() else None
-
-
-def _splits_of(folder: RunFolder) -> dict[str, str]:
-    return {row["image_id"]: row["split"] for row in read_written_table(folder.split)}
 
 
 def _unknown_classes(samples: list[Sample], classes: list[str]) -> list[Finding]:
@@ -165,13 +216,3 @@ def _unknown_classes(samples: list[Sample], classes: list[str]) -> list[Finding]
         )
         for name, sample in strangers.items()
     ]
-
-
-def _warn_if_trained_on(cfg: DictConfig, predictor: Predictor, samples: list[Sample]) -> None:
-    trained: set[str] = set()
-    for folder in filter(None, (_run_of(member.path) for member in predictor.members)):
-        theirs = load_config(folder).data
-        if all(theirs.get(key) == cfg.data.get(key) for key in ("_target_", "root", "images")):
-            trained |= {image_id for image_id, split in _splits_of(folder).items() if split == "train"}
-    if seen := sum(sample.id in trained for sample in samples):
-        log.warning(f"The model was trained on {seen:,} of these {len(samples):,} images, which flatters the score.")

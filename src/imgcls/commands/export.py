@@ -11,7 +11,7 @@ from ..models.checkpoint import load_classifier
 from ..runs.outputs import protected_output
 from ..system.console import log
 from ..system.files import absolute_path, write_atomically
-from .config.stored import plain
+from .config.nodes import plain
 from .config.values import require_choice
 
 _SUFFIXES = {"onnx": ".onnx", "torchscript": ".pt"}

@@ -5,22 +5,21 @@ from pathlib import Path
 
 import numpy as np
 from omegaconf import DictConfig
+from torch import Tensor
 
 from ..data.datamodule import ImageDataModule
 from ..data.images import BadImageError, in_threads, prepare_image, read_for
 from ..data.samples import Sample
-from ..data.table_writer import read_written_table
-from ..data.targets import encode_targets
-from ..errors import UserError
+from ..errors import UserError, some
 from ..evaluation.metrics import gain, score
+from ..evaluation.scored import read_predictions
 from ..inference.quantize import run_timed, to_int8
 from ..models.classifier import Classifier
-from ..runs.folder import RunFolder
 from ..spec import Preprocess
 from ..system.console import log, progress
 from .config.stored import load_config
 from .config.values import require_number
-from .stored_data import instantiate_stored_data
+from .stored_data import instantiate_stored_data, run_of, splits_of
 
 _MOST_IMAGES = {"train": 128, "val": 2000}
 _BATCH = 8
@@ -28,11 +27,11 @@ _BATCH = 8
 
 def quantized(cfg: DictConfig, content: bytes, classifier: Classifier, checkpoint: Path) -> bytes:
     allowed = require_number(cfg, "max_score_loss", "such as 0.015")
-    data, samples = _samples_of_run(checkpoint, classifier)
+    data, samples, targets = _samples_of_run(checkpoint, classifier)
     small = to_int8(content, _batches(data, samples["train"], classifier.preprocess))
 
     task, name = classifier.task, classifier.task.headline[0]
-    targets, scores, speeds = encode_targets(task, samples["val"]), [], []
+    scores, speeds = [], []
     for model in (content, small):
         predictions, speed = run_timed(model, _batches(data, samples["val"], classifier.preprocess))
         scores.append(score(task.spec, task.rounded(predictions), targets, [name])[name])
@@ -50,26 +49,30 @@ def quantized(cfg: DictConfig, content: bytes, classifier: Classifier, checkpoin
     return small
 
 
-def _samples_of_run(checkpoint: Path, classifier: Classifier) -> tuple[ImageDataModule, dict[str, list[Sample]]]:
-    run = RunFolder(checkpoint.parent.parent)
+def _samples_of_run(
+    checkpoint: Path, classifier: Classifier
+) -> tuple[ImageDataModule, dict[str, list[Sample]], Tensor]:
+    """Some training and validation images, and the targets that the latter had in the run, whatever they are now."""
+    run = run_of(checkpoint)
     needs = "quantize=int8 measures its loss on the validation images of the checkpoint's run"
-    if not run.split.exists() or classifier.preprocess.takes_points:
+    if run is None or classifier.preprocess.takes_points:
         raise UserError(f"{needs}, and {checkpoint} has none. Give a run's folder, such as runs/NAME.")
+    if "val" not in run.read_metrics():
+        raise UserError(f"{needs}, and there are none. Train with data.val_fraction above 0.")
     try:
-        data = instantiate_stored_data(load_config(run))
+        data = instantiate_stored_data(load_config(run), run)
         data.follow(classifier.task.spec, classifier.preprocess)
-        listed = [sample for sample in data.make_listing().samples if not sample.fault]
+        listed = {sample.id: sample for sample in data.make_listing().samples if sample.path or not sample.fault}
     except UserError as error:
         raise UserError(f"{needs}. Put them back where {run.config} says.\n{error}") from error
-    split_of = {row["image_id"]: row["split"] for row in read_written_table(run.split)}
-    shuffled = [listed[at] for at in np.random.default_rng(0).permutation(len(listed))]
-    samples = {
-        split: [sample for sample in shuffled if split_of.get(sample.id) == split][:most]
-        for split, most in _MOST_IMAGES.items()
-    }
-    if not all(samples.values()):
-        raise UserError(f"{needs}, and there are none. Train with data.val_fraction above 0.")
-    return data, samples
+
+    random, scored = np.random.default_rng(0), read_predictions(run, "val")
+    scored = scored.select(random.permutation(len(scored.ids))[: _MOST_IMAGES["val"]].tolist())
+    trained = [image_id for image_id, split in splits_of(run).items() if split == "train"]
+    chosen = {"train": random.permutation(trained)[: _MOST_IMAGES["train"]].tolist(), "val": scored.ids}
+    if gone := [image_id for ids in chosen.values() for image_id in ids if image_id not in listed]:
+        raise UserError(f"{needs}, and the data no longer has {some(gone, 3)}. Put them back under those names.")
+    return data, {split: [listed[image_id] for image_id in ids] for split, ids in chosen.items()}, scored.targets
 
 
 def _batches(data: ImageDataModule, samples: list[Sample], preprocess: Preprocess) -> Iterator[np.ndarray]:

@@ -11,7 +11,9 @@ from ..training.sizing import step_memory
 from ..training.trial import Trial
 from .config.values import require_int
 from .instantiate import instantiate_classifier, instantiate_data, instantiate_model_plan, instantiate_module
+from .own_optimizer import require_keys_are_read
 from .resolve import resolve_devices, resolve_input, resolve_recipe, resolve_seed
+from .stored_data import inherited_images
 from .training_run import log_recipe
 
 
@@ -20,10 +22,11 @@ def run(cfg: DictConfig) -> Path:
     resolve_seed(cfg)
     plan = instantiate_model_plan(cfg)
     resolve_input(cfg, plan)
-    data = instantiate_data(cfg, plan)
+    data = instantiate_data(cfg, plan, inherited_images(cfg))
     classifier = instantiate_classifier(cfg, plan, data)
     resolve_recipe(cfg, data, classifier, devices)
     module = instantiate_module(cfg, classifier, data)
+    require_keys_are_read(cfg, module, data)
     log_recipe(cfg, data, module, devices)
     say(layer_table(classifier, require_int(cfg, "depth", 1)))
 

@@ -1,5 +1,6 @@
 """From the config to the objects of a run. Nothing here changes the config, beyond making its paths absolute."""
 
+import copy
 import inspect
 from collections.abc import Iterator
 from functools import partial
@@ -13,8 +14,10 @@ from pytorch_lightning.callbacks import EarlyStopping
 from torch import nn
 from torch.optim.lr_scheduler import ReduceLROnPlateau
 
+from ..data.augment import Augmentation
 from ..data.datamodule import ImageDataModule
 from ..errors import UserError
+from ..images.fingerprints import ImageSet
 from ..models.classifier import Classifier
 from ..models.losses import class_weights_for
 from ..models.module import ClassifierModule
@@ -27,7 +30,9 @@ from ..training.exact_resume import ExactResume
 from ..training.guards import KeepSigtermHandler, StopOnNan
 from ..training.history import History
 from ..training.mid_epoch import MidEpochCheckpoints
-from .config.stored import make_paths_absolute, plain
+from .config.environment import references
+from .config.nodes import plain
+from .config.stored import make_paths_absolute
 from .config.targets import checking_keys, instantiate, instantiate_partial
 from .config.values import require_bool, require_number
 
@@ -60,14 +65,21 @@ def instantiate_model_plan(cfg: DictConfig) -> ModelPlan:
 def instantiate_datamodule(cfg: DictConfig) -> ImageDataModule:
     """The DataModule, which has read nothing yet."""
     make_paths_absolute(cfg)
-    augmentation = instantiate(cfg.augment, "augment") if cfg.get("augment") else None
+    augmentation = partial(_instantiate_augmentation, cfg) if cfg.get("augment") else None
     return instantiate(cfg.data, "data", augmentation=augmentation, seed=cfg.seed)
 
 
-def instantiate_data(cfg: DictConfig, plan: ModelPlan) -> ImageDataModule:
-    """The DataModule, with its images read, checked and split."""
+def _instantiate_augmentation(cfg: DictConfig, can_flip: bool) -> Augmentation:
+    """Its keys may refer to `data.can_flip`, which is `auto` until the images are read."""
+    cfg = copy.deepcopy(cfg)
+    cfg.data.can_flip = can_flip
+    return instantiate(cfg.augment, "augment")
+
+
+def instantiate_data(cfg: DictConfig, plan: ModelPlan, seen: ImageSet | None = None) -> ImageDataModule:
+    """The DataModule, with its images read, checked and split. The `seen` ones are never scored."""
     data = instantiate_datamodule(cfg)
-    data.load_for(plan.expected_input(), plan.has_weights)
+    data.load_for(plan.expected_input(), plan.has_weights, seen)
     return data
 
 
@@ -100,6 +112,9 @@ def instantiate_module(cfg: DictConfig, classifier: Classifier, data: ImageDataM
         head_lr_scale=require_number(cfg, "model.head_lr_scale"),
         parallel_gpus=parallel_gpus(cfg),
     )
+    for key in references(cfg):  # or the checkpoint would hold its value
+        if key.startswith("module."):
+            module.hparams.pop(key.split(".")[1], None)
     if require_bool(cfg, "compile"):
         if len(module.parallel_gpus) > 1:
             raise UserError("compile=true does not work with trainer=dp. Use trainer=ddp.")
@@ -199,7 +214,9 @@ def parallel_gpus(cfg: DictConfig) -> list[int]:
 
 
 def require_validation_split(cfg: DictConfig, data: ImageDataModule, callbacks: list[Callback]) -> None:
-    """Refuse the settings that would do nothing without one."""
+    """Refuse the settings that would do nothing without one, and a test that would have no image left."""
+    if cfg.score_test:
+        data.require_unseen_test()
     if cfg.metric_floor is not None:
         require_number(cfg, "metric_floor", "such as 0.8", least=None)
     stops_early = any(isinstance(each, EarlyStopping) and each.monitor.startswith("val_") for each in callbacks)

@@ -15,8 +15,9 @@ from ..runs.folder import RunFolder, new_run
 from ..system.hardware import usable_cores
 from ..training.devices import choose_accelerator, choose_gpus
 from .config.compose import compose_jobs
+from .config.nodes import plain
 from .config.overrides import split_override
-from .config.stored import make_paths_absolute, plain, save_config
+from .config.stored import make_paths_absolute, save_config
 from .config.values import require_choice, require_int
 from .find_rate import at_unit_rate
 from .instantiate import (
@@ -27,7 +28,9 @@ from .instantiate import (
     instantiate_module,
     require_validation_split,
 )
+from .own_optimizer import require_keys_are_read
 from .resolve import resolve_devices, resolve_from_data, resolve_input, resolve_seed
+from .stored_data import inherited_images
 
 _ONE_GPU = ("cuda", "auto", 1)
 _NOT_FOR_JOBS = re.compile(r"run_dir|resume|trials|prune|(queue|space)(\..*)?")
@@ -42,17 +45,20 @@ def dry_run(cfg: DictConfig) -> tuple[ImageDataModule, ClassifierModule]:
     cfg.resume = None  # a queue's folder holds no checkpoint of its own
     plan = instantiate_model_plan(cfg)
     resolve_input(cfg, plan)
-    data = instantiate_data(cfg, plan)
+    data = instantiate_data(cfg, plan, inherited_images(cfg))
     classifier = instantiate_classifier(cfg, plan, data)
     resolve_from_data(cfg, data)
     require_validation_split(cfg, data, instantiate_callbacks(cfg))
-    return data, instantiate_module(cfg, classifier, data)
+    module = instantiate_module(cfg, classifier, data)
+    require_keys_are_read(cfg, module, data)
+    return data, module
 
 
-def require_same_data(cfg: DictConfig, data: ImageDataModule) -> None:
+def require_same_data(cfg: DictConfig, data: ImageDataModule, module: ClassifierModule) -> None:
     """Finished jobs are not opened again, so they cannot notice a change themselves."""
     data.require_digest(cfg.record.get("digest", data.digest))
-    cfg.record.digest = data.digest
+    module.require_same_inputs(cfg.record.get("inputs_digest"))
+    cfg.record.digest, cfg.record.inputs_digest = data.digest, module.inputs_digest
 
 
 def open_folder(
@@ -74,6 +80,7 @@ def compose_job(cfg: DictConfig, arguments: Sequence[str]) -> DictConfig:
         raise UserError(f"This began in {cfg.record.folder}, where its relative paths start. Make that folder again.")
     with chdir(cfg.record.folder):
         (job,) = compose_jobs("train", arguments)
+        job.record.is_received = cfg.record.get("is_received", False)
         make_paths_absolute(job)
     return job
 

@@ -11,7 +11,9 @@ from ..runs.folder import RunFolder
 from ..runs.provenance import save_provenance, save_readme
 from ..system.console import log, save_log_to
 from ..system.processes import Stopped
-from .config.stored import RESUMABLE, load_config, plain, repeat_command, resume_command, save_config, set_text
+from .config.environment import references, shareable
+from .config.nodes import set_text
+from .config.stored import RESUMABLE, load_config, repeat_command, resume_command, save_config
 from .config.targets import instantiate_partial
 
 if TYPE_CHECKING:
@@ -32,7 +34,7 @@ def recording(cfg: DictConfig, folder: RunFolder, resolve: bool = True) -> Itera
         log.info(f"Writing to {folder.path}")
         if resumable:
             save_provenance(folder)
-        save_readme(folder, repeat_command(cfg), cfg.record.folder, cfg.get("note"), [])
+        save_readme(folder, repeat_command(cfg), cfg.record.folder, shareable_note(cfg), [])
         yield
     except (Stopped, OSError, JobsFailedError) as error:
         if resumable and folder.config.exists():
@@ -40,10 +42,14 @@ def recording(cfg: DictConfig, folder: RunFolder, resolve: bool = True) -> Itera
         raise
 
 
+def shareable_note(cfg: DictConfig) -> str | None:
+    return references(cfg).get("note") or cfg.get("note")
+
+
 def write_report(cfg: DictConfig, folder: RunFolder, data: "ImageDataModule") -> None:
     if cfg.get("report"):
         try:
-            settings = plain(load_config((folder.folds() or [folder])[0]))
+            settings = shareable(load_config((folder.folds() or [folder])[0]))
             instantiate_partial(cfg.report, "report")(folder, settings, repeat_command(cfg), data)
             log.info(f"Report: {folder.report}")
         except Exception as error:  # the run is done, and a report can be written again
@@ -53,7 +59,7 @@ def write_report(cfg: DictConfig, folder: RunFolder, data: "ImageDataModule") ->
 def announce(cfg: DictConfig, folder: RunFolder, result: Sequence[str]) -> None:
     if changes := " ".join(cfg.record.get("changed_part_way", [])):
         result = [*result, f"The run was resumed with {changes}, so a repeat in one go may give other figures."]
-    save_readme(folder, repeat_command(cfg), cfg.record.folder, cfg.get("note"), result)
+    save_readme(folder, repeat_command(cfg), cfg.record.folder, shareable_note(cfg), result)
     for line in result:
         log.info(line)
     log.info(f"Saved in {folder.path}")

@@ -18,7 +18,7 @@ from ..inference.submission import follow_sample
 from ..runs.outputs import protected_output
 from ..system.console import log, progress
 from ..system.files import absolute_path, existing_path
-from .config.stored import plain
+from .config.nodes import plain
 from .config.values import require_bool, require_choice, require_int
 
 if TYPE_CHECKING:

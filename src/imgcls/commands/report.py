@@ -12,7 +12,8 @@ from ..models.checkpoint import read_checkpoint, restore_classifier
 from ..runs.folder import RunFolder
 from ..system.console import log
 from ..system.files import existing_path
-from .config.stored import load_config, plain, repeat_command
+from .config.environment import shareable
+from .config.stored import load_config, repeat_command
 from .config.values import require_int
 from .stored_data import instantiate_stored_data
 
@@ -34,12 +35,13 @@ def run(cfg: DictConfig) -> Path:
     except UserError as error:
         data = None
         log.warning(f"The report will have no images. {error}")
-    write_report(folder, plain(load_config(trained)), repeat_command(started), data, first_suspect)
+    write_report(folder, shareable(load_config(trained)), repeat_command(started), data, first_suspect)
     log.info(f"Wrote {folder.report}")
     return folder.path
 
 
 def _load_data(run: RunFolder) -> ImageDataModule:
-    data, checkpoint = instantiate_stored_data(load_config(run)), checkpoint_files(run.path)[0]
-    data.load_for(restore_classifier(read_checkpoint(checkpoint), checkpoint).preprocess, has_weights=True)
+    data, checkpoint = instantiate_stored_data(load_config(run), run), checkpoint_files(run.path)[0]
+    classifier = restore_classifier(read_checkpoint(checkpoint), checkpoint)
+    data.load_for(classifier.preprocess, has_weights=True, seen=classifier.record.inherited)
     return data

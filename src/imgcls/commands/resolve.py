@@ -21,7 +21,7 @@ from ..system.console import log
 from ..system.files import CONFIGS
 from ..system.hardware import choose_precision
 from ..training.devices import choose_accelerator, choose_devices, choose_fused, configure_lightning
-from .config.stored import plain
+from .config.nodes import plain
 from .config.values import require_bool, require_int
 from .instantiate import parallel_gpus, trainer_factory
 
@@ -72,6 +72,8 @@ def resolve_from_data(cfg: DictConfig, data: ImageDataModule) -> None:
     """From the task, and from the precision."""
     require_int(cfg, "trainer.max_epochs", 1)
     require_bool(cfg, "score_test")
+    require_bool(cfg, "check_predict")
+    cfg.data.can_flip = data.can_flip
     cfg.data.task, cfg.data.value_range = data.task.spec.task, data.preprocess.value_range
     cfg.metric, cfg.metric_mode = choose_metric(data.task, cfg.metric, cfg.metric_mode)
     if cfg.loss.get("_target_") == "auto":

@@ -9,7 +9,7 @@ from ..analysis.serving.server import listen, serve
 from ..errors import UserError
 from ..inference.predictor import Predictor
 from ..system.files import absolute_path
-from .config.stored import plain
+from .config.nodes import plain
 from .config.values import require_bool, require_int, require_number
 
 

@@ -10,6 +10,7 @@ from pytorch_lightning import Trainer
 from pytorch_lightning.loggers import TensorBoardLogger, WandbLogger
 
 from ..data.datamodule import ImageDataModule
+from ..errors import UserError
 from ..evaluation.advice import advise
 from ..evaluation.scored import summarise
 from ..models.module import ClassifierModule
@@ -18,26 +19,31 @@ from ..runs.splits import save_split
 from ..system.console import keep_quiet, log
 from ..system.files import write_json
 from ..training.devices import naming_lost_ranks, share_with_ranks
-from .config.stored import flatten, load_config, plain, set_text
+from .config.environment import shareable
+from .config.nodes import flatten, plain, set_text
+from .config.stored import load_config
 from .lifecycle import announce, recording, write_report
+from .own_optimizer import is_unread
 
 if TYPE_CHECKING:
     from ..training.rate_finder import RangeTest
 
-_NOT_HYPERPARAMETERS = ("record", "run_dir", "resume", "logger", "report", "queue")
+_NOT_HYPERPARAMETERS = ("record", "run_dir", "resume", "logger", "report", "queue", "trust")
 
 
 def config_of_first_rank(devices: Trainer) -> DictConfig:
     """Wait for the first rank to make the run's folder, and take the config that it resolved."""
     keep_quiet()
     path = share_with_ranks(devices, Path())
-    cfg = load_config(RunFolder(path))
+    cfg = load_config(RunFolder(path), trusted=True)
     set_text(cfg, "resume", str(path))
     return cfg
 
 
 @contextmanager
-def claim_folder(cfg: DictConfig, data: ImageDataModule, devices: Trainer) -> Iterator[RunFolder]:
+def claim_folder(
+    cfg: DictConfig, data: ImageDataModule, module: ClassifierModule, devices: Trainer
+) -> Iterator[RunFolder]:
     """A new folder, or the one that is resumed. The first rank holds it until the run ends."""
     if not devices.is_global_zero:
         yield RunFolder(Path(cfg.resume))
@@ -45,7 +51,7 @@ def claim_folder(cfg: DictConfig, data: ImageDataModule, devices: Trainer) -> It
         from .config.resume import prepare_to_resume
 
         with RunFolder(Path(cfg.resume)).held() as folder:
-            prepare_to_resume(cfg, folder, data)
+            prepare_to_resume(cfg, folder, data, module)
             yield folder
     else:
         with new_run(cfg.run_dir, _run_name(cfg, data), data.listing.class_parents, _logger_files(cfg)) as folder:
@@ -93,10 +99,12 @@ def log_recipe(cfg: DictConfig, data: ImageDataModule, module: ClassifierModule,
     if images < data.batch_size * count:
         log.info(f"That batch is reduced to the {images} training images that there are.")
     if type(module) is not ClassifierModule:
-        keys = [f"{key}={value}" for key, value in plain(cfg.module).items() if key != "_target_"]
+        keys = [f"{key}={value}" for key, value in shareable(cfg)["module"].items() if key != "_target_"]
         log.info(f"Module: {type(module).__name__}({', '.join(keys)})")
+    own = cfg.record.get("own_optimizer")
+    optimizer = f"{choices.optimizer} at {cfg.optimizer.lr:g}, {choices.scheduler} schedule"
     log.info(
-        f"Recipe: {choices.loss} loss, {choices.optimizer} at {cfg.optimizer.lr:g}, {choices.scheduler} schedule, "
+        f"Recipe: {choices.loss} loss, {f'its own {own.recipe}' if own else optimizer}, "
         f"{choices.augment} augmentation, {cfg.trainer.max_epochs} epochs, seed {cfg.seed}; best by {cfg.metric}"
     )
 
@@ -109,12 +117,17 @@ def finish_run(
     write_json(folder.metrics, metrics)
     write_report(cfg, folder, data)
     result = summarise(metrics, [*data.task.headline, cfg.metric])
-    announce(cfg, folder, [f"Best epoch: {metrics['best_epoch']}", *result, *advise(folder, plain(cfg))])
+    announce(cfg, folder, [*result, *advise(folder, plain(cfg))])
+    if mismatch := metrics.get("mismatch"):
+        raise UserError(f"The run is saved, but predict, export and serve will refuse it. {mismatch}")
 
 
 def _run_name(cfg: DictConfig, data: ImageDataModule) -> str:
     model = cfg.model.name if cfg.record.choices.model == "timm" else cfg.record.choices.model
-    return f"{model}_{data.name}_{cfg.record.choices.optimizer}_lr{cfg.optimizer.lr:g}_bs{cfg.data.batch_size}"
+    optimizer = f"{cfg.record.choices.optimizer}_lr{cfg.optimizer.lr:g}"
+    if cfg.record.get("own_optimizer"):
+        optimizer = cfg.record.choices.module
+    return f"{model}_{data.name}_{optimizer}_bs{cfg.data.batch_size}"
 
 
 def _logger_files(cfg: DictConfig) -> list[str]:
@@ -126,8 +139,9 @@ def _logger_files(cfg: DictConfig) -> list[str]:
 
 
 def _log_hyperparameters(cfg: DictConfig, trainer: Trainer, metrics: dict[str, Any]) -> None:
-    settings = flatten({key: value for key, value in plain(cfg).items() if key not in _NOT_HYPERPARAMETERS})
+    settings = flatten({key: value for key, value in shareable(cfg).items() if key not in _NOT_HYPERPARAMETERS})
     settings = {key: value for key, value in settings.items() if "_target_" not in key} | plain(cfg.record.choices)
+    settings = {key: value for key, value in settings.items() if not is_unread(cfg, key)}
     best = {f"best/val_{name}": value for name, value in metrics.get("val", {}).items() if isinstance(value, float)}
     for logger in trainer.loggers:
         if isinstance(logger, TensorBoardLogger):  # its HParams view needs the scores in the same call

@@ -15,11 +15,14 @@ from ..runs.folder import RunFolder
 from ..runs.outputs import protected_output
 from ..system.console import log
 from ..system.files import PACKAGE, write_text
+from .config.environment import references
+from .config.nodes import flatten, plain
 from .config.overrides import split_override
-from .config.stored import flatten, make_paths_absolute, plain, typed_keys
+from .config.stored import make_paths_absolute, typed_keys
 from .config.values import require_bool, require_int
 from .job_queue import build_slots, compose_job, dry_run, job_arguments, open_folder, require_same_data, write_job
 from .lifecycle import announce, recording
+from .own_optimizer import require_keys_are_read
 from .resolve import resolve_seed
 
 # In the order of train.yaml. The experiment names each choice, so it stands without the command line.
@@ -33,7 +36,8 @@ def run(cfg: DictConfig) -> Path:
     data, module = dry_run(cfg)
     if "val" not in data.inventory.splits:
         raise UserError("tune needs a validation split. Raise data.val_fraction above 0.")
-    require_same_data(cfg, data)
+    require_same_data(cfg, data, module)
+    require_keys_are_read(cfg, module, data, searched=space)
     untuned = {key: cfg.record.choices.get(key, OmegaConf.select(cfg, key)) for key in space}
     for key, values in space.items():  # a misspelt key or choice is refused before any trial
         for value in getattr(values, "choices", [untuned[key]]):
@@ -96,7 +100,7 @@ def _experiment(cfg: DictConfig, best: Settings) -> str:
     choices = {group: tuned.record.choices[group] for group in _GROUPS}
     flags = [word for word in job_arguments(cfg) if "=" not in word and not word.startswith("~")]
     plain_choices = compose_job(cfg, [*(f"{group}={choice}" for group, choice in choices.items()), *flags])
-    before, after = (flatten(OmegaConf.to_container(config)) for config in (plain_choices, tuned))
+    before, after = (flatten(OmegaConf.to_container(each)) | references(each) for each in (plain_choices, tuned))
     content: Any = OmegaConf.create({"defaults": [{f"override /{group}": name} for group, name in choices.items()]})
     for key, value in after.items():
         if not key.startswith(("record.", "note")) and (key in best or before.get(key, ...) != value):

@@ -8,15 +8,15 @@ from typing import Any
 
 import torch
 
-from ..commands import find_rate, instantiate, job_queue, resolve, stored_data
+from ..commands import find_rate, instantiate, job_queue, resolve
 from ..commands.config import targets, values
-from ..commands.config.stored import plain, set_text
+from ..commands.config.nodes import plain, set_text
 from ..data import preprocessing
 from ..errors import UserError
 from ..models.checkpoint import read_checkpoint
 
 settle_seed, settle_devices, rehearse = resolve.resolve_seed, resolve.resolve_devices, job_queue.dry_run
-build_data, build_stored_data = instantiate.instantiate_datamodule, stored_data.instantiate_stored_data
+build_data, build_stored_data = instantiate.instantiate_datamodule, instantiate.instantiate_datamodule
 whole_number, switch, one_of = values.require_int, values.require_bool, values.require_choice
 parallel_gpus, MAX_IMAGE_SIDE = instantiate.parallel_gpus, preprocessing.MAX_IMAGE_SIDE
 

@@ -87,9 +87,6 @@ class DeviceAugmentation(Augmentation):
         return torch.where((chosen < self.erasing) & across & down, shade, images)
 
 
-NOT_CHOSEN = Augmentation()  # a DataModule's, until `load_for` puts the default in its place
-
-
 def light_augmentation(can_flip: bool) -> DeviceAugmentation:
     """What configs/augment/light.yaml gives."""
     return DeviceAugmentation(min_area=0.77, max_aspect=1.15, horizontal_flip=can_flip)

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..errors import UserError
+from ..images.fingerprints import FINGERPRINT, fingerprint
 from ..spec import Preprocess, Size
 from ..system.cache_folders import cache_folder as cache_folder  # an earlier release had it here
 from .duplicates import THUMBNAIL_SIZE
@@ -50,6 +51,19 @@ class ImageStore:
         if self.holds(rows, size):
             return self.arrays[array_name(size)][rows]
         return np.stack(list(in_threads(partial(self._decode, size=size), rows, chunk=2)))
+
+    def thumbnails(self, rows: np.ndarray) -> np.ndarray:
+        """N × 32 × 32 × 3. A source that holds small grey images as one array makes them only on request."""
+        if "thumbnails" in self.arrays:
+            return self.arrays["thumbnails"][rows]
+        small = [stretch(image, THUMBNAIL_SIZE) for image in self.take(rows, self.preprocess.size)]
+        return np.stack(small).repeat(3, axis=3)
+
+    def fingerprints(self, rows: np.ndarray) -> np.ndarray:
+        """By which a later run recognises these images."""
+        parts = [rows[start : start + 2048] for start in range(0, len(rows), 2048)]
+        prints = [fingerprint(self.thumbnails(part), [self.facts[row].checksum for row in part]) for part in parts]
+        return np.concatenate([np.zeros(0, FINGERPRINT), *prints])
 
     def holds(self, rows: np.ndarray, size: Size) -> bool:
         return array_name(size) in self.arrays
@@ -97,6 +111,12 @@ def load_images(
     from .memory_images import load_without_disk
 
     return load_without_disk(sources, preprocess, cache, disk_error)
+
+
+def load_thumbnails(sources: Sequence[ImageSource], preprocess: Preprocess) -> ImageStore:
+    """For recognising images and their copies, which needs no cache."""
+    reading = Preprocess(THUMBNAIL_SIZE, value_range=preprocess.value_range, bands=preprocess.bands)
+    return load_images(sources, reading, "none")
 
 
 def decode(

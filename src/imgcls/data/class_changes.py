@@ -1,10 +1,10 @@
-"""`data.merge_classes` and `data.drop_classes`."""
+"""`data.merge_classes`, `data.drop_classes` and `data.class_order`."""
 
 from collections.abc import Iterable, Mapping, Sequence
 
 from ..errors import UserError, did_you_mean, some
 from ..system.console import log
-from .samples import Listing
+from .samples import Listing, class_names
 
 
 def merge_classes(listing: Listing, new_names: Mapping[str, str], must_exist: bool) -> None:
@@ -44,6 +44,20 @@ def drop_classes(listing: Listing, names: Sequence[str], must_exist: bool) -> No
             sample.probabilities = {name: share / total for name, share in kept.items()}
     listing.decisions["drop_classes"] = list(names)
     log.info(f"data.drop_classes leaves out {some(names, 20)}, and with them {before - len(listing.samples):,} images")
+
+
+def order_classes(listing: Listing, order: Sequence[str] | str, must_be_whole: bool) -> None:
+    """Make the classes grades. The order may have one that no image has, which still counts as a step."""
+    _require_classes(listing, (), "data.class_order")
+    order = list(class_names(listing) if order == "natural" else order)
+    if len(set(order)) < len(order):
+        raise UserError(f"data.class_order names a class twice: {some(order, 30)}. Name each one once.")
+    if must_be_whole and (missing := sorted(set(class_names(listing)) - set(order))):
+        raise UserError(
+            f"data.class_order lacks {some(map(repr, missing))}.{did_you_mean(missing[0], order)} List every class, "
+            "from the lowest to the highest."
+        )
+    listing.classes, listing.decisions["class_order"] = tuple(order), order
 
 
 def _require_classes(listing: Listing, names: Iterable[str], key: str) -> None:

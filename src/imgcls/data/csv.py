@@ -25,7 +25,7 @@ class CsvDataModule(ImageDataModule):
         images: str | Path | None = None,
         id_column: str | None = None,
         label_column: str | list[str] | None = None,
-        group_column: str | None = None,
+        group_column: str | None = "auto",
         split_column: str | None = None,
         keep_columns: str | list[str] | None = None,
         val_table: str | Path | None = None,
@@ -33,7 +33,7 @@ class CsvDataModule(ImageDataModule):
         uncertain: str | int | None = None,
         **options: Any,
     ) -> None:
-        super().__init__(**options)
+        super().__init__(group_column=group_column, **options)
         self.table = existing_path(table, "data.table")
         others = {"val": val_table, "test": test_table}
         self.split_tables = {
@@ -49,7 +49,9 @@ class CsvDataModule(ImageDataModule):
         if val_table and split_column:
             raise SettingError("data.val_table and data.split_column both say what validates. Remove one of them.")
         kept = [keep_columns] if isinstance(keep_columns, str) else keep_columns or []
-        self.keys = TableKeys(id_column, label_column, group_column, split_column, kept, uncertain)
+        finds_groups = group_column == "auto"
+        group_column = None if finds_groups else group_column
+        self.keys = TableKeys(id_column, label_column, group_column, split_column, kept, uncertain, finds_groups)
 
     def follow(self, spec: DataSpec, preprocess: Preprocess) -> None:
         """Also read -1, and the names of the classes, as the model's table was read."""
@@ -80,6 +82,7 @@ class CsvDataModule(ImageDataModule):
 
         tables = {f"{split}_table": path for split, path in self.split_tables.items()}
         given = {"table": self.table, **tables, "images": self.images, **vars(self.keys), "known_classes": None}
+        del given["finds_groups"]
         given["task"] = None if self.options.task == "auto" else self.options.task
         given["encoding"] = None if self.options.encoding == "utf-8" else self.options.encoding
         return offer("csv", complete_keys(given | missing) or given | missing) if missing else ""

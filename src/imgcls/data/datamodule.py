@@ -2,6 +2,7 @@
 
 import math
 import os
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -12,22 +13,24 @@ from pytorch_lightning import LightningDataModule, Trainer
 from torch.utils.data import DataLoader, Sampler
 
 from ..errors import UserError
+from ..images.fingerprints import ImageSet, TrainingRecord
 from ..spec import Batch, DataSpec, Preprocess
 from ..system.console import log
 from ..system.processes import ignore_signals, stop_signal
 from ..tasks import task_for
 from ..training.devices import choose_workers
 from ..training.exact_resume import position
-from .augment import NOT_CHOSEN, Augmentation, light_augmentation
+from .augment import Augmentation, light_augmentation
 from .batches import Batches, ScoringPlans, TrainingPlans, as_it_is, balanced_odds
 from .cache import ImageStore, load_images
 from .duplicates import connect
+from .flip_test import why_not_flip
 from .groups import own_pairs
 from .images import ImageSource
-from .inventory import Inventory, class_names, complete_listing
+from .inventory import Inventory, complete_listing
 from .options import DataOptions
 from .preprocessing import channel_statistics, choose_input, choose_preprocess, choose_reading, require_fit
-from .samples import Listing, Sample, raise_or_warn
+from .samples import Listing, Sample, class_names, raise_or_warn
 from .splits import assign_splits
 from .targets import encode_targets, encode_training_targets
 
@@ -35,18 +38,26 @@ from .targets import encode_targets, encode_training_targets
 class ImageDataModule(LightningDataModule):
     """Lists, checks, decodes and splits the images, and serves them as batches of uint8 pixels.
 
-    `options` are the keys of configs/base/data.yaml. `augmentation` is a light one by default, and `seed` sets the
-    order of the training images. Under DDP each rank gets its own share of every batch.
+    `options` are the keys of configs/base/data.yaml. `augmentation` is a light one by default, and may be a function
+    that makes one from `can_flip`. `seed` sets the order of the training images. Under DDP each rank gets its own share of every batch.
     """
 
     name = "data"  # for the run's folder
     images_folder: Path | None = None  # where the ids of a table in data.extra lead
     channel_choices: tuple[int, ...] = (1, 3)
 
-    def __init__(self, augmentation: Augmentation | None = None, seed: int | None = None, **options: Any) -> None:
+    def __init__(
+        self,
+        augmentation: Augmentation | Callable[[bool], Augmentation] | None = None,
+        seed: int | None = None,
+        **options: Any,
+    ) -> None:
         super().__init__()
         self.options = DataOptions(**options)
-        self.augmentation = augmentation or NOT_CHOSEN
+        self.make_augmentation = None if isinstance(augmentation, Augmentation) else augmentation or light_augmentation
+        self.can_flip = self.options.can_flip is not False  # under `auto`, until the images have been tested
+        self.augmentation: Any = self.make_augmentation(self.can_flip) if self.make_augmentation else augmentation
+        self.seen = ImageSet()  # what the starting weights have learned from, which is never scored
         self.seed = int(os.environ.get("PL_GLOBAL_SEED", 0)) if seed is None else seed  # seed_everything sets it
         self.batch_size: Any = self.options.batch_size  # either may be "auto" until the devices are known
         self.num_workers: Any = self.options.num_workers
@@ -98,7 +109,7 @@ class ImageDataModule(LightningDataModule):
         samples = [sample for sample in self.listing.samples if not sample.fault]
         self.preprocess = choose_reading(preprocess, samples, self.options)
         store = self.read_images(samples, self.preprocess)
-        self.inventory = Inventory(self.listing, store, self.options)
+        self.inventory = Inventory(self.listing, store, self.options, self.seen)
         return self.inventory
 
     def load(self, preprocess: Preprocess) -> None:
@@ -113,16 +124,43 @@ class ImageDataModule(LightningDataModule):
         self.classes, self.is_loaded = list(self.task.classes), True
         log.info(inventory.describe())
 
-    def load_for(self, expected: Preprocess, has_weights: bool) -> Preprocess:
+    def load_for(self, expected: Preprocess, has_weights: bool, seen: ImageSet | None = None) -> Preprocess:
         """Load the data for a network. The options that were left at `auto` follow what it expects."""
-        if self.augmentation is NOT_CHOSEN:
-            self.augmentation = light_augmentation(self.options.can_flip)
+        self.seen = seen or ImageSet()
         chosen = choose_input(vars(self.options), expected, has_weights)
         self.load(choose_preprocess(chosen, expected, self.augmentation, self.channel_choices))
+        self.choose_flips()
         if chosen["normalize"] == "data":
             mean, std = self.channel_statistics()
             self.preprocess = replace(self.preprocess, mean=mean, std=std)
         return self.preprocess
+
+    def choose_flips(self) -> None:
+        """Under `can_flip=auto`, do without the flips that this key allows, unless they prove safe."""
+        if self.options.can_flip != "auto" or not self.make_augmentation:
+            return
+        unflipped = self.make_augmentation(False)
+        if flips := [flip for flip in self.augmentation.flips if flip not in unflipped.flips]:
+            if reason := why_not_flip(self.inventory, flips):
+                self.can_flip, self.augmentation = False, unflipped
+                self.preprocess = replace(self.preprocess, flips=unflipped.flips)
+                log.info(f"data.can_flip=auto: no image is mirrored, as {reason}")
+            else:
+                log.info("data.can_flip=auto: images are mirrored, as a test shows no harm in that")
+
+    def hold_out_from(self, record: TrainingRecord) -> None:
+        """Split again if a model has learned from images that this split does not allow for."""
+        seen = self.seen | (record.inherited if record.data_digest == self.digest else record.images)
+        if len(seen) > len(self.seen):
+            self.seen, preprocess = seen, self.preprocess
+            self.load(preprocess)
+            self.preprocess = preprocess
+
+    def record_after_training(self, record: TrainingRecord) -> TrainingRecord:
+        """What a model with this record will have learned from, once it has trained here."""
+        if record.data_digest == self.digest:
+            return record
+        return TrainingRecord(self.seen | record.images, self.inventory.training_images(), self.digest)
 
     def channel_statistics(self) -> tuple[tuple[float, ...], tuple[float, ...]]:
         return channel_statistics(self.inventory)
@@ -145,7 +183,7 @@ class ImageDataModule(LightningDataModule):
         classifier = self._classifier()
         if classifier and not (self.is_loaded and classifier.preprocess.accepts(self.preprocess)):
             self.follow(classifier.task.spec, classifier.preprocess)
-            self.load_for(classifier.preprocess, has_weights=True)
+            self.load_for(classifier.preprocess, has_weights=True, seen=classifier.record.inherited)
         elif not self.is_loaded:
             self.load_for(Preprocess((224, 224)), has_weights=True)
 
@@ -155,6 +193,7 @@ class ImageDataModule(LightningDataModule):
         self.resume_at = (0, 0)  # Lightning loads any checkpoint after this
         if classifier := self._classifier():
             require_fit(self.task.spec, self.preprocess, classifier.task.spec, classifier.preprocess)
+            self.hold_out_from(classifier.record)
         if self.trainer:
             gpus = getattr(self.trainer.lightning_module, "parallel_gpus", [])
             self.fit_to_devices(self.trainer, classifier, max(1, len(gpus)))
@@ -171,14 +210,24 @@ class ImageDataModule(LightningDataModule):
 
     def val_dataloader(self) -> DataLoader[Batch] | list[DataLoader[Batch]]:
         """The validation images. Lightning skips the stage for an empty list."""
+        self._follow_loaded_weights()
         return self.scoring_dataloader("val") if "val" in self.inventory.splits else []
 
     def test_dataloader(self) -> DataLoader[Batch] | list[DataLoader[Batch]]:
         """The test images, which only a split of the user's own provides."""
+        self._follow_loaded_weights()
+        self.require_unseen_test()
         if "test" not in self.inventory.splits:
             log.warning("The data has no test split, so nothing is tested. Add a test/ folder, or data.split_column.")
             return []
         return self.scoring_dataloader("test")
+
+    def require_unseen_test(self) -> None:
+        if "test" not in self.inventory.splits and (count := self.inventory.left_out["test"]):
+            raise UserError(
+                f"The model, its starting weights or its teacher have learned from all {count:,} test images, so they "
+                "can give no score. Test on other images, or train without a test: score_test=false."
+            )
 
     def predict_dataloader(self) -> DataLoader[Batch]:
         """The test images, or else the validation images. Under DDP each rank predicts every n-th of them."""
@@ -218,7 +267,8 @@ class ImageDataModule(LightningDataModule):
         if digest != self.digest:
             raise UserError(
                 "The images, labels or split have changed since this run began, so it cannot be resumed. "
-                "Put them back, or start a new run from its weights with init_from= in place of resume=."
+                "Put them back, or start a new run. With init_from= in place of resume=, it starts from these weights, "
+                "and validates only on images that they have not learned from."
             )
 
     @property
@@ -232,6 +282,11 @@ class ImageDataModule(LightningDataModule):
         """That of the module which the Trainer is running, if it is one of ours."""
         model = getattr(self.trainer and self.trainer.lightning_module, "classifier", None)
         return model if hasattr(model, "preprocess") else None
+
+    def _follow_loaded_weights(self) -> None:
+        """Lightning loads a `ckpt_path` after `setup`, and its weights may be from another split."""
+        if (classifier := self._classifier()) and self.trainer and self.trainer.state.fn != "fit":
+            self.hold_out_from(classifier.record)
 
     def _rank_of(self) -> tuple[int, int]:
         return (self.trainer.global_rank, self.trainer.world_size) if self.trainer else (0, 1)

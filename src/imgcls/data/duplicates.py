@@ -2,7 +2,7 @@
 
 A k-d tree over each thumbnail's coarsest frequencies proposes a few candidates. Two of them are alike if they
 differ far less than their own fine detail, so two leaves on one white background stay apart. A split keeps
-look-alikes together. Only `imgcls check` goes on to ask which of them are copies, in analysis/copies.py.
+look-alikes together. copies.py goes on to ask which of them are surely copies.
 """
 
 import hashlib

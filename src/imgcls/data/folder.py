@@ -24,6 +24,8 @@ class FolderDataModule(ImageDataModule):
         super().__init__(**options)
         self.root = existing_path(root, "data.root")
         self.name = self.root.name
+        if self.options.group_column not in ("auto", None):
+            raise SettingError("data.group_column names a column, and folders have none. List the images in a table.")
         if class_depth not in ("leaf", "path") and not (type(class_depth) is int and class_depth > 0):
             raise SettingError(f"data.class_depth={class_depth} must be a number from 1, leaf or path.")
         if label_pattern and class_depth != 1:

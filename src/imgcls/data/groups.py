@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..images.fingerprints import ImageSet
 from .cache import ImageStore
 from .duplicates import LARGEST_NEAR_GROUP, connect, find_duplicates
 from .options import DataOptions
@@ -41,9 +42,19 @@ def find_groups(samples: list[Sample], store: ImageStore, rows: np.ndarray, opti
 
     same_file = checksums[alike[:, 0]] == checksums[alike[:, 1]]
     held |= same_file
+    if options.grouping_version > 2:  # the same pixels in another format
+        held[~held] = [np.array_equal(*thumbnails[rows[pair]]) for pair in alike[~held]]
     numbers = connect(count, np.concatenate([alike[held], own]))
     parted = alike[numbers[alike[:, 0]] != numbers[alike[:, 1]]]
     return Grouping(numbers, alike, alike[same_file], len(np.unique(parted)))
+
+
+def seen_samples(samples: list[Sample], store: ImageStore, rows: np.ndarray, seen: ImageSet) -> np.ndarray:
+    """For each sample, whether `seen` has it, a copy of it, or an image of its group, such as its patient."""
+    if not seen or not samples:
+        return np.zeros(len(samples), bool)
+    groups = connect(len(samples), own_pairs(samples))
+    return np.isin(groups, groups[seen.holds(store.fingerprints(rows), [sample.id for sample in samples])])
 
 
 def own_pairs(samples: list[Sample]) -> np.ndarray:

@@ -7,27 +7,29 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
-from natsort import natsorted
 
 from ..errors import did_you_mean, some
+from ..images.fingerprints import ImageSet
 from ..spec import DataSpec
 from ..system.console import log
 from ..system.files import existing_path
 from .cache import ImageStore
-from .groups import find_groups
+from .class_changes import drop_classes, merge_classes, order_classes
+from .evident_groups import group_augmented_versions
+from .groups import find_groups, seen_samples
+from .leaks import copy_findings, tied_to, withhold_extra_copies
 from .options import DataOptions
-from .samples import Finding, Listing, Sample, raise_or_warn
+from .samples import Finding, Listing, Sample, class_names, raise_or_warn
 from .splits import assign_splits
-from .table_writer import NUMBER
 
 MAX_CLASSES = 10_000
 
 
 class Inventory:
-    """`samples`, `rows` (of the store), `splits` and `groups` run in step."""
+    """`samples`, `rows` (of the store), `splits` and `groups` run in step. A sample that is not used has no split."""
 
-    def __init__(self, listing: Listing, store: ImageStore, options: DataOptions) -> None:
-        """`store` has a row for each of the listing's samples that has no fault yet."""
+    def __init__(self, listing: Listing, store: ImageStore, options: DataOptions, seen: ImageSet) -> None:
+        """`store` has a row for each sample that has no fault yet. `seen` is what the starting weights learned from."""
         readable = [sample for sample in listing.samples if not sample.fault]
         for sample, facts in zip(readable, store.facts, strict=True):
             if facts.error:
@@ -40,13 +42,13 @@ class Inventory:
 
         self.grouping = find_groups(self.samples, store, self.rows, options)
         self.groups = self.grouping.numbers
-        self.splits = assign_splits(self.samples, self.groups.tolist(), self.numeric, options)
-        self.findings = [*listing.findings, *self.faults]
-        if len(self.grouping.alike) or any(sample.group for sample in self.samples):
-            from .leaks import copy_findings, withhold_extra_copies
-
-            self.findings += withhold_extra_copies(self)
-            self.findings += copy_findings(self)
+        self.has_own_split = any(sample.split in ("val", "test") or sample.fold is not None for sample in self.samples)
+        self.is_seen = seen_samples(self.samples, store, self.rows, seen)
+        self.splits, self.withheld = self.split(options)
+        self.findings = [*listing.findings, *self.faults, *withhold_extra_copies(self)]
+        self.assigned = list(self.splits)  # before any scored image is left out
+        self.left_out = self._leave_out_seen(options)
+        self.findings += copy_findings(self)
         self.spec = self._make_spec(listing)
         self.findings += [*self._size_findings(listing, options), *self._loss_findings()]
         if not self.numeric:
@@ -60,13 +62,45 @@ class Inventory:
 
             self.columns = read_columns(self.samples, listing.kept_columns)
 
+    def split(self, options: DataOptions) -> tuple[list[str], dict[int, int]]:
+        """Each sample's split. And those that are withheld, each with the scored sample that it would give away."""
+        if options.grouping_version < 3:
+            return assign_splits(self.samples, self.groups.tolist(), self.numeric, options), {}
+        withheld = tied_to(self, np.array([sample.split == "test" for sample in self.samples], bool))
+        kept = [at for at in range(len(self.samples)) if at not in withheld]
+        seen_groups = set(self.groups[self.is_seen].tolist())
+        splits = np.full(len(self.samples), "", object)
+        splits[kept] = assign_splits(
+            [self.samples[at] for at in kept], self.groups[kept].tolist(), self.numeric, options, seen_groups
+        )
+        withheld |= {at: other for at, other in tied_to(self, splits == "val").items() if splits[at] == "train"}
+        splits[list(withheld)] = ""
+        return splits.tolist(), withheld
+
+    def _leave_out_seen(self, options: DataOptions) -> Counter[str]:
+        """Take the images that the model has learned from out of the scored splits, and count them."""
+        is_seen, scored = self.is_seen.copy(), ["val", "test"]
+        if options.grouping_version < 3:  # such a run withheld nothing, and must go on validating as it began
+            is_seen[list(tied_to(self, np.array(self.splits) == "train"))], scored = True, ["test"]
+        left_out = Counter[str]()
+        for at in np.flatnonzero(is_seen):
+            if self.splits[at] in scored:
+                left_out[self.splits[at]] += 1
+                self.splits[at] = ""
+        return left_out
+
     @cached_property
     def digest(self) -> str:
         """Of the ids, labels, split and image content, but not of where the files are."""
         checksums = [self.store.facts[row].checksum for row in self.rows]
-        described = [(sample.id, sample.labels + sample.kept) for sample in self.samples], self.splits, checksums
+        described = [(sample.id, sample.labels + sample.kept) for sample in self.samples], self.assigned, checksums
         doubts = [(sample.probabilities, sample.uncertain) for sample in self.samples]
         return hashlib.sha256(ascii((described, doubts) if any(map(any, doubts)) else described).encode()).hexdigest()
+
+    def training_images(self) -> ImageSet:
+        """Points are no pictures, and have no copies."""
+        is_points = self.store.preprocess.takes_points
+        return ImageSet() if is_points else ImageSet(self.store.fingerprints(self.rows[self.indices("train")]))
 
     def describe(self) -> str:
         counts = [f"{self.splits.count(split):,} {split}" for split in ("train", "val", "test") if split in self.splits]
@@ -75,6 +109,10 @@ class Inventory:
             text += f", {len(classes):,} classes ({some(classes, 12)})"
         if shared := int((np.bincount(self.groups)[self.groups] > 1).sum()):
             text += f". {shared:,} images look like others or share a group, and no split of ours parts a group"
+        if self.withheld:
+            text += f". {len(self.withheld):,} images are withheld, as they would give scored ones away"
+        if learned := int(self.is_seen.sum()):
+            text += f". The starting weights or the teacher have learned from {learned:,} images, which no score counts"
         return text
 
     def indices(self, split: str) -> np.ndarray:
@@ -91,13 +129,33 @@ class Inventory:
         found = f"Found {len(self.samples):,} usable images" + (
             f", in the classes: {some(classes)}." if classes else "."
         )
-        if "train" not in self.splits:
+        wants_val = options.val_fraction or options.fold is not None
+        if 2 * len(self.withheld) > len(self.withheld) + self.splits.count("train") and listing.guessed_groups:
+            detail = (
+                f"By {listing.guessed_groups}, most training images are of the same subjects as scored ones. If that "
+                "is so, split the data by subject. If it is not, or is meant to be so, set data.group_column=null."
+            )
+            yield Finding("parted_groups", detail, severity="fatal")
+        elif "train" not in self.splits and self.withheld:
+            detail = (
+                "Every training image is a copy of a validation or test image, or is in its group, so no score could "
+                "be believed. Split the data so that copies and groups stay together, or let the project split it."
+            )
+            yield Finding("parted_groups", detail, severity="fatal")
+        elif "train" not in self.splits:
             yield Finding("too_few", f"{found} None is left to train on. {listing.layout_help}", severity="fatal")
         elif not self.numeric and len(classes) < 2:
             yield Finding("too_few", f"{found} Training needs two classes. {listing.layout_help}", severity="fatal")
         elif listing.task == "binary" and len(classes) > 2:
             yield Finding("task", f"{found} data.task=binary takes two; use multiclass.", severity="fatal")
-        elif "val" not in self.splits and (options.val_fraction or options.fold is not None):
+        elif "val" not in self.splits and wants_val and self.is_seen.any():
+            detail = (
+                "No image is left to validate on: the starting weights, or the teacher, have learned from "
+                f"{self.is_seen.sum():,} of these {len(self.samples):,}. Add new images, or train without validation: "
+                "data.val_fraction=0, and no folds."
+            )
+            yield Finding("all_seen", detail, severity="fatal")
+        elif "val" not in self.splits and wants_val:
             fix = "Add images, use fewer data.folds, or train without validation: data.val_fraction=0."
             detail = f"{found} They form {len(set(self.groups)):,} groups, too few to validate on any. {fix}"
             yield Finding("too_few", detail, severity="fatal")
@@ -142,8 +200,6 @@ def complete_listing(
 
         add_extra(listing, options, images_folder)
     if options.merge_classes:
-        from .class_changes import merge_classes
-
         merge_classes(listing, options.merge_classes, must_exist="merge_classes" not in inherited)
     if options.corrections:
         from .corrections import apply_corrections
@@ -151,27 +207,19 @@ def complete_listing(
         path = existing_path(options.corrections, "data.corrections")
         apply_corrections(listing, path, options.encoding, options.merge_classes or {})
     if options.drop_classes:
-        from .class_changes import drop_classes
-
         drop_classes(listing, options.drop_classes, must_exist="drop_classes" not in inherited)
     if options.exclude:
         from .exclusion import apply_exclusions
 
         apply_exclusions(listing, existing_path(options.exclude, "data.exclude"), options.encoding)
         log.info(f"data.exclude leaves out {len(listing.excluded):,} images")
+    if options.class_order:
+        order_classes(listing, options.class_order, must_be_whole="class_order" not in inherited)
+    if options.group_column == "auto":
+        group_augmented_versions(listing)
     listing.check_numbers()
     raise_or_warn(check_class_limit(listing), skip_bad_images=False)
     return listing
-
-
-def class_names(listing: Listing) -> tuple[str, ...]:
-    """Those that the source fixes, and then the other labels of its usable samples, in natural order."""
-    if listing.task == "regression":
-        return ()
-    labels = {name for sample in listing.samples if not sample.fault for name in sample.labels}
-    names = sorted(labels - set(listing.classes))
-    ordered = sorted(names, key=float) if all(map(NUMBER.fullmatch, names)) else natsorted(names)
-    return (*listing.classes, *ordered)
 
 
 def check_class_limit(listing: Listing) -> list[Finding]:

@@ -29,6 +29,7 @@ class DataOptions:
     corrections: str | Path | None = None
     drop_classes: Annotated[tuple[ClassName, ...], BeforeValidator(_as_list)] = ()
     merge_classes: Annotated[dict[ClassName, ClassName] | None, BeforeValidator(_as_mapping)] = None
+    class_order: Literal["natural"] | Annotated[tuple[ClassName, ...], BeforeValidator(_as_list)] = ()
     encoding: str = "utf-8"
     on_bad_image: Literal["error", "skip"] = "error"
 
@@ -37,7 +38,8 @@ class DataOptions:
     fold: int | None = Field(default=None, ge=0)
     split_seed: int = 26
     group_duplicates: bool = True
-    grouping_version: Literal[1, 2] = 2  # 1 is for runs of format 1, whose split must not change
+    group_column: str | int | None = "auto"
+    grouping_version: Literal[1, 2, 3] = 3  # an older run's format, whose split must not change
 
     image_size: Any = "auto"  # choose_input checks it
     channels: Literal["auto", 1, 2, 3] = "auto"
@@ -45,7 +47,9 @@ class DataOptions:
     normalize: Literal["auto", "weights", "data", "none"] = "auto"
     value_range: Literal["auto"] | tuple[FiniteFloat, FiniteFloat] | None = "auto"
     bands: Annotated[tuple[PositiveInt, ...], BeforeValidator(_as_list), Field(max_length=3)] = ()
-    can_flip: StrictBool = True  # Hydra reads `no` as text, which the augmentation would take for true
+    can_flip: StrictBool | Literal["auto"] = (
+        "auto"  # Hydra reads `no` as text, which the augmentation would take for true
+    )
 
     batch_size: PositiveInt | Literal["auto"] = 32
     num_workers: NonNegativeInt | Literal["auto"] = "auto"

@@ -13,18 +13,22 @@ from .augment import Augmentation
 from .images import fit_image
 
 _FLIPS = {"horizontal": albumentations.HorizontalFlip, "vertical": albumentations.VerticalFlip}
+_MIRRORING = (*_FLIPS.values(), albumentations.Transpose, albumentations.D4)
 
 
 class AlbumentationsPipeline(Augmentation):
     """Runs the transforms on each image, with draws that the worker count does not change."""
 
-    def __init__(self, transforms: list[Any], margin: float = 1.0) -> None:
+    def __init__(self, transforms: list[Any], margin: float = 1.0, can_flip: bool = True) -> None:
         try:
             self.compose = albumentations.Compose(transforms, strict=True)  # or a misspelt argument only warns
         except ValueError as error:
             raise SettingError(f"augment: {error}. Check the keys under augment.transforms.") from error
         self.margin = margin
         steps = list(_flatten(self.compose))
+        for step in steps:
+            if isinstance(step, _MIRRORING) and not can_flip:
+                step.p = 0
         self.flips = tuple(name for name, kind in _FLIPS.items() if any(isinstance(s, kind) and s.p for s in steps))
         if any(
             isinstance(step, albumentations.Normalize | albumentations.ToFloat | albumentations.ToTensorV2)

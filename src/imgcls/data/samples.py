@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+from natsort import natsorted
+
 from ..errors import UserError
 from ..system.console import log
 from .table_writer import NUMBER
@@ -17,6 +19,7 @@ SPLIT_SPELLINGS = {
     **dict.fromkeys(["test", "testing"], "test"),
 }
 MAX_IMAGES = 5_000_000
+_LARGEST_NUMBER = 1e100  # sums of squared errors must stay finite
 _SPLIT_WORDS = {
     "train": re.compile(r"\btrain|\btrn\b|^labell?ed$|^images tr$"),
     "val": re.compile(r"\bvalid|\b(val|dev)(set)?\b"),
@@ -99,12 +102,25 @@ class Listing:
     has_a_row_a_label: bool = False  # so an image is expected in several rows
     corrections: list[Correction] = field(default_factory=list)  # what data.corrections changed
     decisions: dict[str, Any] = field(default_factory=dict)  # for the DataSpec
+    guessed_groups: str = ""  # what the samples' groups were taken from, where no key named them
 
     def check_numbers(self) -> None:
         """Regression may be asked of any source, such as folders named by age."""
         for sample in self.samples if self.task == "regression" else []:
             if not sample.fault and not NUMBER.fullmatch(sample.labels[0]):
                 sample.mark("bad_label", f"{sample.labels[0]!r} is not a number, which regression needs")
+            elif not sample.fault and abs(float(sample.labels[0])) > _LARGEST_NUMBER:
+                sample.mark("bad_label", f"{sample.labels[0]} is over {_LARGEST_NUMBER:g}; use a larger unit")
+
+
+def class_names(listing: Listing) -> tuple[str, ...]:
+    """Those that the source fixes, and then the other labels of its usable samples, in natural order."""
+    if listing.task == "regression":
+        return ()
+    labels = {name for sample in listing.samples if not sample.fault for name in sample.labels}
+    names = sorted(labels - set(listing.classes))
+    ordered = sorted(names, key=float) if all(map(NUMBER.fullmatch, names)) else natsorted(names)
+    return (*listing.classes, *ordered)
 
 
 def raise_or_warn(findings: Iterable[Finding], skip_bad_images: bool, shown: int = 5) -> None:
@@ -127,7 +143,7 @@ def stops_training(finding: Finding, skip_bad_images: bool) -> bool:
 
 
 def _describe(kind: str, findings: list[Finding], shown: int) -> str:
-    if len(findings) == 1 and kind != "leak":
+    if len(findings) == 1:
         return findings[0].detail
     lines = [f"{kind.replace('_', ' ')} ({len(findings):,}):", *(item.detail for item in findings[:shown])]
     if len(findings) > shown:

@@ -6,7 +6,7 @@ split that is both stratified and grouped for any fraction, or for several label
 
 import hashlib
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 
 import numpy as np
 
@@ -15,12 +15,19 @@ from .options import DataOptions
 from .samples import Sample
 
 
-def assign_splits(samples: list[Sample], groups: Sequence[int], numeric: bool, options: DataOptions) -> list[str]:
-    """`train`, `val` or `test` for each sample. The user's own split wins, except that folds recut val."""
+def assign_splits(
+    samples: list[Sample], groups: Sequence[int], numeric: bool, options: DataOptions, seen: Set[int] = frozenset()
+) -> list[str]:
+    """`train`, `val` or `test` for each sample. The user's own split wins, except that folds recut val.
+
+    `seen` are the groups that the starting weights have learned from. None of them is drawn to validate.
+    """
     splits = ["test" if sample.split == "test" else "train" for sample in samples]
     pool = [at for at, sample in enumerate(samples) if sample.split not in ("test", "extra")]
-    pooled, pooled_groups = [samples[at] for at in pool], [groups[at] for at in pool]
     own_folds = count_own_folds(samples)
+    if options.fold is not None and not own_folds:
+        pool = [at for at in pool if groups[at] not in seen]
+    pooled, pooled_groups = [samples[at] for at in pool], [groups[at] for at in pool]
 
     if options.fold is not None or (own_folds and options.val_fraction):
         fold, count = options.fold or 0, own_folds or options.folds
@@ -38,7 +45,7 @@ def assign_splits(samples: list[Sample], groups: Sequence[int], numeric: bool, o
         validates = [sample.split == "val" for sample in pooled]
     else:
         shares = [1 - options.val_fraction, options.val_fraction]
-        validates = [part == 1 for part in _deal(pooled, pooled_groups, numeric, shares, options.split_seed)]
+        validates = [part == 1 for part in _deal(pooled, pooled_groups, numeric, shares, options.split_seed, seen)]
         if not numeric:
             validates = _keep_every_class_in_training(pooled, pooled_groups, validates)
 
@@ -60,7 +67,24 @@ def strata(samples: list[Sample], numeric: bool) -> list[str]:
     return [min(sample.labels, key=lambda name: (counts[name], name), default="") for sample in samples]
 
 
-def _deal(samples: list[Sample], groups: Sequence[int], numeric: bool, shares: list[float], seed: int) -> list[int]:
+def in_turns(samples: list[Sample], numeric: bool) -> np.ndarray:
+    """A shuffled order that takes from the classes in turn, so that its start has the rare ones too."""
+    order = np.random.default_rng(0).permutation(len(samples))
+    stratum_of, taken, turns = strata(samples, numeric), Counter[str](), []
+    for at in order:
+        turns.append(taken[stratum_of[at]])
+        taken[stratum_of[at]] += 1
+    return order[np.argsort(turns, kind="stable")]
+
+
+def _deal(
+    samples: list[Sample],
+    groups: Sequence[int],
+    numeric: bool,
+    shares: list[float],
+    seed: int,
+    in_first_part: Set[int] = frozenset(),
+) -> list[int]:
     """Deal whole groups to parts of the given shares, one stratum after another."""
     stratum_of = strata(samples, numeric)
     sizes = Counter(stratum_of)
@@ -80,7 +104,9 @@ def _deal(samples: list[Sample], groups: Sequence[int], numeric: bool, shares: l
         stratum.sort(key=largest_first_then_shuffled)
         total = sum(map(len, stratum))
         wanted = [max(share * total + debt, 1e-9) for share, debt in zip(shares, owed, strict=True)]
-        picks, filled = _apportion([len(member) for member in stratum], wanted)
+        stratum = [member for member in stratum if groups[member[0]] not in in_first_part]
+        sizes_to_deal = [len(member) for member in stratum]
+        picks, filled = _apportion(sizes_to_deal, wanted, total - sum(sizes_to_deal))
         owed = [debt + share * total - got for debt, share, got in zip(owed, shares, filled, strict=True)]
         # Single images go in unbroken runs, so that adding or excluding one moves few others.
         grouped = sum(len(member) > 1 for member in stratum)
@@ -90,9 +116,9 @@ def _deal(samples: list[Sample], groups: Sequence[int], numeric: bool, shares: l
     return parts
 
 
-def _apportion(sizes: list[int], wanted: list[float]) -> tuple[list[int], list[int]]:
+def _apportion(sizes: list[int], wanted: list[float], in_first_part: int) -> tuple[list[int], list[int]]:
     """Give each group to the part that it would fill least (the Sainte-Laguë rule)."""
-    picks, filled = [], [0] * len(wanted)
+    picks, filled = [], [in_first_part] + [0] * (len(wanted) - 1)
     for size in sizes:
         fullness = [(got + size / 2) / want for got, want in zip(filled, wanted, strict=True)]
         picks.append(fullness.index(min(fullness)))

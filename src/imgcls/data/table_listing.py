@@ -9,6 +9,7 @@ from typing import NamedTuple
 from ..errors import UserError, some
 from ..system.console import log
 from .columns import MINUS_ONE, find_ids, holds_flags, holds_splits, is_prediction_file, label_positions
+from .evident_groups import group_by_subject, may_name_subjects
 from .finder import is_image_name
 from .id_finder import ImageFinder
 from .labels import read_labels
@@ -38,6 +39,7 @@ class TableKeys:
     split_column: str | None = None
     keep_columns: Sequence[str] = ()
     uncertain: str | None = None
+    finds_groups: bool = False  # data.group_column=auto
     known_classes: Collection[str] = ()  # a model's or the main table's, whose names must not be split at a space
 
 
@@ -61,6 +63,10 @@ def list_tables(sources: Sequence[TableSource], task: str, keys: TableKeys) -> L
     main, ids = find_ids(sources[0].table, finders[sources[0].images], keys.id_column, "data.id_column")
     labels, probabilities = _label_columns(main, ids, keys)
     joined = Table(main.path, [main.header[at] for at in labels + probabilities], [], [], [])
+    others = [title for at, title in enumerate(main.header) if at not in (ids, *labels) and title != keys.split_column]
+    subjects: dict[str, dict[str, str]] = {
+        title: {} for title in others if keys.finds_groups and may_name_subjects(title)
+    }
     listing = Listing([], layout_help=f"Check data.label_column; {main.path} has {some(main.header)}.")
     listing.kept_columns = tuple(keys.keep_columns)
 
@@ -74,6 +80,10 @@ def list_tables(sources: Sequence[TableSource], task: str, keys: TableKeys) -> L
             positions = _same_columns(table, source.split, main, labels + probabilities, keys)
         samples = _list_rows(table, ids, source.split, keys if positions else TableKeys())
         finder.locate_all(samples, table.path)
+        for title in subjects.keys() & table.header:
+            subjects[title] |= zip(
+                (sample.path for sample in samples), table.column(table.header.index(title)), strict=True
+            )
         listed.update(sample.path for sample in samples)
         unlabelled = _unlabelled_test_rows(listing, table, samples, positions)
         _add_rows(listing, joined, table, samples, positions, unlabelled)
@@ -91,6 +101,8 @@ def list_tables(sources: Sequence[TableSource], task: str, keys: TableKeys) -> L
     if listing.task != "multilabel":  # an image whose only label is uncertain has nothing to teach
         listing.samples = [sample for sample in listing.samples if not sample.uncertain]
     merge_repeats(listing)
+    cells = {title: [by_path.get(sample.path, "") for sample in listing.samples] for title, by_path in subjects.items()}
+    group_by_subject(listing, cells)
 
     names = " or ".join(dict.fromkeys(source.table.path.name for source in sources))
     listing.findings += [

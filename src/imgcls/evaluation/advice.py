@@ -9,8 +9,9 @@ import numpy as np
 from ..errors import some
 from ..runs.folder import RunFolder
 from ..runs.splits import read_groups
-from .metrics import score, score_of_guessing
-from .scored import read_predictions
+from .intervals import interval
+from .metrics import gain, score, score_of_guessing
+from .scored import read_predictions, task_of
 
 _BY_LUCK = 2.5  # standard errors; more than the usual 2, as the best of several epochs is scored
 _RARE = 0.5  # of the size of an average class
@@ -24,11 +25,11 @@ def advise(run: RunFolder, settings: Mapping[str, Any]) -> list[str]:
         return []
     entry, per_class = metrics[split], metrics[split].get("per_class", {})
     missed = [name for name, own in per_class.items() if own["count"] and not own["recall"]]
-    lines = []
+    lines = _disagreement(run, metrics)
     if comparison := _no_better_than_guessing(run, split):
         lines.append(f"{split}: the model learned nothing that these {entry['count']:,} images can show: {comparison}.")
     elif not missed:
-        return []
+        return lines
     if missed:
         lines.append(f"{split}: the model never recognised these classes: {some(missed)}.")
     if not settings.get("optimizer"):
@@ -39,6 +40,31 @@ def advise(run: RunFolder, settings: Mapping[str, Any]) -> list[str]:
     if any(per_class[name]["count"] < _RARE * mean_count for name in missed) and not is_weighted:
         lines.append("Some of those classes are rare. Try data.balance=true, with metric=macro_f1.")
     return [*lines, _what_to_try((run.folds() or [run])[0], settings)]
+
+
+def _disagreement(run: RunFolder, metrics: dict[str, Any]) -> list[str]:
+    """Where the validation score and the test score lie further apart than their intervals allow."""
+    held_out = next((split for split in ("val", "oof") if split in metrics), None)
+    if not held_out or "test" not in metrics:
+        return []
+    name = task_of(metrics).headline[0]
+    values = [metrics[split][name] for split in (held_out, "test")]
+    if None in values or values[0] == values[1]:
+        return []
+    bounds = []
+    for split in (held_out, "test"):
+        scored = read_predictions(run, split)
+        bounds.append(interval(name, scored, read_groups([run], scored.ids)))
+    if not (bounds[0][0] > bounds[1][1] or bounds[1][0] > bounds[0][1]):
+        return []
+    apart = f"The {held_out} and test scores disagree beyond their 95% intervals ({name} {values[0]:.4f} and {values[1]:.4f})."
+    if gain(name, values[0]) < gain(name, values[1]):
+        return [f"{apart} The test images are easier: they may have other shares of the classes, or cleaner labels."]
+    return [
+        f"{apart} That happens when the validation images share objects, people or scenes with the training images, "
+        "or when the test images come from another camera, place or time. Believe the test score. To make validation "
+        "as hard, name what the images share in data.group_column."
+    ]
 
 
 def _no_better_than_guessing(run: RunFolder, split: str) -> str:
@@ -78,6 +104,8 @@ def _what_to_try(run: RunFolder, settings: Mapping[str, Any]) -> str:
             "images and can be seen in them, and add images if there are few."
         )
     ideas = ["optimizer.lr=find", f"more epochs than trainer.max_epochs={settings['trainer']['max_epochs']}"]
+    if any(settings["augment"].get(key) for key in ("horizontal_flip", "can_flip")):
+        ideas.insert(0, "data.can_flip=false, if a mirror can change the label")
     has_weights = model["pretrained"] or settings.get("init_from")
     if model["head_only"]:
         ideas.append("model.head_only=false")

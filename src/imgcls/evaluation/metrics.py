@@ -9,10 +9,9 @@ from functools import partial
 from typing import Any
 
 from torch import Tensor
-from torchmetrics import functional as tm
 from torchmetrics.functional import classification as tmc
 
-from ..errors import UserError
+from ..errors import UserError, some
 from ..inference.columns import has_too_many_probabilities
 from ..spec import DataSpec
 from ..tasks import Task
@@ -52,8 +51,8 @@ def _multilabel(_: int) -> dict[str, Metric]:
 
 def _regression(_: int) -> dict[str, Metric]:
     return {
-        "mae": lambda predictions, targets: tm.mean_absolute_error(predictions[:, 0], targets),
-        "rmse": lambda predictions, targets: tm.mean_squared_error(predictions[:, 0], targets, squared=False),
+        "mae": lambda predictions, targets: (predictions[:, 0].double() - targets).abs().mean(),
+        "rmse": lambda predictions, targets: (predictions[:, 0].double() - targets).square().mean().sqrt(),
     }
 
 
@@ -61,7 +60,8 @@ _BY_TASK = {"multiclass": _multiclass, "binary": _multiclass, "multilabel": _mul
 
 
 def metric_names(spec: DataSpec) -> list[str]:
-    return [name for name in _BY_TASK[spec.task](len(spec.classes)) if name not in PER_CLASS]
+    meaningless = () if spec.has_ordered_classes else ("quadratic_kappa",)
+    return [name for name in _BY_TASK[spec.task](len(spec.classes)) if name not in (*PER_CLASS, *meaningless)]
 
 
 def score(spec: DataSpec, predictions: Any, targets: Tensor, names: Iterable[str]) -> dict[str, Any]:
@@ -97,6 +97,11 @@ def choose_metric(task: Task, metric: str, mode: str | None) -> tuple[str, str]:
     """The name, without `val_`, of what picks the best epoch; and whether its `max` or its `min` is best."""
     name = task.headline[0] if metric == "auto" else str(metric).removeprefix("val_")
     ours = [*metric_names(task.spec), "loss"]
+    if name not in ours and name in _BY_TASK[task.spec.task](len(task.classes)) and name not in PER_CLASS:
+        raise UserError(
+            f"metric={name} counts how many grades apart two classes are, and the names {some(task.classes)} do not "
+            "say that. Give their order, as in data.class_order=[LOWEST,…,HIGHEST]."
+        )
     if name not in ours and mode not in ("max", "min"):
         raise UserError(
             f"metric={metric} is not possible here. Choose {', '.join(ours)}. For a val_{name} that your own module "

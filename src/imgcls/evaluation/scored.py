@@ -18,6 +18,7 @@ from ..tasks import Task, task_for
 from .metrics import PER_CLASS, metric_names, score
 
 _ROWS_AT_ONCE = 1000
+_FAIREST_FIRST = ("test", "val_last_epoch", "oof_last_epoch", "val", "oof")
 
 
 class Scored(NamedTuple):
@@ -44,8 +45,8 @@ class Scored(NamedTuple):
         return order[wrong[order]].tolist()
 
 
-def save_predictions(run: RunFolder, split: str, scored: Scored) -> dict[str, Any]:
-    """Write the split's file, and return its entry for metrics.json."""
+def save_predictions(run: RunFolder, split: str, scored: Scored, left_out: int = 0) -> dict[str, Any]:
+    """Write the split's file, and return its entry for metrics.json. `left_out` images were learned, and not scored."""
     task, ids, predictions, targets = scored
     if has_too_many_probabilities(task, len(ids)):
         from .top_classes import TopClasses, explain
@@ -67,7 +68,8 @@ def save_predictions(run: RunFolder, split: str, scored: Scored) -> dict[str, An
     write_table(run.predictions(split), header, (row for table in tables for row in as_rows(task, table)))
 
     scores = score(task.spec, predictions, targets, metric_names(task.spec))
-    entry: dict[str, Any] = {"count": len(ids)} | {name: None if math.isnan(v) else v for name, v in scores.items()}
+    entry: dict[str, Any] = {"count": len(ids), "left_out": left_out}
+    entry |= {name: value if math.isfinite(value) else None for name, value in scores.items()}
     if task.classes:
         columns = {"count": task.class_counts(targets).tolist(), **score(task.spec, predictions, targets, PER_CLASS)}
         entry["per_class"] = {name: {key: columns[key][at] for key in columns} for at, name in enumerate(task.classes)}
@@ -77,9 +79,23 @@ def save_predictions(run: RunFolder, split: str, scored: Scored) -> dict[str, An
     return entry
 
 
+def describe_task(task: Task) -> dict[str, Any]:
+    """What metrics.json says of it, which is all that `task_of` needs."""
+    spec = task.spec
+    facts: dict[str, Any] = {"task": spec.task, "classes": spec.classes}
+    if "class_order" in spec.decisions:
+        facts["class_order"] = spec.decisions["class_order"]
+    return facts if spec.classes else facts | {"target_mean": spec.target_mean, "target_std": spec.target_std}
+
+
+def task_of(metrics: dict[str, Any]) -> Task:
+    scale = metrics.get("target_mean", 0.0), metrics.get("target_std", 1.0)
+    decisions = {"class_order": metrics["class_order"]} if "class_order" in metrics else {}
+    return task_for(DataSpec(metrics["task"], tuple(metrics["classes"]), *scale, decisions))
+
+
 def read_predictions(run: RunFolder, split: str) -> Scored:
-    metrics = run.read_metrics()
-    task = task_for(DataSpec(metrics["task"], tuple(metrics["classes"])))
+    task = task_of(run.read_metrics())
     with run.predictions(split).open(encoding="utf-8-sig", errors="surrogateescape", newline="") as file:
         rows = filter(None, csv.reader(file))
         places = {unescape(name): place for place, name in enumerate(next(rows))}
@@ -103,13 +119,25 @@ def read_predictions(run: RunFolder, split: str) -> Scored:
 
 
 def summarise(metrics: dict[str, Any], names: Sequence[str]) -> list[str]:
-    """A line for each scored split, and one for the classes that it has no image of."""
-    lines = []
-    for split in ("val", "oof", "oof_last_epoch", "test"):
-        if entry := metrics.get(split):
-            scores = [f"{name} {entry[name]:.4f}" for name in dict.fromkeys(names) if entry.get(name) is not None]
-            lines.append(f"{split}: {', '.join(scores)} on {entry['count']:,} images")
-            absent = [name for name, own in entry.get("per_class", {}).items() if not own["count"]]
-            if absent and split != "oof_last_epoch":
-                lines.append(f"{split}: these classes have no image, and count in no average: {some(absent)}.")
-    return lines
+    """A line for each scored split, those that no choice has lifted first. Then what they leave out."""
+    lines, remarks = [], []
+    for split in _FAIREST_FIRST:
+        if not (entry := metrics.get(split)):
+            continue
+        scores = [f"{name} {_figure(entry[name])}" for name in dict.fromkeys(names) if entry.get(name) is not None]
+        line = f"{split}: {', '.join(scores)} on {entry['count']:,} images"
+        if entry.get("left_out"):
+            line += f"; {entry['left_out']:,} more are left out, as the model has learned from them"
+        if split in ("val", "oof"):
+            epoch = f"epoch {metrics['best_epoch']}" if "best_epoch" in metrics else "each fold's best epoch"
+            line += f" (at {epoch}, which these images picked, so it may flatter)"
+        lines.append(line)
+        absent = [name for name, own in entry.get("per_class", {}).items() if not own["count"]]
+        if absent and not split.endswith("last_epoch"):
+            remarks.append(f"{split}: these classes have no image, and count in no average: {some(absent)}.")
+    return lines + remarks
+
+
+def _figure(value: float) -> str:
+    """An error in the user's units may be tiny."""
+    return f"{value:.3g}" if 0 < abs(value) < 0.001 else f"{value:.4f}"

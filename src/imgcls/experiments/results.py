@@ -12,7 +12,7 @@ from ..system.files import write_json
 
 Settings = dict[str, Any]  # the keys that vary, and one run's values
 _WINNER_LEANS_HIGH = (
-    "The winner's score is a little too high: its best epoch and its setting were both chosen on the images that score it, "
+    "The winner's score flatters it a little: its best epoch and its setting were both chosen on the images that score it, "
     "and at_last_epoch removes only the first choice. Report its score on a test split."
 )
 

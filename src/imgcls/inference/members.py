@@ -24,6 +24,7 @@ class Member:
     path: Path
     classifier: Classifier
     weight: float
+    entry: int = 0  # its place in the list of checkpoints, which the folds of a cross-validation share
 
 
 def checkpoint_files(checkpoint: str | Path | None, key: str = "checkpoint") -> list[Path]:
@@ -59,10 +60,10 @@ def load_members(
     if not numbers or len(weights) != len(entries) or min(weights) < 0 or not sum(weights):
         raise UserError(f"weights={weights} must list a number, 0 or more, for each of the {len(entries)} checkpoints.")
     members = []
-    for entry, weight in zip(entries, weights, strict=True):
+    for place, (entry, weight) in enumerate(zip(entries, weights, strict=True)):
         files = checkpoint_files(entry)
         members += [
-            Member(file, load_classifier(file, copy.deepcopy(net)), weight / sum(weights) / len(files))
+            Member(file, load_classifier(file, copy.deepcopy(net)), weight / sum(weights) / len(files), place)
             for file in files
         ]
 

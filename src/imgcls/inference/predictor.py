@@ -54,10 +54,10 @@ class Predictor:
         self.classes = list(self.task.classes)
         self.device, self.tta, self.batch_size = choose_device(device), tta, batch_size
         self._losses: dict[str, ImageSource] = {}  # each kind of lost content is named once
+        # In 16 bits a probability can be off by a tenth, so they are used only on request.
+        precision = choose_precision("32-true" if precision == "auto" else precision, self.device.type, "precision")
         for member in self.members:
-            model = member.classifier.to(self.device)
-            if precision != "auto" or model.precision != "32-true":  # a model trained in fp32 stays in it
-                model.precision = choose_precision(precision, self.device.type, "precision")
+            member.classifier.to(self.device).precision = precision
 
     def predict(self, images: Iterable[ImageSource] | ImageSource) -> pandas.DataFrame:
         """A row for each path, PIL image or RGB array: image_id, label, confidence and p_<class>."""
@@ -77,20 +77,28 @@ class Predictor:
             results.append(torch.cat(batch.embeddings, dim=1))
         return results.take()[0].numpy() if results.rows else np.zeros((0, 0), np.float32)
 
-    def predict_all(self, sources: Iterable[ImageSource]) -> tuple[Tensor, list[str]]:
+    def predict_all(self, sources: Iterable[ImageSource], shares: Tensor | None = None) -> tuple[Tensor, list[str]]:
         results, errors = StepResults(), []
-        for predictions, reasons in self.stream(sources):
+        for predictions, reasons in self.stream(sources, shares):
             results.append(predictions)
             errors += reasons
         return results.take()[0] if results.rows else self._nothing(0), errors
 
-    def stream(self, sources: Iterable[ImageSource]) -> Iterator[tuple[Tensor, list[str]]]:
+    def stream(
+        self, sources: Iterable[ImageSource], shares: Tensor | None = None
+    ) -> Iterator[tuple[Tensor, list[str]]]:
         """Each batch's predictions, and for each image the reason, if any, why its row is NaN."""
-        return ((batch.predictions, batch.errors) for batch in self.outputs(sources))
+        return ((batch.predictions, batch.errors) for batch in self.outputs(sources, shares=shares))
 
-    def outputs(self, sources: Iterable[ImageSource], with_embeddings: bool = False) -> Iterator[Outputs]:
-        """The same, with the embeddings from the same pass if they are wanted."""
-        prepared = in_threads_if_slow(self._prepare, sources)
+    def outputs(
+        self, sources: Iterable[ImageSource], with_embeddings: bool = False, shares: Tensor | None = None
+    ) -> Iterator[Outputs]:
+        """The same, with the embeddings from the same pass if they are wanted.
+
+        `shares` has a row for each image, with each model's share of its average. By default these are their weights.
+        """
+        prepared, done = in_threads_if_slow(self._prepare, sources), 0
+        weights = torch.tensor([member.weight for member in self.members], dtype=torch.float64)
         while batch := list(islice(prepared, self.batch_size)):
             errors = [item if isinstance(item, str) else "" for item in batch]
             good = [item for item in batch if not isinstance(item, str)]
@@ -98,11 +106,14 @@ class Predictor:
             embeddings: list[Tensor] = []
             if good:
                 inputs = [torch.from_numpy(np.stack(arrays)) for arrays in zip(*good, strict=True)]
-                predictions[[not error for error in errors]], embeddings = self._average(inputs, with_embeddings)
+                is_read = [not error for error in errors]
+                own = weights.expand(len(batch), -1) if shares is None else shares[done : done + len(batch)]
+                predictions[is_read], embeddings = self._average(inputs, own[is_read], with_embeddings)
+            done += len(batch)
             yield Outputs(self.task.rounded(predictions), errors, embeddings)
 
     def _nothing(self, rows: int) -> Tensor:
-        return torch.full((rows, len(self.classes) or 1), torch.nan)
+        return torch.full((rows, len(self.classes) or 1), torch.nan, dtype=self.task.dtype)
 
     def _prepare(self, source: ImageSource) -> list[np.ndarray] | str:
         """The image as each member takes it, from one decoding for each scale; or why it cannot be read."""
@@ -126,17 +137,17 @@ class Predictor:
             log.warning(f"In {source if isinstance(source, str | Path) else 'an image'}, and any like it: {loss}.")
 
     @torch.inference_mode()
-    def _average(self, inputs: list[Tensor], with_embeddings: bool) -> tuple[Tensor, list[Tensor]]:
+    def _average(self, inputs: list[Tensor], shares: Tensor, with_embeddings: bool) -> tuple[Tensor, list[Tensor]]:
         weighted, embeddings = [], []
-        for member, pixels in zip(self.members, inputs, strict=True):
+        for member, pixels, share in zip(self.members, inputs, shares.T, strict=True):
             model, images = member.classifier, pixels.to(self.device).permute(0, 3, 1, 2)
             with autocast(self.device.type, model.precision):
                 first, features = model.logits_and_features(images) if with_embeddings else (model(images), None)
                 logits = [first, *(model(images.flip(view)) for view in self._flipped_views(model))]
-            weighted.append(member.weight * torch.stack([model.activate(each) for each in logits]).mean(dim=0))
+            weighted.append(share[:, None] * torch.stack([model.activate(each) for each in logits]).mean(dim=0).cpu())
             if features is not None:
                 embeddings.append(features.float().cpu())
-        average = torch.stack(weighted).sum(dim=0).cpu()
+        average = torch.stack(weighted).sum(dim=0).to(self.task.dtype)
         if not average.isfinite().all():
             raise UserError("The model's output is NaN or infinite. Try precision=32-true, or another checkpoint.")
         return average, embeddings

@@ -1,24 +1,28 @@
 """The checkpoint format: a Lightning checkpoint of tensors and plain values that describes its own model.
 
 Format 2 adds `preprocess.by_loader`, `own_forward` and Lightning's hyperparameters. A checkpoint of format 1 reads
-as one that has none of these.
+as one that has none of these. Format 3 adds `learned_from` and `mismatch`.
 """
 
 import hashlib
+import io
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch import nn
 
 from ..errors import UserError
+from ..images.fingerprints import FINGERPRINT, ImageSet, TrainingRecord
 from ..spec import DataSpec, Preprocess
 from ..system.console import log
+from ..system.files import write_atomically
 from ..system.hardware import AUTOCAST_TYPES
 from .classifier import Classifier, Network
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _PREFIX = "classifier.net."
 
 
@@ -34,7 +38,27 @@ def describe(classifier: Classifier) -> dict[str, Any]:
             "temperature": classifier.temperature,
             "thresholds": classifier.thresholds,
         },
+        "learned_from": {
+            "inherited": _stored_images(classifier.record.inherited),
+            "own": _stored_images(classifier.record.own),
+            "data_digest": classifier.record.data_digest,
+        },
     }
+
+
+def training_record(content: dict[str, Any]) -> TrainingRecord:
+    """Empty for a checkpoint of format 1 or 2."""
+    if not (saved := content.get("learned_from")):
+        return TrainingRecord()
+    inherited, own = (
+        ImageSet(saved[part]["fingerprints"].cpu().numpy().view(FINGERPRINT), frozenset(saved[part]["ids"]))
+        for part in ("inherited", "own")
+    )
+    return TrainingRecord(inherited, own, saved["data_digest"])
+
+
+def _stored_images(images: ImageSet) -> dict[str, Any]:
+    return {"fingerprints": torch.from_numpy(images.fingerprints.view(np.uint8).copy()), "ids": sorted(images.ids)}
 
 
 def add_description(checkpoint: dict[str, Any], module: Any, forward_is_overridden: bool) -> None:
@@ -44,6 +68,11 @@ def add_description(checkpoint: dict[str, Any], module: Any, forward_is_overridd
     saved["precision"] = precision if precision in AUTOCAST_TYPES else "32-true"
     if shape := module.classifier.seen_shape:
         saved["preprocess"] |= {"channels": shape[0], "size": shape[1:]}
+    if (extremes := module.classifier.seen_extremes) is not None and (extremes[0] < -0.1 or extremes[1] > 1.1):
+        saved["mismatch"] = (
+            "Its DataLoader gave values outside 0 to 1, and a checkpoint cannot repeat what that loader did. Use "
+            "trainer.predict with the loader, or train on one of our DataModules."
+        )
     if forward_is_overridden and _changes_the_logits(module, tuple(shape or module.classifier.preprocess.input_shape)):
         saved["own_forward"] = type(module).__name__
     # One object among them, such as a Path, and the checkpoint would not load with weights_only=True.
@@ -55,10 +84,18 @@ def restore_calibration(module: Any, checkpoint: dict[str, Any]) -> None:
     """Also drops the class weights of a loss that was not passed again, which prediction does not need."""
     module.classifier.temperature = checkpoint["classifier"]["temperature"]
     module.classifier.thresholds = checkpoint["classifier"]["thresholds"]
+    module.classifier.record = training_record(checkpoint)
     weights = checkpoint["state_dict"]
     if lost := [name for name in weights if name.startswith("loss.") and name not in module.state_dict()]:
         log.warning(f"The checkpoint's loss had {', '.join(lost)}. To train on with it, pass that loss= again.")
         checkpoint["state_dict"] = {name: tensor for name, tensor in weights.items() if name not in lost}
+
+
+def write_checkpoint(path: Path, content: dict[str, Any]) -> None:
+    packed = io.BytesIO()  # written straight to a file, a full disk would surface as an obscure error
+    torch.save(content, packed)
+    with write_atomically(path, binary=True) as file:
+        file.write(packed.getbuffer())
 
 
 def read_checkpoint(path: Path) -> dict[str, Any]:
@@ -76,6 +113,9 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
             f"{path} has format {content['format_version']}, newer than the {FORMAT_VERSION} that this code reads. "
             "Update the code, or use the copy in the run's code/ folder."
         )
+    if content["format_version"] < 3 and content.get("hyper_parameters", {}).get("metric") == "quadratic_kappa":
+        spec = content["classifier"]["spec"]  # its kappa took the classes' places for grades, and must go on so
+        spec["decisions"] = spec.get("decisions", {}) | {"class_order": list(spec["classes"])}
     return content
 
 
@@ -91,6 +131,7 @@ def restore_classifier(content: dict[str, Any], path: Path, net: nn.Module | Non
             )
         classifier = Classifier(network, DataSpec(**saved["spec"]), Preprocess(**saved["preprocess"]), net)
         classifier.precision, classifier.own_forward = saved["precision"], saved.get("own_forward", "")
+        classifier.mismatch, classifier.record = saved.get("mismatch", ""), training_record(content)
         _fill(classifier, content)
     except (KeyError, TypeError, ValueError, RuntimeError) as error:
         raise UserError(
@@ -109,11 +150,13 @@ def load_classifier(path: Path, net: nn.Module | None = None) -> Classifier:
             "holds only the network. Move that change into a network in models/nets, or predict in Python with "
             f"{classifier.own_forward}.load_from_checkpoint."
         )
+    if classifier.mismatch:
+        raise UserError(f"{path} would not predict what it was scored on. {classifier.mismatch}")
     if classifier.preprocess.by_loader:
         log.warning(
             f"{path} was trained on a DataLoader of your own. Images are now stretched to "
-            f"{classifier.preprocess.size} and scaled to 0..1. If that loader did more, such as normalising, the "
-            "predictions are wrong: use trainer.predict with the loader instead."
+            f"{classifier.preprocess.size} and scaled to 0..1. If that loader did more, such as cropping, use "
+            "trainer.predict with the loader instead."
         )
     return classifier
 

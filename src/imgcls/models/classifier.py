@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from ..errors import UserError
+from ..images.fingerprints import TrainingRecord
 from ..spec import DataSpec, Preprocess
 from ..tasks import task_for
 
@@ -29,6 +30,11 @@ class Network:
     def timm_name(self) -> str | None:
         """The timm network that it is, or that it asks for as its `timm_backbone`."""
         return self.arguments.get("name" if self.builder == TIMM_NET else "timm_backbone")
+
+    @property
+    def architecture(self) -> str:
+        """That name, without the tag of its weights."""
+        return (self.timm_name or "").partition(".")[0]
 
     def build(self, input_shape: tuple[int, int, int], outputs: int) -> nn.Module:
         # The name may come from a stranger's checkpoint: only what a file in models/nets defines is called.
@@ -79,14 +85,18 @@ class Classifier(nn.Module):
         self.precision = precision  # that it was trained in
         self.temperature = 1.0
         self.thresholds: list[float] = []  # in multi-label, each class's best on the validation set
+        self.record = TrainingRecord()
         self.seen_shape: tuple[int, ...] = ()  # of the images from a loader of the user's own
+        self.seen_extremes: Tensor | None = None  # the lowest and the highest of their values
         self.own_forward = ""  # the module, if it was trained by one whose forward() changes these logits
+        self.mismatch = ""  # why predicting from files would not give what was scored, if it would not
         self.shortcut: Callable[[Tensor], Tensor | None] | None = None  # past the frozen layers; see FrozenCache
 
     def forward(self, images: Tensor) -> Tensor:
         """Logits for N×C×H×W images: uint8, or floats in 0..1."""
         if self.preprocess.by_loader and self.training and images.ndim == 4:
             self.seen_shape = tuple(images.shape[1:])
+            self.seen_extremes = torch.stack(images.detach().aminmax()) if images.is_floating_point() else None
         if self.shortcut and (logits := self.shortcut(images)) is not None:
             return logits
         return self.net(self.normalise(images)).float()

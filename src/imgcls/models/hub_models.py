@@ -15,6 +15,12 @@ from torch import Tensor
 from ..errors import UserError
 from .hub import download
 
+# These weights of timm are copies. They are downloaded from those who trained them.
+ORIGINALS = {
+    "vit_small_patch14_dinov2.lvd142m": "facebook/dinov2-small",
+    "vit_base_patch14_dinov2.lvd142m": "facebook/dinov2-base",
+    "vit_base_patch16_224.orig_in21k_ft_in1k": "google/vit-base-patch16-224",
+}
 # The models of the transformers library that timm has too, by their kind, depth and width.
 _TRANSFORMER_SIZES = {(12, 192): "tiny", (12, 384): "small", (12, 768): "base", (24, 1024): "large"}
 _RESNETS = {
@@ -80,6 +86,15 @@ def find_on_hub(name: str) -> HubModel:
     side = size if isinstance(size, int) else min(size.values())
     expected = {"input_size": (3, side, side), "mean": inputs["image_mean"], "std": inputs["image_std"]}
     return HubModel(repository, timm_name, expected)
+
+
+def normalisation_of(repository: str) -> dict[str, Any]:
+    """The `mean` and `std` that a repository's weights expect; nothing if it holds only weights."""
+    try:
+        expected = find_on_hub(repository).expected
+    except UserError:
+        return {}
+    return {name: expected[name] for name in ("mean", "std") if name in expected}
 
 
 def with_timm_names(weights: dict[str, Tensor]) -> dict[str, Tensor]:

@@ -9,6 +9,7 @@ from pytorch_lightning import Callback, LightningModule
 from torch import Tensor, nn
 from torch.optim.lr_scheduler import ReduceLROnPlateau
 
+from ..errors import UserError
 from ..evaluation.metrics import choose_metric, gain, metric_names, score
 from ..spec import Batch, as_batch
 from .checkpoint import add_description, read_checkpoint, restore_calibration, restore_classifier
@@ -62,6 +63,8 @@ class ClassifierModule(LightningModule):
         self.scores: dict[str, float] = {}  # of the epoch in progress
         self.scored: list[Any] = []  # the indices, predictions and targets of the split that was scored last
         self.train_steps, self.val_steps = StepResults(), SplitResults()
+        self.calibrates = False  # whether validation outside of training fits the temperature too
+        self.inputs_digest = ""  # of what a subclass learns from beside the data, which a resume must find unchanged
         self.score_stride = 1  # every how many training batches one counts in the epoch's scores
         classifier.freeze(list(frozen), head_only)
         if head_only or not classifier.training:
@@ -112,7 +115,9 @@ class ClassifierModule(LightningModule):
         return self
 
     def on_train_epoch_start(self) -> None:
-        """Forget the scores of the epoch before."""
+        """Record which images the weights learn from, and forget the scores of the epoch before."""
+        if hasattr(data := self.trainer.datamodule, "record_after_training"):  # type: ignore[attr-defined]
+            self.classifier.record = data.record_after_training(self.classifier.record)
         self.scores, self.train_steps = {}, StepResults()
         self.score_stride = training_score_stride(self.trainer.train_dataloader, self.task)
 
@@ -152,7 +157,8 @@ class ClassifierModule(LightningModule):
 
     def on_validation_epoch_end(self) -> None:
         """Log `val_loss` and the metrics. While training, it also calibrates the probabilities."""
-        self._score_split("val", calibrating=self.trainer.state.fn == "fit" and not self.trainer.sanity_checking)
+        is_fitting = self.trainer.state.fn == "fit" and not self.trainer.sanity_checking
+        self._score_split("val", calibrating=is_fitting or self.calibrates)
 
     def on_test_epoch_end(self) -> None:
         """Log `test_loss` and the metrics."""
@@ -212,7 +218,17 @@ class ClassifierModule(LightningModule):
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         """Describe the model, so that the checkpoint predicts with no config, no data and none of this class."""
         add_description(checkpoint, self, forward_is_overridden=type(self).forward is not ClassifierModule.forward)
+        checkpoint["inputs_digest"] = self.inputs_digest
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         """Restore what is not a tensor."""
+        if self._trainer and self.trainer.state.fn == "fit":
+            self.require_same_inputs(checkpoint.get("inputs_digest"))
         restore_calibration(self, checkpoint)
+
+    def require_same_inputs(self, digest: str | None) -> None:
+        if digest and digest != self.inputs_digest:
+            raise UserError(
+                f"What {type(self).__name__} learns from beside the data, such as a teacher or unlabelled images, has "
+                "changed since this run began, so it cannot be resumed. Put that back, or start a new run."
+            )

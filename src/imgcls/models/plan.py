@@ -14,6 +14,7 @@ from ..spec import DataSpec, Preprocess
 from ..system.files import existing_path
 from .checkpoint import read_checkpoint, restore_classifier
 from .classifier import NETS, TIMM_NET, Classifier, Network
+from .hub_models import ORIGINALS, find_on_hub, normalisation_of
 
 _SMALL_SIZE, _USUAL_SIZE = (32, 32), (224, 224)
 
@@ -56,6 +57,9 @@ class ModelPlan:
         self.published: dict[str, Any] = {}
         if "/" in (self.network.timm_name or "") and not resuming:
             self._follow_hub_name()
+        elif self.repository and pretrained is True and not checkpoint:
+            self.published = normalisation_of(self.repository)
+        self.repository = self.repository or ORIGINALS.get(self.network.timm_name or "")
         self.checkpoint, self.resuming = checkpoint, resuming
         self.donor = restore_classifier(read_checkpoint(checkpoint), checkpoint) if checkpoint else None
         from_file = not checkpoint and pretrained not in (True, False)
@@ -71,8 +75,6 @@ class ModelPlan:
         self.head_only, self.cache_frozen, self.adamw_lr = head_only, cache_frozen, adamw_lr
 
     def _follow_hub_name(self) -> None:
-        from .hub_models import find_on_hub
-
         found = find_on_hub(str(self.network.timm_name))
         key = "name" if self.network.builder == TIMM_NET else "timm_backbone"
         self.network = replace(

@@ -1,5 +1,6 @@
 """Starting weights: timm's, a file's, or another run's."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -47,16 +48,25 @@ def _backbone_of(classifier: Classifier) -> torch.nn.Module:
 
 def load_from_run(classifier: Classifier, donor: Classifier, path: Path) -> None:
     ours, theirs = classifier.network, donor.network
-    if (ours.builder, ours.timm_name) != (theirs.builder, theirs.timm_name):
+    if (ours.builder, ours.architecture) != (theirs.builder, theirs.architecture):
         named = f" model.name={theirs.arguments['name']}" if theirs.name == "timm" else ""
         raise UserError(f"init_from: {path} holds another network. Add model={theirs.name}{named}.")
-    weights = donor.net.state_dict()
+    weights, own = donor.net.state_dict(), classifier.net.state_dict()
+    if weights.keys() != own.keys() and _unnumbered(weights) == _unnumbered(own):
+        weights = dict(
+            zip(own, weights.values(), strict=True)
+        )  # a layer without weights, such as dropout, came or went
     _copy_body(classifier, weights, f"init_from={path}")
-    if (donor.task.spec.task, donor.task.classes) == (classifier.task.spec.task, classifier.task.classes):
+    head_fits = weights.keys() == own.keys() and all(weights[name].shape == own[name].shape for name in own)
+    if head_fits and (donor.task.spec.task, donor.task.classes) == (classifier.task.spec.task, classifier.task.classes):
         classifier.net.load_state_dict(weights)
         log.info(f"Starting from {path}, head included")
     else:
-        log.info(f"Starting from {path}: the body is kept, and the head is new, as the classes differ")
+        log.info(f"Starting from {path}: the body is kept, and the head is new, as the classes or the layers differ")
+
+
+def _unnumbered(weights: dict[str, Tensor]) -> list[str]:
+    return [re.sub(r"\d+", "", name) for name in weights]
 
 
 def _copy_body(classifier: Classifier, weights: dict[str, Tensor], source: str) -> None:

@@ -16,7 +16,7 @@ from natsort import natsorted
 from ..errors import UserError, some
 from ..system.files import absolute_path, leftover_partials
 
-FORMAT_VERSION = 2  # of the folder; checkpoints have their own
+FORMAT_VERSION = 3  # of the folder; checkpoints have their own
 _LOCK_SECONDS = 7  # a killed run's loader workers hold its lock for up to five
 _OUR_FILES = (
     *("README.md", "config.yaml", "log.txt", "history.csv", "metrics.json", "split.csv", "skipped.csv"),

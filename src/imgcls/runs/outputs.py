@@ -43,6 +43,20 @@ def protected_output(path: Path, checkpoint: Path | None = None) -> Iterator[Pat
         receipt.write_bytes(_digest(checkpoint).encode() + b" " + bytes(checkpoint) if checkpoint else b"table")
 
 
+def vouch_for(path: Path) -> None:
+    """Record that one of this user's commands wrote the file's content, wherever it is later found."""
+    with suppress(OSError):  # without the receipt, the file is treated as a stranger's
+        receipt = own_cache_folder() / "receipts" / _digest(path)
+        receipt.parent.mkdir(exist_ok=True)
+        receipt.touch()
+
+
+def is_vouched_for(path: Path) -> bool:
+    with suppress(OSError):
+        return (own_cache_folder() / "receipts" / _digest(path)).exists()
+    return False
+
+
 def _is_replaceable(path: Path) -> bool:
     try:
         source = _receipt(path).read_bytes()

@@ -13,12 +13,14 @@ from .folder import RunFolder
 if TYPE_CHECKING:
     from ..data.inventory import Inventory
 
+_WITHHELD = ("extra_is_held_out", "leak")
+
 
 def save_split(run: RunFolder, inventory: "Inventory") -> None:
     used = ((sample.id, split) for sample, split in zip(inventory.samples, inventory.splits, strict=True) if split)
     write_table(run.split, ["image_id", "split"], used)
     save_groups(run, [sample.id for sample in inventory.samples], inventory.groups)
-    save_skipped(run, inventory.faults + [found for found in inventory.findings if found.kind == "extra_is_held_out"])
+    save_skipped(run, inventory.faults + [found for found in inventory.findings if found.kind in _WITHHELD])
     save_corrections(run, inventory.corrections)
 
 

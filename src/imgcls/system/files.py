@@ -74,4 +74,6 @@ def write_text(path: Path, text: str) -> None:
 
 
 def write_json(path: Path, content: Any) -> None:
+    """JSON has no NaN and no Infinity, so these become null."""
+    content = json.loads(json.dumps(content), parse_constant=lambda _: None)
     write_text(path, json.dumps(content, indent=2, ensure_ascii=False) + "\n")

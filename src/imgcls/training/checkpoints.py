@@ -1,20 +1,18 @@
 """Keeps best.ckpt and last.ckpt, each always whole."""
 
-import io
 import math
 from pathlib import Path
 from typing import Any
 
-import torch
 from pytorch_lightning import Trainer
 from pytorch_lightning.callbacks import Checkpoint
 from pytorch_lightning.plugins import TorchCheckpointIO
 
 from ..errors import UserError, some
 from ..evaluation.metrics import gain
+from ..models.checkpoint import write_checkpoint
 from ..runs.folder import RunFolder
 from ..system.console import log
-from ..system.files import write_atomically
 
 
 class Checkpoints(Checkpoint):
@@ -66,7 +64,4 @@ class AtomicCheckpointIO(TorchCheckpointIO):
 
     def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
         """Write beside the file, and rename."""
-        content = io.BytesIO()  # written straight to a file, a full disk would surface as an obscure error
-        torch.save(checkpoint, content)
-        with write_atomically(Path(path), binary=True) as file:
-            file.write(content.getbuffer())
+        write_checkpoint(Path(path), checkpoint)

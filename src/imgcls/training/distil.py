@@ -2,7 +2,9 @@
 
 import hashlib
 import math
+import zlib
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +15,11 @@ from torch import Tensor, nn
 from ..data.cache import ImageStore, load_images
 from ..data.feature_store import load_features
 from ..data.finder import find_images
-from ..data.table_writer import read_written_table
 from ..errors import SettingError, UserError, some
+from ..images.fingerprints import ImageSet
 from ..inference.predictor import Predictor
 from ..models.checkpoint import weights_digest
 from ..models.module import ClassifierModule
-from ..runs.folder import RunFolder
 from ..spec import Batch
 from ..system.console import log, progress
 from ..system.files import existing_path
@@ -59,21 +60,29 @@ class DistilModule(ClassifierModule):
         width = sum(member.classifier.feature_count for member in members)
         self.projection = nn.Linear(self.classifier.feature_count, width)  # to the teacher's embedding
 
+        record = self.classifier.record
+        for member in members:  # the student inherits what its teacher has learned from
+            record = replace(record, inherited=record.inherited | member.classifier.record.images)
+        self.classifier.record = record
+        teachers = [weights_digest(member.classifier) for member in members]
+        files = [zlib.crc32(Path(file).read_bytes()) for file in self.unlabelled_files if Path(file).is_file()]
+        self.inputs_digest = hashlib.sha256(repr((teachers, files)).encode()).hexdigest()
+
     def on_train_start(self) -> None:
         """Ask the teacher about the training images and the unlabelled ones."""
         data = self.trainer.datamodule  # type: ignore[attr-defined]
-        teacher = Predictor(self.teacher_path, str(self.device).replace("mps:0", "mps"))
-        _warn_of_a_leak(teacher, data)
+        teacher = Predictor(self.teacher_path, str(self.device).replace("mps:0", "mps"), self.trainer.precision)
         training = data.inventory.indices("train")
         self.answer_rows = torch.zeros(len(data.inventory.samples), dtype=torch.long, device=self.device)
         self.answer_rows[training] = torch.arange(len(training), device=self.device)
         sources = [data.source(data.inventory.samples[at]) for at in training]
         checksums = [data.inventory.store.facts[row].checksum for row in data.inventory.rows[training]]
 
-        self.unlabelled_rows = np.zeros(0, int)
+        self.unlabelled_rows, self.unlabelled_images = np.zeros(0, int), ImageSet()
         if self.unlabelled_files:
             self.unlabelled_store = load_images(self.unlabelled_files, data.preprocess, data.options.cache)
             self.unlabelled_rows = _usable_rows(self.unlabelled_store, data)
+            self.unlabelled_images = ImageSet(self.unlabelled_store.fingerprints(self.unlabelled_rows))
             sources += [self.unlabelled_files[row] for row in self.unlabelled_rows]
             checksums += [self.unlabelled_store.facts[row].checksum for row in self.unlabelled_rows]
         self.first_unlabelled = len(training)
@@ -84,6 +93,12 @@ class DistilModule(ClassifierModule):
         soft = predictions[:, -self.task.outputs :] if self.task.classes else self.task.loss_targets(predictions[:, 0])
         self.soft_targets = soft.to(self.device)
         self.embeddings = (embeddings - embeddings.mean(dim=0)).to(self.device)  # what all images share teaches nothing
+
+    def on_train_epoch_start(self) -> None:
+        """The student learns from the unlabelled images too."""
+        super().on_train_epoch_start()
+        record = self.classifier.record
+        self.classifier.record = replace(record, own=record.own | self.unlabelled_images)
 
     def compute_loss(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """Each batch of labelled images is joined by some unlabelled ones."""
@@ -143,24 +158,13 @@ def _list_unlabelled(folder: str | Path) -> list[str]:
 def _usable_rows(store: ImageStore, data: Any) -> np.ndarray:
     """Without the files that cannot be read, and without copies of those that are scored."""
     inventory = data.inventory
-    scored = np.concatenate([inventory.indices("val"), inventory.indices("test")])
-    held_out = {inventory.store.facts[row].checksum for row in inventory.rows[scored]}
     if unreadable := [
         f"{file} {facts.error}" for file, facts in zip(store.sources, store.facts, strict=True) if facts.error
     ]:
         log.warning(f"{len(unreadable):,} unlabelled images are left out: {some(unreadable, 3)}")
-    if copies := sum(facts.checksum in held_out for facts in store.facts):
-        log.warning(f"{copies:,} unlabelled images are left out, as they are also validation or test images.")
-    return np.flatnonzero([not facts.error and facts.checksum not in held_out for facts in store.facts])
-
-
-def _warn_of_a_leak(teacher: Predictor, data: Any) -> None:
-    taught: set[str] = set()
-    for member in teacher.members:
-        if (split := RunFolder(member.path.parent.parent).split).exists():
-            taught |= {row["image_id"] for row in read_written_table(split) if row["split"] == "train"}
-    if seen := sum(data.inventory.samples[at].id in taught for at in data.inventory.indices("val")):
-        log.warning(
-            f"The teacher was trained on {seen:,} of this run's validation images, which flatters the score. "
-            "Give both runs the same data.split_seed."
-        )
+    rows = np.flatnonzero([not facts.error for facts in store.facts])
+    scored = np.concatenate([inventory.indices("val"), inventory.indices("test")])
+    is_copy = ImageSet(inventory.store.fingerprints(inventory.rows[scored])).holds(store.fingerprints(rows))
+    if is_copy.any():
+        log.warning(f"{is_copy.sum():,} unlabelled images are left out, as they are also validation or test images.")
+    return rows[~is_copy]

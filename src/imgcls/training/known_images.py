@@ -8,7 +8,7 @@ import torch
 from pytorch_lightning import Trainer
 from torch import Tensor
 
-from ..data.splits import strata
+from ..data.splits import in_turns
 from ..models.checkpoint import weights_digest
 from ..runs.folder import RunFolder
 from ..spec import Batch
@@ -30,14 +30,10 @@ def save_known_images(trainer: Trainer, module: Any, data: Any, run: RunFolder) 
 
 def _shuffled(data: Any, split: str) -> np.ndarray:
     """Training images are drawn from the classes in turn, so that a rare class does not count as unknown."""
-    indices = np.random.default_rng(0).permutation(data.inventory.indices(split))
+    indices = data.inventory.indices(split)
     if split == "train":
-        classes = np.array(strata([data.inventory.samples[at] for at in indices], data.inventory.numeric))
-        turns = np.zeros(len(indices), int)
-        for name in np.unique(classes):
-            turns[classes == name] = np.arange((classes == name).sum())
-        indices = indices[turns.argsort(kind="stable")]
-    return indices
+        return indices[in_turns([data.inventory.samples[at] for at in indices], data.inventory.numeric)]
+    return np.random.default_rng(0).permutation(indices)
 
 
 def _embed(trainer: Trainer, module: Any, data: Any, indices: np.ndarray) -> np.ndarray:

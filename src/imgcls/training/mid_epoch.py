@@ -2,6 +2,7 @@
 
 import math
 import time
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -29,11 +30,17 @@ class MidEpochCheckpoints(Checkpoint):
         self.saved_at = time.monotonic()
         stop_signal.defer()
         if self.ranks:
-            for callback in trainer.callbacks:  # type: ignore[attr-defined]
-                callback.on_train_epoch_start(trainer, module)  # which Lightning skips for such an epoch
-            module.on_train_epoch_start()
-            _restore_rank(module, self.ranks[trainer.global_rank])
-            self.ranks = []
+            # The module's hook comes after all callbacks, and may draw random numbers. No hook follows it.
+            module.on_train_start = partial(self._take_up_epoch, trainer, module)
+
+    def _take_up_epoch(self, trainer: Trainer, module: Any) -> None:
+        del module.on_train_start
+        module.on_train_start()
+        for callback in trainer.callbacks:  # type: ignore[attr-defined]
+            callback.on_train_epoch_start(trainer, module)  # which Lightning skips for such an epoch
+        module.on_train_epoch_start()
+        _restore_rank(module, self.ranks[trainer.global_rank])
+        self.ranks = []
 
     def on_train_batch_end(self, trainer: Trainer, module: Any, outputs: Any, batch: Any, batch_idx: int) -> None:
         """Save if it is time. A checkpoint has no place for gradients, and Lightning's skips a pending validation."""

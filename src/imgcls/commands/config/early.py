@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from ...data.options import DataOptions
 from ...errors import UserError
 from ...system.files import PACKAGE, existing_path
-from .stored import plain
+from .nodes import plain
 
 _SOURCES = (f"{PACKAGE.name}.data.folder.FolderDataModule", f"{PACKAGE.name}.data.csv.CsvDataModule")
 _PATHS = ("checkpoint", "init_from", "input", "images", "like", "module.teacher")
@@ -62,7 +62,7 @@ def _check_data(keys: dict[str, Any]) -> None:
         if len(table.header) == 1:
             return  # only the files can tell the columns of a list with spaces between them
         for key in _COLUMNS:
-            for name in _texts(keys.get(key)):
+            for name in _texts(keys.get(key) if (key, keys.get(key)) != ("group_column", "auto") else None):
                 table.position(name, f"data.{key}")
 
 

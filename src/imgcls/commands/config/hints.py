@@ -10,8 +10,8 @@ from omegaconf import DictConfig, OmegaConf
 from ...errors import did_you_mean, some
 from ...system.files import CONFIGS
 from ..help import groups
+from .nodes import flatten
 from .overrides import split_override
-from .stored import flatten
 
 # What lightning-hydra-template calls things, for those who come from it.
 _OTHER_NAMES = {

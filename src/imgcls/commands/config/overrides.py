@@ -7,6 +7,7 @@ from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException
 
 from ...errors import UserError
+from .nodes import as_text
 
 # Those that a stored config must hold as absolute paths, to be read from any folder.
 PATH_KEYS = (
@@ -14,7 +15,7 @@ PATH_KEYS = (
     *("data.images", "data.exclude", "data.extra", "data.corrections", "module.teacher", "module.unlabelled"),
 )
 _TEXT_KEY = re.compile(
-    r"note|run_dir|resume|checkpoint|input|output|images|like|runs?|(data\.)?\w+_columns?|data.drop_classes|"
+    r"note|run_dir|resume|checkpoint|input|output|images|like|runs?|(data\.)?\w+_columns?|data.drop_classes|data.class_order|"
     + "|".join(PATH_KEYS)
 )
 _QUOTED = r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\""""
@@ -53,7 +54,7 @@ def quote_override(argument: str, sweeping: bool = False) -> str:
 def _quote(text: str) -> str:
     if re.fullmatch(_QUOTED, text):
         return text
-    return QuotedString(escape_interpolation(text), Quote.single).with_quotes()
+    return QuotedString(as_text(text), Quote.single).with_quotes()
 
 
 def _quote_mapping(value: str) -> str:
@@ -70,11 +71,6 @@ def override_value(argument: str) -> object:
         return OverridesParser.create().parse_override(quote_override(argument)).value()
     except HydraException as error:
         raise UserError(f"Cannot read {argument}: {error}") from error
-
-
-def escape_interpolation(text: str) -> str:
-    """Keep OmegaConf from reading `${…}` in the text as a reference."""
-    return re.sub(r"(\\*)\$\{", r"\1\1\\${", text)
 
 
 def _unparsable(argument: str) -> bool:

@@ -8,13 +8,18 @@ from omegaconf import DictConfig, OmegaConf
 
 from ...errors import UserError, some
 from ...runs.folder import RunFolder
+from ...runs.outputs import vouch_for
 from ...system.console import log
 from ...system.files import absolute_path, keep_aside
+from .environment import note_references
+from .nodes import set_text
 from .overrides import PATH_KEYS, override_value, quote_override, split_override
-from .stored import RESUMABLE, load_config, set_text
+from .received import require_harmless_to_resume
+from .stored import RESUMABLE, load_config
 
 if TYPE_CHECKING:
     from ...data.datamodule import ImageDataModule
+    from ...models.module import ClassifierModule
 
 # What may change without changing what is learned, beside the run's length. Moved data is checked by content.
 _MAY_CHANGE = {
@@ -23,6 +28,7 @@ _MAY_CHANGE = {
         *("data.num_workers", "data.cache", "data.batch_size", "checkpoint_minutes"),
         *("data.root", "data.table", "data.images", "data.exclude", "data.extra"),
         *("data.val_table", "data.test_table", "data.corrections"),
+        *("module.teacher", "module.unlabelled", "score_test", "check_predict"),
     ),
     "grid": ("queue.jobs",),
     "crossval": ("queue.jobs",),
@@ -50,7 +56,9 @@ def resumed_config(command: str, arguments: Sequence[str]) -> DictConfig | None:
             f"There is no run to resume in {run.path}. Check the path. If it was stopped while it read the "
             "images, it has to start afresh: repeat its command."
         )
-    cfg = load_config(run)
+    trusted = "trust=true" in arguments
+    arguments = [argument for argument in arguments if argument not in ("trust=true", "trust=false")]
+    cfg = load_config(run, trusted)
     if cfg.record.command not in RESUMABLE:
         raise UserError(f"{run.path} was written by `imgcls {cfg.record.command}`, which has nothing to resume.")
     allowed = _MAY_CHANGE[cfg.record.command]
@@ -69,10 +77,15 @@ def resumed_config(command: str, arguments: Sequence[str]) -> DictConfig | None:
             raise _refusal(argument, allowed)
     for key in ("resume", "run_dir"):
         set_text(cfg, key, str(run.path))
+    note_references(cfg)
+    if cfg.record.is_received:
+        require_harmless_to_resume(cfg, run.path)
+    for job_config in run.path.glob("*/config.yaml") if trusted else []:
+        vouch_for(job_config)
     return cfg
 
 
-def prepare_to_resume(cfg: DictConfig, run: RunFolder, data: "ImageDataModule") -> None:
+def prepare_to_resume(cfg: DictConfig, run: RunFolder, data: "ImageDataModule", module: "ClassifierModule") -> None:
     """Refuse a run that cannot be carried on, before anything in its folder is changed."""
     from ...models.checkpoint import read_checkpoint
 
@@ -83,7 +96,9 @@ def prepare_to_resume(cfg: DictConfig, run: RunFolder, data: "ImageDataModule") 
         if run.best.exists():
             log.info(f"The weights of its first epoch are kept as {keep_aside(run.best)}")
         return
-    state = read_checkpoint(run.last)[type(data).__qualname__]
+    checkpoint = read_checkpoint(run.last)
+    module.require_same_inputs(checkpoint.get("inputs_digest"))
+    state = checkpoint[type(data).__qualname__]
     data.require_digest(state["digest"])
     done, before, now = state["next_epoch"], load_config(run).trainer.max_epochs, cfg.trainer.max_epochs
     if done > now:

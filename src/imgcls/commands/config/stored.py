@@ -1,7 +1,7 @@
 """A run's config.yaml, and the record in it of how the run was started."""
 
 import shlex
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +11,13 @@ from omegaconf.errors import OmegaConfBaseException
 
 from ...errors import UserError
 from ...runs.folder import FORMAT_VERSION, RunFolder
+from ...runs.outputs import is_vouched_for, vouch_for
 from ...system.files import PACKAGE, absolute_path, write_text
-from .overrides import PATH_KEYS, escape_interpolation, is_override, split_override
+from .environment import note_references, references
+from .migration import migrate_config
+from .nodes import as_text, plain, set_text
+from .overrides import PATH_KEYS, is_override, split_override
+from .received import disarm
 
 RESUMABLE = ("train", "grid", "crossval", "tune")
 
@@ -23,7 +28,8 @@ def add_record(
     record = {"format_version": FORMAT_VERSION, "package": PACKAGE.name, "command": command}
     started = {"arguments": list(arguments), "grid_arguments": grid and list(grid), "folder": str(Path.cwd())}
     with open_dict(cfg):
-        cfg.record = _on_text(record | started | {"choices": choices}, escape_interpolation)
+        cfg.record = as_text(record | started | {"choices": choices})
+    note_references(cfg)
 
 
 def typed_keys(cfg: DictConfig) -> set[str]:
@@ -41,18 +47,6 @@ def resume_command(cfg: DictConfig, run: RunFolder) -> str:
     return shlex.join([PACKAGE.name, cfg.record.command.replace("grid", "train"), f"resume={run.path}"])
 
 
-def plain(node: Any) -> Any:
-    """Dicts, lists and values, with references resolved."""
-    try:
-        return OmegaConf.to_container(node, resolve=True, throw_on_missing=True) if OmegaConf.is_config(node) else node
-    except OmegaConfBaseException as error:
-        raise UserError(f"{error.full_key} has no value: {str(error).splitlines()[0]}. Set it.") from error
-
-
-def set_text(cfg: DictConfig, key: str, value: Any) -> None:
-    OmegaConf.update(cfg, key, _on_text(value, escape_interpolation), merge=False)
-
-
 def make_paths_absolute(cfg: DictConfig) -> None:
     def absolute(value: Any) -> Any:
         if isinstance(value, dict):
@@ -67,15 +61,21 @@ def make_paths_absolute(cfg: DictConfig) -> None:
 
 
 def save_config(cfg: DictConfig, run: RunFolder, resolve: bool = True) -> None:
-    content = _on_text(plain(cfg), escape_interpolation) if resolve else cfg
+    content = OmegaConf.create(as_text(plain(cfg)) if resolve else OmegaConf.to_container(cfg))
+    for key, written in references(cfg).items():
+        OmegaConf.update(content, key, written, merge=False)
     write_text(run.config, OmegaConf.to_yaml(content))
+    if not cfg.record.get("is_received"):
+        vouch_for(run.config)
 
 
-def load_config(run: RunFolder) -> DictConfig:
+def load_config(run: RunFolder, trusted: bool = False) -> DictConfig:
+    """A config that this user's commands did not write may be a stranger's, and is marked `record.is_received`."""
     try:
         cfg = OmegaConf.load(run.config)
-        version, package = cfg.record.format_version, cfg.record.package
-    except (OSError, ValueError, yaml.YAMLError, OmegaConfBaseException) as error:
+        raw: Any = OmegaConf.to_container(cfg)
+        version, package = int(raw["record"]["format_version"]), raw["record"]["package"]
+    except (OSError, ValueError, KeyError, TypeError, yaml.YAMLError, OmegaConfBaseException) as error:
         raise UserError(f"{run.path} is not a run's folder: it has no config.yaml of ours. Give runs/NAME.") from error
     if version > FORMAT_VERSION:
         raise UserError(
@@ -84,26 +84,9 @@ def load_config(run: RunFolder) -> DictConfig:
     # The project may have been renamed since.
     cfg = OmegaConf.create(OmegaConf.to_yaml(cfg).replace(f"_target_: {package}.", f"_target_: {PACKAGE.name}."))
     assert isinstance(cfg, DictConfig)
-    cfg.record.package = PACKAGE.name
-    if "image_size" in cfg.get("data", {}) and "value_range" not in cfg.data:
-        cfg.data.value_range = None  # the run is from before deep images had a measured scale
-    if version == 1:
-        from ...compat.formats import migrate_config
-
-        migrate_config(cfg)
+    cfg.record.package, cfg.record.is_received = PACKAGE.name, not (trusted or is_vouched_for(run.config))
+    if cfg.record.is_received:
+        disarm(cfg)
+    migrate_config(cfg, version)
+    note_references(cfg)
     return cfg
-
-
-def _on_text(value: Any, change: Callable[[str], str]) -> Any:
-    if isinstance(value, dict):
-        return {key: _on_text(item, change) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_on_text(item, change) for item in value]
-    return change(value) if isinstance(value, str) else value
-
-
-def flatten(node: Any, prefix: str = "") -> dict[str, Any]:
-    """A nested dict, with dotted keys."""
-    if not isinstance(node, dict) or not node:
-        return {prefix[:-1]: node}
-    return {key: value for name, child in node.items() for key, value in flatten(child, f"{prefix}{name}.").items()}

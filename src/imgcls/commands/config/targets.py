@@ -8,7 +8,7 @@ from typing import Any
 import hydra.utils
 
 from ...errors import UserError
-from .stored import plain
+from .nodes import plain
 
 
 def instantiate(node: Any, key: str, /, **arguments: Any) -> Any:

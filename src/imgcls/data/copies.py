@@ -14,9 +14,9 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import minimum_spanning_tree
 
-from ..data.cache import ImageStore
-from ..data.images import ImageSource, in_threads, open_image, read_for, stretch
 from ..system.console import progress
+from .cache import ImageStore
+from .images import ImageSource, in_threads, open_image, read_for, stretch
 
 _LONGEST_SIDE = 1024
 _FLIPS = ((), (1,), (0,))  # none, mirrored, upside down
