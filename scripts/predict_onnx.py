@@ -1,7 +1,10 @@
 """Predicts with an exported model, without torch: python predict_onnx.py model.onnx IMAGE..."""
 
 import json
+import os
 import sys
+
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # or ONNX Runtime reports to Microsoft; it must precede the import
 
 import cv2
 import numpy as np

@@ -3,10 +3,14 @@
 Heavy libraries are imported only when they are needed, so `import imgcls` is instant.
 """
 
-from __future__ import annotations
-
 import os
 import sys
+
+# `python -m imgcls` puts the current folder first on the path, and that may be downloaded data with a random.py in it.
+# This comes before any import that Python has not made already.
+if sys.argv[:1] == ["-m"] and sys.orig_argv[-len(sys.argv)].removeprefix("-m") == __name__ and not sys.flags.safe_path:
+    del sys.path[0]
+
 from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
@@ -20,7 +24,14 @@ if TYPE_CHECKING:
     from .inference.predictor import Predictor
     from .models.module import ClassifierModule as ClassifierModule
 
-os.environ.setdefault("NO_ALBUMENTATIONS_UPDATE", "1")  # or its import goes to the network
+# Or these libraries report to their makers, some as soon as they are imported. The user's own setting wins.
+os.environ.setdefault("NO_ALBUMENTATIONS_UPDATE", "1")
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
+os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
+os.environ.setdefault("GRADIO_ANALYTICS_ENABLED", "False")
+
 _HOMES = {"ClassifierModule": ".models.module", "CsvDataModule": ".data.csv", "FolderDataModule": ".data.folder"}
 
 
@@ -39,8 +50,8 @@ def load(
     device: str = "auto",
     precision: str = "auto",
     tta: bool = False,
-    net: nn.Module | None = None,
-) -> Predictor:
+    net: "nn.Module | None" = None,
+) -> "Predictor":
     """Open a checkpoint file, a run's folder, a cross-validation or a list of these, to predict with.
 
     `net` is needed only where the model was trained from such an object, and not from a name.

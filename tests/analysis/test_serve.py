@@ -6,10 +6,13 @@ import re
 import shutil
 import signal
 import socket
+import sys
+import time
 from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
+import psutil
 import pytest
 from helpers import cli, finish, loose_images, picture, rows, save, start, train, write
 from PIL import Image
@@ -41,7 +44,9 @@ def server(tmp_path_factory, own_cache):
     try:
         address = next(found[0] for line in process.stdout if (found := re.search(r"http://\S+", line)))
         with httpx.Client(base_url=address, trust_env=False, timeout=60) as client:
-            yield SimpleNamespace(run=run, address=address, client=client, folder=folder)
+            yield SimpleNamespace(
+                run=run, address=address, client=client, folder=folder, pid=process.pid, temporary=temporary
+            )
         process.send_signal(signal.SIGINT)
         assert "Traceback" not in finish(process, status=130)
         assert [file for file in temporary.rglob("*") if file.suffix in (".png", ".jpg")] == []
@@ -132,6 +137,56 @@ def test_it_reads_no_file_and_fetches_no_address(server):
         event = {"fn_index": 0, "session_hash": "a", "data": [[{"path": target, "meta": {"_type": "gradio.FileData"}}]]}
         assert "Only files that were uploaded" in server.client.post("/gradio_api/queue/join", json=event).text
     assert server.client.get("/config").json()["analytics_enabled"] is False
+
+
+@pytest.mark.parametrize("path", ["/", "/config", "/gradio_api/info"])
+def test_it_answers_only_to_its_own_names(server, path):
+    for host in ("localhost:7860", "LOCALHOST", "127.0.0.1:1", "[::1]:7860", "192.0.2.7"):
+        assert server.client.get(path, headers={"Host": host}).status_code == 200
+    for host in ("rebound.example:7860", "localhost.rebound.example", "127.0.0.1.rebound.example", "[", ""):
+        reply = server.client.get(path, headers={"Host": host})
+        assert reply.status_code == 421
+        assert "host=NAME" in reply.text
+
+
+def test_a_server_for_the_network_answers_to_the_machines_name(monkeypatch):
+    from imgcls.analysis.serving.server import host_names
+
+    monkeypatch.setattr(socket, "getfqdn", lambda: "Bench.lab.example")
+    assert host_names("0.0.0.0") >= {socket.gethostname().lower(), "bench.lab.example", "localhost"}
+    assert host_names("Bench") == {"bench", "localhost"}
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it is glibc that keeps the memory")
+def test_the_memory_for_a_huge_image_is_given_back(server):
+    Image.new("RGBA", (5000, 5000)).save("huge.png")
+    post(server, server.folder / "images/0.png")
+    before = psutil.Process(server.pid).memory_info().rss
+    assert post(server, "huge.png").status_code == 200
+    assert psutil.Process(server.pid).memory_info().rss - before < 50e6
+
+
+@pytest.mark.parametrize("path", ["/gradio_api/upload", "/predict"])
+@pytest.mark.parametrize("missing", [0, 1000])
+def test_an_upload_that_is_cut_off_is_not_kept(server, path, missing):
+    """The sender hangs up, or ends a request whose form has no end."""
+
+    def kept():
+        return [file for file in server.temporary.rglob("*") if file.is_file() and b"private" in file.read_bytes()]
+
+    form = b'--b\r\nContent-Disposition: form-data; name="files"; filename="a.png"\r\n\r\n' + b"private" * 50_000
+    head = f"POST {path} HTTP/1.1\r\nHost: localhost\r\nContent-Type: multipart/form-data; boundary=b\r\n"
+    with socket.create_connection(("127.0.0.1", server.client.base_url.port)) as connection:
+        connection.sendall(f"{head}Content-Length: {len(form) + missing}\r\n\r\n".encode() + form)
+        time.sleep(0.3)
+    deadline = time.monotonic() + 5
+    while post(server, server.folder / "images/0.png") and kept():
+        assert time.monotonic() < deadline
+
+
+def test_a_tiff_with_a_damaged_header_is_refused(server):
+    Path("bad.tif").write_bytes(b"II*\0\x08\0\0\0\x01\0\x01\x01\x03\0\x01\0\0\0\x08\0\0\0\0\0\0\0")
+    assert post(server, "bad.tif").status_code == 400
 
 
 def test_a_port_in_use_and_other_mistakes(trained):

@@ -12,13 +12,14 @@ from ..errors import JobsFailedError, UserError, did_you_mean
 from ..system.console import command_log, log, say
 from ..system.files import PACKAGE
 from ..system.memory import tune_memory
-from ..system.processes import Stopped, handle_signals, kill_children, kill_loader_workers
+from ..system.processes import SAFE_PATH, Stopped, handle_signals, kill_children, kill_loader_workers
 from .help import command_help, commands, overview
 
 
 def console() -> None:
     handle_signals()
     tune_memory()
+    os.environ.update(SAFE_PATH)  # for the ranks and workers that libraries start
     program = sys.modules["__main__"]
     if program.__spec__ and program.__spec__.name == "__main__":
         # So it is in pip's .exe on Windows, and Lightning would start DDP's ranks as `python -m __main__`.
@@ -69,6 +70,7 @@ def execute(command: str, arguments: Sequence[str]) -> Path | None:
             from .failures import as_user_error
 
             if mistake := as_user_error(error):
+                mistake.__notes__ = getattr(error, "__notes__", [])  # how to carry on
                 raise mistake from error
             log.error(str(error), exc_info=not isinstance(error, UserError))
             raise

@@ -10,6 +10,7 @@ from ..errors import UserError
 from ..inference.predictor import Predictor
 from ..system.files import absolute_path
 from .config.nodes import plain
+from ..system.memory import keep_freed_memory
 from .config.values import require_bool, require_int, require_number
 
 
@@ -26,4 +27,5 @@ def run(cfg: DictConfig) -> None:
         predictor = Predictor(checkpoint, cfg.device, cfg.precision, require_bool(cfg, "tta"), plain(cfg.weights))
         entries: list[str | Path] = checkpoint if isinstance(checkpoint, list) else [checkpoint]
         title = " + ".join(absolute_path(entry).name for entry in entries)
-        serve(ServedModel(predictor), listener, title, top, int(megabytes * 1e6))
+        keep_freed_memory(2**22)  # or the gigabytes that one huge image needed would stay taken
+        serve(ServedModel(predictor), listener, title, top, int(megabytes * 1e6), str(cfg.host))

@@ -66,6 +66,8 @@ def render(values: Values, value_range: ValueRange | None, on_loss: Callable[[st
     """The picture, with the two ends of `value_range` as black and white. Without one, the file's type decides."""
     low, high = value_range if value_range and values.is_deep else values.full_range
     numbers = values.bands
+    if not numbers.size:
+        raise BadImageError("cannot be read: it holds no pixels")
     outside = ((numbers < low) | (numbers > high)).mean()
     if outside and not value_range and values.is_deep:
         raise BadImageError(
@@ -126,7 +128,7 @@ def _read_other_format(path: Path, bands: tuple[int, ...], on_loss: Callable[[st
         return _read_tiff(path, bands, on_loss)
     if path.suffix.lower() in (".heic", ".heif"):
         raise BadImageError("to read HEIC photos, run `pip install pillow-heif`")
-    raise BadImageError("not an image (an empty file, or a saved web page?)")
+    raise BadImageError("not an image in a format that is read (an empty file, or a saved web page?)")
 
 
 def _read_with_pillow(image: Image.Image, bands: tuple[int, ...]) -> Values:
@@ -160,28 +162,28 @@ def _read_tiff(path: Path, bands: tuple[int, ...], on_loss: Callable[[str], obje
     except ModuleNotFoundError as error:  # the file may only be damaged, and data.on_bad_image=skip must then work
         raise BadImageError('to read this kind of TIFF, run `pip install -e ".[formats]"` in the clone') from error
 
-    try:
-        with tifffile.TiffFile(path) as file:
-            first = file.pages.first
-            check_size(first.imagewidth, first.imagelength)
-            pages = [page for page in file.pages if page.shape == first.shape]  # and not its thumbnails
-            count = first.samplesperpixel
-            colours = 3 if first.photometric in (tifffile.PHOTOMETRIC.RGB, tifffile.PHOTOMETRIC.YCBCR) else 1
-            has_alpha = count == colours + 1 and first.extrasamples in ((1,), (2,))
-            if not bands and count > max(3, colours + 1):
-                raise BadImageError(
-                    f"it has {count} bands, and a network takes three, so {count - 3} would be lost. Choose those "
-                    "that become red, green and blue, as in data.bands=[1,2,3]"
-                )
-            _require_bands(count * len(pages), bands)
-            # Only the pages that hold a chosen band are decoded.
-            needed = sorted({(band - 1) // count for band in bands}) or [0]
-            stored = np.dstack([_bands_last(pages[at].asarray(), first.axes) for at in needed])
-            chosen = tuple(needed.index((band - 1) // count) * count + (band - 1) % count + 1 for band in bands)
-            orientation, no_data = first.tags.valueof(EXIF_ORIENTATION, 1), first.tags.valueof(_NO_DATA)
-            bits = first.bitspersample
-    except (RuntimeError, IndexError, KeyError) as error:  # its codecs raise the first, a file with no page the others
-        raise BadImageError(f"cannot be read: {error}") from error
+    with tifffile.TiffFile(path) as file:
+        if not file.pages:
+            raise BadImageError("cannot be read: the TIFF is damaged")
+        first = file.pages.first
+        check_size(first.imagewidth, first.imagelength)
+        check_size(first.tilewidth or 1, first.tilelength or 1)
+        pages = [page for page in file.pages if page.shape == first.shape]  # and not its thumbnails
+        count = first.samplesperpixel
+        colours = 3 if first.photometric in (tifffile.PHOTOMETRIC.RGB, tifffile.PHOTOMETRIC.YCBCR) else 1
+        has_alpha = count == colours + 1 and first.extrasamples in ((1,), (2,))
+        if not bands and count > max(3, colours + 1):
+            raise BadImageError(
+                f"it has {count} bands, and a network takes three, so {count - 3} would be lost. Choose those "
+                "that become red, green and blue, as in data.bands=[1,2,3]"
+            )
+        _require_bands(count * len(pages), bands)
+        # Only the pages that hold a chosen band are decoded.
+        needed = sorted({(band - 1) // count for band in bands}) or [0]
+        stored = np.dstack([_bands_last(pages[at].asarray(), first.axes) for at in needed])
+        chosen = tuple(needed.index((band - 1) // count) * count + (band - 1) % count + 1 for band in bands)
+        orientation, no_data = first.tags.valueof(EXIF_ORIENTATION, 1), first.tags.valueof(_NO_DATA)
+        bits = first.bitspersample
 
     values = _values_of(stored, f"{count * len(pages)} bands", chosen, 3 if count == 3 else colours, has_alpha, bits)
     if not bands and values.bands.shape[2] + has_alpha < count * len(pages):

@@ -1,5 +1,6 @@
 """scikit-learn's 1,797 handwritten digits, written once as class folders."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -7,8 +8,11 @@ import numpy as np
 from filelock import FileLock
 from PIL import Image
 
+from ..errors import UserError
+from ..spec import Preprocess
 from ..system.cache_folders import own_cache_folder
 from .folder import FolderDataModule
+from .samples import Listing
 
 _COUNT = 1797
 
@@ -17,11 +21,36 @@ class DigitsDataModule(FolderDataModule):
     """The default data set. Its files are in the cache, and any that are missing or damaged are written again."""
 
     def __init__(self, **options: Any) -> None:
-        root = own_cache_folder() / "digits"
-        with FileLock(root.with_suffix(".lock")):
-            if sum(map(_is_whole_png, root.glob("?/????.png"))) < _COUNT:
+        super().__init__(_digits_folder(), **options)
+
+    def list_samples(self) -> Listing:
+        _digits_folder()  # seconds have passed, and the cache may be deleted at any time
+        return super().list_samples()
+
+    def load(self, preprocess: Preprocess) -> None:
+        try:
+            super().load(preprocess)
+            if _is_complete(self.root):
+                return
+        except (UserError, FileNotFoundError):
+            if _is_complete(self.root):
+                raise
+        super().load(preprocess)  # the files were deleted while they were being read
+
+
+def _digits_folder() -> Path:
+    root = own_cache_folder() / "digits"
+    with FileLock(root.with_suffix(".lock")):
+        for _ in range(3):  # the cache may be deleted while it is written
+            with suppress(FileNotFoundError):
+                if _is_complete(root):
+                    break
                 _write_digits(root)
-        super().__init__(root, **options)
+    return root
+
+
+def _is_complete(root: Path) -> bool:
+    return sum(map(_is_whole_png, root.glob("?/????.png"))) >= _COUNT
 
 
 def _is_whole_png(path: Path) -> bool:

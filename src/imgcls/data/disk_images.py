@@ -59,6 +59,13 @@ class DiskImages(ImageStore):
     def holds(self, rows: np.ndarray, size: Size) -> bool:
         return super().holds(rows, size) and bool(self.mapped[array_name(size)].held[rows].all())
 
+    def take(self, rows: np.ndarray, size: Size) -> np.ndarray:
+        try:
+            return super().take(rows, size)
+        except FileNotFoundError:  # a spawned worker maps the files anew, and the cache has been deleted since
+            self.mapped[array_name(size)].held[:] = False
+            return super().take(rows, size)
+
     def keep(self, rows: np.ndarray, size: Size) -> None:
         if missing := [(row, size) for row in rows[~self.mapped[array_name(size)].held[rows]]]:
             try:
@@ -99,6 +106,8 @@ class DiskImages(ImageStore):
     def _open(self, entry: CacheEntry) -> None:
         self.leases[entry.folder] = entry.use()
         places, facts = self._places(entry.folder), json.loads((entry.folder / "facts.json").read_bytes())
+        if not (places["thumbnails"] >= 0).any():
+            raise FileNotFoundError(f"{entry.folder} has just been deleted")
         for row in np.flatnonzero(places["thumbnails"] >= 0):
             self.facts[row] = ImageFacts(*facts[places["thumbnails"][row]])
         for name, array in self.mapped.items():
@@ -108,7 +117,7 @@ class DiskImages(ImageStore):
         """Decode each row at its size, and return how many could be read."""
         pixels = sum(math.prod(size) for _, size in wanted) * self.preprocess.channels
         needed = pixels + len(wanted) * math.prod(self.mapped["thumbnails"].shape[1:])
-        self.folder.mkdir(exist_ok=True)
+        self.folder.mkdir(parents=True, exist_ok=True)
         make_room(needed)
         if needed > 0.8 * shutil.disk_usage(self.folder).free:
             raise OSError(f"it needs {needed / 1e6:,.0f} MB, and too little space is free")

@@ -38,13 +38,15 @@ def walk_files(folder: Path) -> list[str]:
         raise UserError(f"Cannot list {error.filename}: {error.strerror}. It must be a readable folder.")
 
     found: list[str] = []
-    for parent, folders, files in os.walk(folder, onerror=refuse, followlinks=True):
-        here = Path(parent)
-        if here != folder and _is_a_run(files):  # runs/ often lies beside a table, and its plots are no data
-            folders.clear()
+    waiting = [(folder, "")]
+    while waiting:  # a level at a time, as before Python 3.12 a whole os.walk fails at a depth of 1,000
+        here, prefix = waiting.pop()
+        _, folders, files = next(os.walk(here, onerror=refuse))
+        if prefix and _is_a_run(files):  # runs/ often lies beside a table, and its plots are no data
             continue
-        folders[:] = [name for name in folders if not is_clutter(name) and not _loops_back(here / name)]
-        prefix = "" if here == folder else here.relative_to(folder).as_posix() + "/"
+        for name in folders:
+            if not is_clutter(name) and not _loops_back(here / name):
+                waiting.append((here / name, f"{prefix}{name}/"))
         found += [prefix + name for name in files if not is_clutter(name)]
         check_image_limit(len(found), folder)
     return sorted(found)

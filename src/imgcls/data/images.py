@@ -1,9 +1,7 @@
 """The one image reader. Training, evaluation and prediction all decode and resize here."""
 
 import logging
-import struct
 import time
-import zlib
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -18,6 +16,7 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 
 from ..spec import Preprocess, Size, ValueRange
 from ..system.hardware import usable_cores
+from .finder import IMAGE_SUFFIXES
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -26,14 +25,19 @@ ImageSource = str | Path | Image.Image | np.ndarray
 MAX_PIXELS = 250_000_000
 Image.MAX_IMAGE_PIXELS = None  # Pillow's own limit is lower; ours is checked below
 logging.getLogger("PIL.TiffImagePlugin").setLevel(logging.CRITICAL)  # it logs each file that tifffile then reads
+logging.getLogger("tifffile").setLevel(logging.CRITICAL)  # it logs each damaged tag, and not the file's name
 _QUICK_SECONDS = 0.0005  # to read an image
 EXIF_ORIENTATION, TIFF_BITS = 274, 258
-READ_ERRORS = (OSError, ValueError, SyntaxError, TypeError, EOFError, struct.error, zlib.error)  # of the decoders
+_TIFF_TILE_SIZE = (322, 323)
+READ_ERRORS = (Exception,)  # a damaged header can make a decoder raise anything, even a MemoryError
 
 with suppress(ImportError):
     from pillow_heif import register_heif_opener
 
     register_heif_opener()
+
+# Pillow goes by a file's content. Left to try all its formats, it would hand an EPS file named .jpg to Ghostscript.
+_FORMATS = [name for suffix, name in Image.registered_extensions().items() if suffix in IMAGE_SUFFIXES]
 
 
 class BadImageError(Exception):
@@ -77,8 +81,10 @@ def read_image(
                 image.draft(None, at_least if orientation in (5, 6, 7, 8) else at_least[::-1])
             upright = image if orientation == 1 else ImageOps.exif_transpose(image)
             return Picture(on_white(upright, on_loss), (height, width), image.mode)
+    except (BadImageError, ImportError):  # a missing library is no fault of the file
+        raise
     except READ_ERRORS as error:
-        raise BadImageError(f"cannot be read: {error}") from error
+        raise BadImageError(f"cannot be read: {str(error) or type(error).__name__}") from error
 
 
 def read_for(
@@ -92,16 +98,20 @@ def read_for(
 
 
 def open_image(source: ImageSource) -> AbstractContextManager[Image.Image | None]:
-    """The image with its header read; or None for a format that Pillow does not know."""
+    """The image with its header read; or None for a format that Pillow does not read for us."""
     try:
-        image = source if isinstance(source, Image.Image) else Image.open(str(source))
+        image = source if isinstance(source, Image.Image) else Image.open(str(source), formats=_FORMATS)
     except UnidentifiedImageError:
         return nullcontext()
     check_size(*image.size)
+    if image.format == "TIFF":  # the decoder takes memory for a whole tile, however small the picture is
+        check_size(*(getattr(image, "tag_v2", {}).get(tag, 1) for tag in _TIFF_TILE_SIZE))
     return nullcontext(image) if image is source else image
 
 
 def check_size(width: int, height: int) -> None:
+    if not width or not height:
+        raise BadImageError(f"cannot be read: its header gives a size of {width}×{height}")
     if width * height > MAX_PIXELS:
         raise BadImageError(f"{width}×{height} is over {MAX_PIXELS // 10**6} megapixels; shrink it")
 

@@ -20,6 +20,7 @@ class MappedRows:
         """`places` says where each row is in the file, or is -1."""
         new = (places >= 0) & ~self.held
         if new.any():
+            self.maps[len(self.files)] = self._open(file)  # now, as a map outlives the deletion of its file
             self.file_of[new], self.place_of[new], self.held[new] = len(self.files), places[new], True
             self.files.append(file)
 
@@ -39,8 +40,11 @@ class MappedRows:
 
     def _map(self, file: Any) -> np.ndarray:
         if file not in self.maps:
-            self.maps[file] = np.asarray(np.memmap(self.files[file], np.uint8, "r")).reshape(-1, *self.shape[1:])
+            self.maps[file] = self._open(self.files[file])
         return self.maps[file]
+
+    def _open(self, file: Path) -> np.ndarray:
+        return np.asarray(np.memmap(file, np.uint8, "r")).reshape(-1, *self.shape[1:])
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"maps": {}}  # a spawned worker maps the files again, and is not sent a copy

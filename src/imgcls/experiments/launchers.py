@@ -10,13 +10,14 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
+from unittest.mock import patch
 
 import psutil
 
 from ..runs.folder import RunFolder
 from ..system.files import PACKAGE
 from ..system.hardware import JOBS_ON_GPU, JOBS_ON_MACHINE
-from ..system.processes import PARENT, kill_children
+from ..system.processes import PARENT, SAFE_PATH, kill_children
 from ..training.slurm import OWN_RANKS
 from .fork_server import ForkServer
 
@@ -51,7 +52,7 @@ class LocalSlot:
     fork_server: ForkServer | None = None
 
     def start(self, job: RunFolder) -> Running:
-        ours = {"PYTHONIOENCODING": "utf-8", PARENT: str(os.getpid())} | OWN_RANKS
+        ours = {"PYTHONIOENCODING": "utf-8", PARENT: str(os.getpid())} | OWN_RANKS | SAFE_PATH
         environment, command = os.environ | self.environment | ours, job_command(job)
         with (job.path / OUTPUT).open("wb") as output:
             if self.fork_server:
@@ -117,7 +118,8 @@ class ClusterSlot:
 
         executor = submitit.AutoExecutor(job.path / "submitit", self.cluster, slurm_max_num_timeout=_MOST_REQUEUES)
         executor.update_parameters(**self.parameters)
-        with submitit.helpers.clean_env():  # or a queue inside a SLURM job would pass that job's settings on
+        # Without clean_env, a queue inside a SLURM job would pass that job's settings on.
+        with submitit.helpers.clean_env(), patch.dict(os.environ, SAFE_PATH):
             return _Submitted(executor.submit(_OnNode(job.path)))
 
 

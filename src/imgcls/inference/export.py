@@ -4,6 +4,7 @@ import io
 import json
 import logging
 import warnings
+import zipfile
 from collections.abc import Callable
 from typing import Any
 
@@ -83,7 +84,7 @@ def to_onnx(classifier: Classifier) -> tuple[bytes, Runner]:
     assert program is not None
     for name, value in metadata(classifier).items():
         program.model.metadata_props[name] = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-    for node in program.model.graph:
+    for node in program.model.graph.all_nodes():  # those within a branch or a loop too
         node.metadata_props.clear()  # stack traces, with this machine's paths
     content = program.model_proto.SerializeToString()
     session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
@@ -100,7 +101,18 @@ def to_torchscript(classifier: Classifier) -> tuple[bytes, Runner]:
     }
     with warnings.catch_warnings(action="ignore"):
         torch.jit.save(torch.jit.trace(Deployed(classifier).eval(), sample_input(classifier, 2)), file, extras)
-        return file.getvalue(), torch.jit.load(io.BytesIO(file.getvalue()))
+        content = _without_stack_traces(file)
+        return content, torch.jit.load(io.BytesIO(content))
+
+
+def _without_stack_traces(torchscript: io.BytesIO) -> bytes:
+    """They hold this machine's paths. The file is a zip archive, and torch loads it without them."""
+    cleaned = io.BytesIO()
+    with zipfile.ZipFile(torchscript) as source, zipfile.ZipFile(cleaned, "w") as target:
+        for record in source.infolist():
+            if not record.filename.endswith(".debug_pkl"):
+                target.writestr(zipfile.ZipInfo(record.filename), source.read(record), record.compress_type)
+    return cleaned.getvalue()
 
 
 FORMATS = {"onnx": to_onnx, "torchscript": to_torchscript}

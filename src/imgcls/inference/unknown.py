@@ -6,9 +6,11 @@ from collections.abc import Iterable
 
 import numpy as np
 import torch
+import yaml
 from torch import Tensor
 
 from ..data.images import ImageSource
+from ..data.table_writer import read_written_table
 from ..errors import UserError
 from ..models.checkpoint import weights_digest
 from ..runs.folder import RunFolder
@@ -57,19 +59,33 @@ def _read_known_images(member: Member) -> tuple[Tensor, Tensor]:
     run = RunFolder(member.path.parent.parent)
     if not run.config.exists() and not run.known_images.exists():
         raise UserError(f"unknown=true needs a run's folder, and {member.path} is not in one. Give runs/NAME.")
-    folder = shlex.quote(str(run.path))
-    how = f"train resume={folder}" if run.last.exists() else f"train init_from={folder} with its data and model keys"
-    fix = f"A run stores them when it ends, if it has a validation split. To get them, run: {PACKAGE.name} {how}"
+    if member.classifier.preprocess.takes_points:
+        raise UserError("unknown=true compares images, and this model classifies points (x, y). Remove the key.")
     try:
         with np.load(run.known_images) as stored:
             digest, training, validation = str(stored["weights"]), stored["train"], stored["val"]
     except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
-        raise UserError(f"unknown=true needs the embeddings of known images, which {run.path} lacks. {fix}") from error
+        lack = f"unknown=true needs the embeddings of known images, which {run.path} lacks."
+        raise UserError(f"{lack} {_how_to_get_embeddings(run)}") from error
     if digest != weights_digest(member.classifier):
-        raise UserError(f"The embeddings in {run.path} are those of its best checkpoint, not of {member.path}. {fix}")
+        fix = _how_to_get_embeddings(run) if member.path == run.best else f"Give checkpoint={run.path}."
+        raise UserError(f"The embeddings in {run.path} are not those of {member.path}. {fix}")
     if len(validation) < _FEWEST_VALIDATION_IMAGES:
         raise UserError(
             f"unknown=true takes its threshold from at least {_FEWEST_VALIDATION_IMAGES} validation images, and "
             f"{run.path} has the embeddings of {len(validation)}. Train with more of them."
         )
     return torch.from_numpy(training).float(), torch.from_numpy(validation).float()
+
+
+def _how_to_get_embeddings(run: RunFolder) -> str:
+    """A resume stores them, but only if the run ends by scoring a whole validation split."""
+    if run.last.exists() and run.split.exists() and run.config.exists():
+        has_validation = any(row["split"] == "val" for row in read_written_table(run.split))
+        batches = yaml.safe_load(run.config.read_bytes())["trainer"].get("limit_test_batches")
+        if has_validation and not isinstance(batches, int):
+            return f"To get them, run: {PACKAGE.name} train resume={shlex.quote(str(run.path))}"
+    return (
+        "A run stores them when it ends, if it has a validation split. Train a new model, not from this run's "
+        "weights, with data.val_fraction=0.2 and without debug= or trainer.limit_test_batches."
+    )

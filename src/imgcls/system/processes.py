@@ -12,6 +12,8 @@ from types import FrameType
 import psutil
 
 PARENT = "IMGCLS_PARENT"  # set for the ranks and jobs that we start
+# A Python that is started with -m or -c then imports nothing from the current folder. PYTHONPATH still counts.
+SAFE_PATH = {"PYTHONSAFEPATH": "1"}
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 

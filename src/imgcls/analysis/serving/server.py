@@ -14,12 +14,13 @@ import uvicorn
 from fastapi import FastAPI, HTTPException, Request
 from fastapi.concurrency import run_in_threadpool
 from starlette.datastructures import UploadFile
+from starlette.requests import ClientDisconnect
 
 from ...data.images import BadImageError
 from ...errors import UserError
 from ...system.console import log
 from .answers import ServedModel
-from .guard import Guard, too_large
+from .guard import Guard, cut_off, too_large
 from .page import make_page
 
 
@@ -35,13 +36,24 @@ def listen(host: str, port: int) -> socket.socket:
         raise UserError(f"Cannot listen on host={host} port={port}: {error.strerror}. Check both keys.") from error
 
 
-def serve(model: ServedModel, listener: socket.socket, title: str, top: int, max_upload_bytes: int) -> None:
+def host_names(host: str) -> frozenset[str]:
+    """The names under which a server on `host` is meant to be reached."""
+    names = ["localhost", host]
+    if host in ("0.0.0.0", "::"):
+        machine = socket.gethostname()
+        names += [machine, f"{machine}.local", socket.getfqdn()]
+    return frozenset(name.lower() for name in names)
+
+
+def serve(
+    model: ServedModel, listener: socket.socket, title: str, top: int, max_upload_bytes: int, host: str = "localhost"
+) -> None:
     """Answer requests until the process is stopped. Uploads go to a temporary folder, which is then deleted."""
     with tempfile.TemporaryDirectory() as folder:
         uploads = Path(folder).resolve()
         with patch.dict(os.environ, GRADIO_TEMP_DIR=str(uploads)):
             app = make_endpoint(model, uploads, max_upload_bytes)
-            app.middleware("http")(Guard(uploads, max_upload_bytes))
+            app.middleware("http")(Guard(uploads, max_upload_bytes, host_names(host)))
             gradio.mount_gradio_app(
                 app,
                 make_page(model, title, top),
@@ -52,9 +64,10 @@ def serve(model: ServedModel, listener: socket.socket, title: str, top: int, max
                 run_history=False,
                 ssr_mode=False,
                 mcp_server=False,
+                app_kwargs={"exception_handlers": {ClientDisconnect: cut_off}},
             )
-            host, port = listener.getsockname()[:2]
-            address = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+            ip, port = listener.getsockname()[:2]
+            address = f"http://[{ip}]:{port}" if ":" in ip else f"http://{ip}:{port}"
             log.info(f"Open {address} in a browser. Ctrl-C stops the server.")
             log.info(f"From a program: curl -F image=@photo.jpg {address}/predict")
             uvicorn.Server(uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=3)).run([listener])
@@ -62,6 +75,7 @@ def serve(model: ServedModel, listener: socket.socket, title: str, top: int, max
 
 def make_endpoint(model: ServedModel, uploads: Path, max_upload_bytes: int) -> FastAPI:
     app = FastAPI(openapi_url=None)  # FastAPI's own help pages load scripts from other sites
+    app.add_exception_handler(ClientDisconnect, cut_off)
 
     @app.post("/predict")
     async def predict(request: Request) -> dict[str, Any]:
