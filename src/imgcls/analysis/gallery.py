@@ -38,7 +38,7 @@ class Gallery:
         task = one.task
         given, answer = task.decode(one.targets)[0], task.decode(task.decide(one.predictions))[0]
         has_one_class = task.classes and not task.several_labels
-        card = {
+        card: dict[str, Any] = {
             "id": one.ids[0],
             "given": given,
             "answer": answer,

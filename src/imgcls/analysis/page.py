@@ -6,14 +6,19 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import yaml
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from PIL import Image
 
 from ..system.files import write_text
+from .private_paths import PrivatePaths
 
 
-def write_page(path: Path, template: str, **values: Any) -> None:
-    write_text(path, render(template, **values))
+def write_page(path: Path, template: str, start: str | None = None, **values: Any) -> None:
+    """No absolute path gets into the page. `start` is the folder where the command began, if not the current one."""
+    id_folder, classes = (values.get("review") or {}).get("id_folder", ""), values.get("classes", ())
+    paths = PrivatePaths(path.absolute(), start or str(Path.cwd()), id_folder, set(classes))
+    write_text(path, render(template, **paths.hide(values)))
 
 
 def render(template: str, **values: Any) -> str:
@@ -21,6 +26,7 @@ def render(template: str, **values: Any) -> str:
     jinja = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
     jinja.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     jinja.filters["number"] = _number
+    jinja.filters["yaml"] = lambda settings: yaml.safe_dump(settings, allow_unicode=True, sort_keys=False)
     return jinja.get_template(template).render(values)
 
 

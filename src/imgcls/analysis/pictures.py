@@ -24,8 +24,8 @@ def thumbnail(pixels: np.ndarray, side: int = 224) -> str:
     return jpeg_uri(stretch(pixels, (max(1, round(pixels.shape[0] * scale)), max(1, round(pixels.shape[1] * scale)))))
 
 
-def original_picture(inventory: Inventory, position: int, side: int, most_bytes: int) -> dict[str, str]:
-    """The `image` in its own shape, shrunk until it fits in `most_bytes`, and the address of its `file`."""
+def original_picture(inventory: Inventory, position: int, side: int, most_bytes: int) -> dict[str, str | Path]:
+    """The `image` in its own shape, shrunk until it fits in `most_bytes`, and its `file`, to link to."""
     store = inventory.store
     source = store.sources[inventory.rows[position]] if store.sources else pixels_of(inventory, [position])[0][..., 0]
     try:
@@ -35,7 +35,7 @@ def original_picture(inventory: Inventory, position: int, side: int, most_bytes:
     side = min(side, max(pixels.shape[:2]))
     while len(image := thumbnail(pixels, side)) > most_bytes and side > 16:
         side = int(0.9 * side * (most_bytes / len(image)) ** 0.5)  # the bytes go with the area
-    return {"image": image, "file": Path(source).absolute().as_uri() if isinstance(source, str) else ""}
+    return {"image": image, "file": Path(source).absolute() if isinstance(source, str) else ""}
 
 
 def augmented_samples(data: ImageDataModule, count: int = 16) -> tuple[np.ndarray, list[str]]:

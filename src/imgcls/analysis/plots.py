@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from ..system.files import write_atomically
+from .private_paths import last_parts
 
 History = list[dict[str, float]]
 _STYLE: Any = {"text.parse_math": False, "font.size": 10, "axes.spines.top": False, "axes.spines.right": False}
@@ -68,7 +69,7 @@ def curves(histories: Sequence[History], names: Sequence[str]) -> Figure:
 def compare_curves(runs: dict[str, list[History]], metric: str) -> Figure:
     panels = _axes(2)
     panels[0].figure.set_figheight(3.4 + 0.22 * len(runs))
-    labels, fonts = _legible(list(runs))
+    labels, fonts = _legible(last_parts(list(runs)))
     for number, histories in enumerate(runs.values()):
         stage = "val" if any("val_loss" in row for history in histories for row in history) else "train"
         _draw_curve(panels[0], histories, f"{stage}_loss", color=f"C{number}", label=f"{labels[number]} ({stage})")
@@ -95,10 +96,11 @@ def confusion(counts: np.ndarray, classes: Sequence[str]) -> Figure:
 
 
 @_styled
-def reliability(confidence: np.ndarray, accuracy: np.ndarray) -> Figure:
-    axes = _axes(xlabel="confidence", ylabel="share that is right", xlim=(0, 1.02), ylim=(0, 1.02))
+def reliability(bins: np.ndarray, xlabel: str, ylabel: str) -> Figure:
+    """`bins` has a row of what the model claimed, and one of what happened."""
+    axes = _axes(xlabel=xlabel, ylabel=ylabel, xlim=(0, 1.02), ylim=(0, 1.02))
     axes.plot([0, 1], [0, 1], color="0.7", linestyle="--", label="ideal")
-    axes.plot(confidence, accuracy, marker="o", label="this model")
+    axes.plot(*bins, marker="o", label="this model")
     axes.legend(frameon=False)
     return axes.figure
 

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import torch
-import yaml
 from matplotlib.figure import Figure
 from torch.utils.flop_counter import FlopCounterMode
 
@@ -20,7 +19,7 @@ from ..models.checkpoint import read_checkpoint, restore_classifier
 from ..models.classifier import Classifier
 from ..runs.folder import RunFolder
 from ..runs.splits import read_groups
-from . import plots, views
+from . import confidence, plots, views
 from .board import add_pictures
 from .gallery import MOST_SUSPECTS, Gallery
 from .heatmaps import grad_cam, overlay
@@ -28,7 +27,19 @@ from .page import data_uri, write_page
 from .pictures import augmented_samples, pixels_of, thumbnail
 from .review import review_settings, room_for_pictures
 
-_SPLIT_NAMES = {"val": "validation", "oof": "out-of-fold", "oof_last_epoch": "last-epoch out-of-fold", "test": "test"}
+# In the page's order: the scores that no choice lifted come first.
+_SPLIT_NAMES = {
+    "test": "test",
+    "val_last_epoch": "last-epoch validation",
+    "oof_last_epoch": "last-epoch out-of-fold",
+    "val": "validation",
+    "oof": "out-of-fold",
+}
+_PICKED = ("val", "oof")  # scored at the epoch that did best on these very images
+_CLAIMS = {
+    "confidence": ("confidence", "share of answers that are right"),
+    "labels": ("probability of a label", "share that have the label"),
+}
 _MISTAKES_SHOWN = 12
 
 
@@ -47,8 +58,10 @@ def write_report(
         "title": run.path.name,
         "metrics": metrics,
         "metric": metric,
+        "classes": task.classes,
         "results": {
             _SPLIT_NAMES[split]: views.headline(scored, metric, read_groups([run], scored.ids))
+            | {"picked": split in _PICKED, "left_out": metrics[split].get("left_out", 0)}
             for split, scored in splits.items()
         },
         "advice": advise(run, settings),
@@ -58,7 +71,7 @@ def write_report(
         "note": settings.get("note"),
         "command": command,
         "checkpoint": shlex.quote(f"checkpoint={run.path}"),
-        "config": yaml.safe_dump(settings, allow_unicode=True, sort_keys=False),
+        "config": settings,
         "images_are_gone": data is None,
     }
     samples = None
@@ -68,9 +81,11 @@ def write_report(
         samples, labels = augmented_samples(data)
         page["augmented"] = [(thumbnail(pixels), label) for pixels, label in zip(samples, labels, strict=True)]
     if splits:  # validation where there is one: studying the test mistakes is tuning on them
-        split = next(iter(splits))
+        split = next(split for split in (*_PICKED, *splits) if split in splits)
         gallery = Gallery(splits[split], data.inventory if data and samples is not None else None)
         page |= {"split": _SPLIT_NAMES[split]} | _details(run, gallery, metrics[split].get("per_class", {}))
+        if task.classes:
+            page |= _confidence(run, splits, split)
         review, suspects = None, []
         if data and gallery.inventory and split != "test":
             name = hashlib.sha256(run.predictions(split).read_bytes()).hexdigest()  # stays the same if the run is moved
@@ -83,7 +98,7 @@ def write_report(
         page["gallery"] = gallery.for_the_script([*suspects, *worst], room_for_pictures(review))
         page["gallery"] |= {"suspects": suspects, "mistakes": worst, "heat": _heat_maps(run, worst, gallery, model)}
         page["review"] = review
-    write_page(run.report, "report.html", **page)
+    write_page(run.report, "report.html", settings["record"].get("folder"), **page)
     add_pictures(run, samples, metrics.get("best_epoch", 0))
 
 
@@ -100,9 +115,26 @@ def _details(run: RunFolder, gallery: Gallery, per_class: dict[str, Any]) -> dic
     else:
         page["confusion"] = matrix = views.confusion(scored, gallery, page["per_class"])
         plots.save_figure(plots.confusion(matrix["counts"], matrix["classes"]), run.path / "plots/confusion_matrix")
-    calibration = views.calibration(scored)
-    figures = [plots.reliability(*calibration["bins"]), plots.coverage(*calibration["coverage"])]
-    return page | {"calibration": calibration | {"figures": [_uri(figure) for figure in figures]}}
+    return page
+
+
+def _confidence(run: RunFolder, splits: dict[str, Scored], split: str) -> dict[str, Any]:
+    """Thresholds are chosen on `split`. Calibration is judged on the test images, or else by cross-fitting."""
+    scored, test = splits[split], splits.get("test")
+    groups, fold_of = read_groups([run], scored.ids), _fold_of(run)
+    page: dict[str, Any] = {"levels": confidence.levels(scored, groups, None if split == "test" else test)}
+    models = np.array([fold_of.get(image_id, 0) for image_id in scored.ids])
+    if judged := test or confidence.cross_fitted(scored, groups, models):
+        found = confidence.calibration(judged)
+        figures = [plots.reliability(found[claim]["bins"], *_CLAIMS[claim]) for claim in found]
+        figures.append(plots.coverage(*confidence.coverage(judged)))
+        page["calibration"] = found | {"on_test": bool(test), "figures": [_uri(figure) for figure in figures]}
+    return page
+
+
+def _fold_of(run: RunFolder) -> dict[str, int]:
+    rows = read_written_table(run.path / "folds.csv") if run.folds() else []
+    return {row["image_id"]: int(row["fold"]) for row in rows}
 
 
 def _worst_mistakes(scored: Scored) -> list[int]:
@@ -117,8 +149,7 @@ def _worst_mistakes(scored: Scored) -> list[int]:
 def _heat_maps(run: RunFolder, rows: list[int], gallery: Gallery, model: Classifier) -> dict[int, str]:
     """After a cross-validation each comes from the fold that made the mistake."""
     scored, inventory, maps = gallery.scored, gallery.inventory, {}
-    folds = run.folds()
-    fold_of = {row["image_id"]: int(row["fold"]) for row in read_written_table(run.path / "folds.csv")} if folds else {}
+    folds, fold_of = run.folds(), _fold_of(run)
     for fold in sorted({fold_of.get(scored.ids[row], 0) for row in rows}):
         own = {
             row: position

@@ -1,6 +1,7 @@
 """What a page needs for reviewing labels. templates/review.js keeps the decisions and writes their files."""
 
 import json
+import os
 import shlex
 from collections.abc import Sequence
 from typing import Any
@@ -16,6 +17,8 @@ def review_settings(name: str, task: Task, listing: Listing, command: str, spare
     """The browser stores decisions under `name`. The `spare` ids are excluded unless the reader keeps them."""
     program, _, *words = shlex.split(command)
     words = [word for word in words if word.partition("=")[0].lstrip("+~") not in _REPLACED_KEYS]
+    folders = [os.path.dirname(sample.id) for sample in listing.samples if os.path.isabs(sample.id)]
+    drives = {os.path.splitdrive(folder)[0] for folder in folders}
     return {
         "name": name,
         "classes": task.classes,
@@ -25,6 +28,7 @@ def review_settings(name: str, task: Task, listing: Listing, command: str, spare
         "corrected": [(correction.image_id, correction.label) for correction in listing.corrections],
         "excluded": listing.excluded,
         "spare": spare,
+        "id_folder": os.path.commonpath(folders) if len(drives) == 1 else "",  # of the ids that are absolute paths
     }
 
 

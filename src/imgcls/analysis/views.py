@@ -5,7 +5,6 @@ from collections.abc import Collection
 from typing import Any
 
 import numpy as np
-import torch
 
 from ..evaluation.intervals import interval
 from ..evaluation.metrics import score, score_of_guessing
@@ -85,41 +84,3 @@ def outcomes(scored: Scored, gallery: Gallery) -> list[dict[str, Any]]:
         cells = [gallery.cell(f"{name}: {kind}", surest[chosen].tolist()) for kind, chosen in kinds.items()]
         table.append({"name": name, "cells": cells})
     return table
-
-
-def calibration(scored: Scored) -> dict[str, Any]:
-    """Confidence against accuracy in ten bins of equal size; and accuracy against the share answered."""
-    task = scored.task
-    confidence, order = task.confidence(scored.predictions).sort(descending=True, stable=True)
-    right = (~task.is_wrong(scored.predictions, scored.targets))[order].double()
-    answered = torch.arange(1, len(right) + 1)
-    accuracy = right.cumsum(dim=0) / answered
-    claimed, happened = confidence, right
-    if task.several_labels:  # each yes-or-no answer is a claim of its own
-        known = scored.targets >= 0
-        claimed, order = scored.predictions[known].sort()
-        happened = scored.targets[known][order].double()
-    bins = np.array(
-        [[part.mean() for part in column.tensor_split(min(10, len(column)))] for column in (claimed, happened)]
-    )
-    step = len(right) // 300 + 1
-    return {
-        "bins": bins,
-        "error": float(abs(bins[0] - bins[1]).mean()),
-        "coverage": ((answered / len(right))[::step].numpy(), accuracy[::step].numpy()),
-        "levels": _levels(confidence.numpy(), accuracy.numpy()),
-    }
-
-
-def _levels(confidence: np.ndarray, accuracy: np.ndarray) -> list[dict[str, float]]:
-    """For each accuracy in steps of 0.1%, the lowest threshold that reaches it. The arrays start with the surest."""
-    thresholds = np.unique(confidence.round(6))  # as the reader will type them
-    thresholds[0] = 0
-    counts = np.searchsorted(-confidence, -thresholds, side="right")  # of the images that `predict` would answer
-    thresholds, counts = thresholds[counts > 0], counts[counts > 0]
-    reached = accuracy[counts - 1]
-    best_so_far = np.maximum.accumulate(np.floor(1000 * reached + 1e-9))
-    return [
-        {"least": thresholds[at], "answered": counts[at] / len(confidence), "accuracy": reached[at]}
-        for at in np.unique(best_so_far, return_index=True)[1]
-    ]

@@ -15,7 +15,7 @@ from ..runs.folder import RunFolder
 from ..runs.splits import read_groups
 from ..spec import DataSpec
 
-_SPLITS = ("val", "oof", "oof_last_epoch", "test")
+_SPLITS = ("test", "val_last_epoch", "oof_last_epoch", "val", "oof")  # those that no choice lifted come first
 _SEEDS = ("seed", "data.split_seed")
 
 
@@ -76,7 +76,7 @@ def differences(entries: list[Entry], metric: str) -> list[str]:
         for split in entry.splits:
             scored = _sorted(read_predictions(entry.run, split))
             for its_split, baseline in baselines.items():
-                same_epoch = (split == "oof_last_epoch") == (its_split == "oof_last_epoch")
+                same_epoch = split.endswith("_last_epoch") == its_split.endswith("_last_epoch")
                 if same_epoch and _same_images(baseline, scored) and entry.metrics[split].get(metric) is not None:
                     groups = read_groups([first.run, entry.run], scored.ids)
                     lines.append(f"{pair}, {split}: {_verdict(metric, baseline, scored, groups)}")

@@ -30,7 +30,15 @@ function copyButton(title, source) {
 }
 
 for (const command of document.querySelectorAll("#next-command, #threshold pre")) {
-  command.after(copyButton("Copy the command", command));
+  command.after(copyButton("Copy the command", command), element("p", { className: "stops", hidden: true }, "Before you run it, type the folders in place of …"));
+}
+
+// An empty text hides the command. A … stands for folders that the page does not name.
+function showCommand(command, text) {
+  const copy = command.nextElementSibling;
+  command.textContent = text;
+  command.hidden = copy.hidden = !text;
+  copy.nextElementSibling.hidden = !text.includes("…");
 }
 
 for (const table of document.querySelectorAll("table.sortable")) {

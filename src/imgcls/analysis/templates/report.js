@@ -22,27 +22,32 @@ for (const count of document.querySelectorAll("button[data-cell]")) {
   });
 }
 
+const percent = (share) => `${(100 * share).toFixed(1)}%`;
+
+function describeAnswers(split, { images, answered, right }) {
+  const unanswered = `On the ${split} images, that leaves ${percent(1 - answered / images)} unanswered.`;
+  return answered ? `${unanswered} Of the ${counted(answered, "answer")}, ${percent(right / answered)} are right.` : unanswered;
+}
+
 function showThreshold() {
-  const { images, checkpoint } = find("#threshold").dataset;
-  const percent = (share) => `${(100 * share).toFixed(1)}%`;
+  const { split, checkpoint } = find("#threshold").dataset;
   const wanted = find("#threshold input").valueAsNumber / 100;
-  const levels = embedded("levels"); // from the lowest threshold to the most accurate one
-  const level = levels.find((each) => each.accuracy >= wanted - 1e-12);
-  const command = find("#threshold pre");
-  command.hidden = command.nextElementSibling.hidden = !level;
+  const levels = embedded("levels"); // from the lowest threshold to the one that promises most
+  const level = levels.find((each) => each.promised >= wanted - 1e-12);
+  const output = find("#threshold output");
+  showCommand(find("#threshold pre"), level ? `imgcls predict ${checkpoint} input=new_images min_confidence=${level.least}` : "");
   if (!level) {
-    const best = `The highest accuracy that a threshold gives is ${Math.floor(1000 * levels.at(-1).accuracy + 1e-9) / 10}%.`;
-    find("#threshold output").textContent = isNaN(wanted) ? "Type a percentage." : `No threshold reaches that. ${best}`;
+    const most = `The most that these ${split} images can promise is ${percent(levels.at(-1).promised)}. More images could prove more.`;
+    output.textContent = isNaN(wanted) ? "Type a percentage." : `No threshold is sure to reach that. ${most}`;
     return;
   }
-  const answered = Math.round(level.answered * images);
-  find("#threshold output").textContent = [
+  const { test } = level;
+  output.textContent = [
     level.least ? `Answer only where the confidence is at least ${level.least}.` : "No threshold is needed.",
-    `That leaves ${percent(1 - level.answered)} of the images unanswered.`,
-    `Of the ${counted(answered, "answer")}, ${percent(level.accuracy)} are right.`,
-    answered < 100 ? "So few answers make this a rough estimate." : "",
+    `Expect at least ${percent(level.promised)} of the answers to be right.`,
+    test ? describeAnswers("test", test) : describeAnswers(split, level.chosen),
+    test && test.right < wanted * test.answered ? `That falls short: the test images may be too few, or unlike the ${split} images.` : "",
   ].join(" ");
-  command.textContent = `imgcls predict ${checkpoint} input=new_images min_confidence=${level.least}`;
 }
 
 if (find("#threshold")) {

@@ -38,6 +38,9 @@ function escapeFormula(cell) {
   return /^'*[=+\-@]/.test(cell) && !isNumber ? `'${cell}` : cell;
 }
 
+// An id that is an absolute path is on the page without its first folders. Training finds the image by the rest.
+const writtenId = (id) => id.replace(/^…\//, "");
+
 function correctionsFile() {
   const labels = new Map(review.corrected);
   for (const [id, decision] of decisions) {
@@ -45,7 +48,7 @@ function correctionsFile() {
   }
   for (const id of excludedIds()) labels.delete(id);
   const cell = (value) => `"${escapeFormula(String(value)).replaceAll('"', '""')}"`;
-  const rows = [...labels].map((row) => row.map(cell).join(","));
+  const rows = [...labels].map(([id, label]) => [writtenId(id), label].map(cell).join(","));
   return textFile("corrections", "csv", rows.length ? ["image_id,label", ...rows] : []);
 }
 
@@ -79,7 +82,7 @@ function showDecisions() {
 
   const files = [
     ["data.corrections", find("#download-corrections"), correctionsFile()],
-    ["data.exclude", find("#download-exclusions"), textFile("exclude", "txt", [...excludedIds()].map(escapeFormula))],
+    ["data.exclude", find("#download-exclusions"), textFile("exclude", "txt", [...excludedIds()].map(writtenId).map(escapeFormula))],
   ];
   const words = [review.command];
   for (const [key, downloadButton, file] of files) {
@@ -87,7 +90,7 @@ function showDecisions() {
     if (file) words.push(`${key}=${file.name}`);
   }
   find("#next-steps").hidden = words.length === 1;
-  find("#next-command").textContent = words.join(" ");
+  showCommand(find("#next-command"), words.join(" "));
   document.querySelectorAll("figure[data-id]").forEach(showDecision);
 }
 
