@@ -15,7 +15,7 @@ from imgcls.commands.config.compose import compose_jobs
 from imgcls.commands.config.nodes import flatten
 from imgcls.commands.help import commands, groups
 
-PAGES = [*sorted(ROOT.glob("README*.md")), *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
 CONFIGS = sorted(file for file in ROOT.glob("configs/**/*.yaml") if "local" not in file.parts)
 
 

@@ -9,8 +9,8 @@ from ..analysis.serving.server import listen, serve
 from ..errors import UserError
 from ..inference.predictor import Predictor
 from ..system.files import absolute_path
-from .config.nodes import plain
 from ..system.memory import keep_freed_memory
+from .config.nodes import plain
 from .config.values import require_bool, require_int, require_number
 
 

@@ -10,10 +10,9 @@ import numpy as np
 
 from ..evaluation.intervals import paired_interval
 from ..evaluation.metrics import gain, metric_names
-from ..evaluation.scored import Scored, read_predictions
+from ..evaluation.scored import Scored, read_predictions, task_of
 from ..runs.folder import RunFolder
 from ..runs.splits import read_groups
-from ..spec import DataSpec
 
 _SPLITS = ("test", "val_last_epoch", "oof_last_epoch", "val", "oof")  # those that no choice lifted come first
 _SEEDS = ("seed", "data.split_seed")
@@ -67,8 +66,7 @@ def differences(entries: list[Entry], metric: str) -> list[str]:
     """Each run against the first, on every set of images that both have scored."""
     first = entries[0]
     lines: list[str] = []
-    spec = DataSpec(first.metrics["task"], tuple(first.metrics["classes"]))
-    if metric not in metric_names(spec):
+    if metric not in metric_names(task_of(first.metrics).spec):
         return [f"{metric} is the module's own metric, so it has no interval. For one, choose another with metric=."]
     baselines = {split: _sorted(read_predictions(first.run, split)) for split in first.splits}
     for entry in entries[1:]:
