@@ -11,4 +11,4 @@ top: 5 # how many of the likeliest classes the page shows
 max_upload_mb: 50 # the largest file that is accepted, in megabytes
 tta: false # true averages the predictions over the flips that the model was trained with
 device: auto # cpu, cuda, cuda:1 or mps; auto is the best one present
-precision: auto # auto may use mixed precision if training did; 32-true is full precision
+precision: auto # auto is full precision, as in an export; bf16-mixed or 16-mixed may be faster, and less exact
