@@ -79,6 +79,15 @@ def weights(run, name="last"):
     return torch.load(Path(run, f"checkpoints/{name}.ckpt"), weights_only=True)["state_dict"]
 
 
+def forgetful(run):
+    """The run, with its record of training images emptied, so that `evaluate` shows how it reads every label."""
+    for file in Path(run, "checkpoints").glob("*.ckpt"):
+        content = torch.load(file, weights_only=True)
+        content["learned_from"]["own"]["fingerprints"] = torch.zeros(0, dtype=torch.uint8)
+        torch.save(content, file)
+    return run
+
+
 def cli(*words, status=0):
     """Run the command's entry point in this process, and return all that it printed."""
     with redirect_stdout(output := io.StringIO()), redirect_stderr(output):

@@ -116,7 +116,7 @@ def test_the_users_own_parts_resume(data):
     run = edited(train(*data, *parts, "callbacks=[ema,early_stopping]"), note="from a friend")
     cli("train", f"resume={run}", "trainer.max_epochs=2")
 
-    cli("train", *quick(*data), "loss._target_=own_parts.make_loss", "~loss.class_weights", "run_dir=factory")
+    cli("train", *quick(*data), "loss._target_=own_parts.make_loss", "run_dir=factory")
     cli("train", "resume=factory")
     shutil.rmtree("received")
     run = edited("factory", note="from a friend")

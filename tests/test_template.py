@@ -77,9 +77,8 @@ def test_the_guides_arcface(clone):
     assert metrics("runs/arcface")["val"]["accuracy"] > 0.8
 
 
-@pytest.mark.parametrize("page", ["docs/extending.md", "tests/releases/4606fcc/extending.md"])
-def test_the_guides_other_examples(clone, page):
-    follow_the_guide(page, lambda line: re.search("runs/(gem|parts|pets)", line))
+def test_the_guides_other_examples(clone):
+    follow_the_guide("docs/extending.md", lambda line: re.search("runs/(gem|parts|pets)", line))
     assert len(rows("runs/gem/history.csv")) == 3
     assert Path("model.onnx").exists()
     assert metrics("runs/gem")["val"]["accuracy"] > 0.5

@@ -2,6 +2,8 @@
 
 from race import arguments, copy_photos, fastai_modes, python, race, rival, scratch
 
+from imgcls.system.hardware import choose_precision
+
 if __name__ == "__main__":
     options = arguments(__doc__, "photos").parse_args()
     with scratch() as folder:
@@ -9,6 +11,7 @@ if __name__ == "__main__":
         copy_photos(options.photos, images := folder / "images", 1000)
         python("-m", "imgcls", "train", "data=folder", f"data.root={folder}/few", "debug=fast", f"run_dir={folder}/run")
         predict = ["-m", "imgcls", "predict", f"checkpoint={folder}/run", f"output={folder}/out.csv"]
+        predict.append(f"precision={choose_precision('auto', 'cpu', 'precision')}")  # bf16 where the CPU has it
         one = {
             "imgcls": lambda _: python(*predict, f"input={images}/a/0.jpg"),
             "import torch, timm": lambda _: python("-c", "import torch, timm"),

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 import pytest
-from helpers import class_folders, cli, column, log_of, loose_images, metrics, refused, rows, train, write
+from helpers import class_folders, cli, column, forgetful, log_of, loose_images, metrics, refused, rows, train, write
 
 import imgcls
 from imgcls.inference.export import metadata
@@ -15,7 +15,7 @@ FIX = "data.corrections=fix.csv"
 
 
 def truth(run, *keys):
-    cli("evaluate", f"checkpoint={run}", *keys, f"run_dir={run}_scored")
+    cli("evaluate", f"checkpoint={forgetful(run)}", *keys, f"run_dir={run}_scored")
     return column(f"{run}_scored/predictions/test.csv", "truth")
 
 

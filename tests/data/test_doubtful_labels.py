@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from helpers import cli, column, loose_images, metrics, refused, rows, train, weights, write
+from helpers import cli, column, forgetful, loose_images, metrics, refused, rows, train, weights, write
 from sklearn.metrics import average_precision_score, f1_score
 
 from imgcls import ClassifierModule, CsvDataModule
@@ -72,7 +72,7 @@ def test_an_uncertain_label_is_in_no_loss():
 def test_an_uncertain_label_is_in_no_score_and_its_row_stays(jobs_in_process):
     table("a,b,c", UNCERTAIN)
     run = train(*IGNORE, "data.folds=2", command="crossval", report=True)
-    cli("evaluate", f"checkpoint={run}/fold_0", *TABLE, "run_dir=scored")
+    cli("evaluate", f"checkpoint={forgetful(run / 'fold_0')}", *TABLE, "run_dir=scored")
     for folder, split in ((run, "oof"), (Path("scored"), "test")):
         scored, f1, precision = rows(folder / f"predictions/{split}.csv"), [], []
         for name in "ab":

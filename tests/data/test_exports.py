@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pandas
 import pytest
-from helpers import cli, column, log_of, loose_images, metrics, refused, rows, train, write
+from helpers import cli, column, forgetful, log_of, loose_images, metrics, refused, rows, train, write
 from layouts import write_rows
 
 from imgcls import CsvDataModule
@@ -121,7 +121,7 @@ def test_a_row_for_each_label():
     run = train(*TABLE, "data.task=multilabel", "data.val_fraction=0")
     assert "used once" not in log_of(run)
     write("other.csv", "image,label\n1.jpg,leaf spot\n2.jpg,scab\n")
-    cli("evaluate", f"checkpoint={run}", "data=csv", "data.table=other.csv", "run_dir=scored")
+    cli("evaluate", f"checkpoint={forgetful(run)}", "data=csv", "data.table=other.csv", "run_dir=scored")
     assert column("scored/predictions/test.csv", "truth") == {"1.jpg": "leaf spot", "2.jpg": "scab"}
 
     write("train.csv", "image,label\n0.jpg,rust\n1.jpg,scab\n2.jpg,rust scab\n0.jpg,scab\n")

@@ -77,7 +77,7 @@ def test_bad_files_are_refused_or_skipped_by_every_command():
 
     assert "cut.jpg" in cli("evaluate", f"checkpoint={run}", *FOLDER, status=2)
     cli("evaluate", f"checkpoint={run}", *FOLDER, "data.on_bad_image=skip", "run_dir=scored")
-    assert metrics("scored")["test"]["count"] == 12
+    assert (metrics("scored")["test"]["count"], metrics("scored")["test"]["left_out"]) == (2, 10)
 
     for keys, status in (([], 2), (["data.on_bad_image=skip"], 0)):
         cli("predict", f"checkpoint={run}", "input=photos", *keys, status=status)

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import pytorch_lightning as pl
 import torch
-from helpers import class_folders, cli, column, log_of, metrics, picture, refused, rows, save, train
+from helpers import class_folders, cli, column, forgetful, log_of, metrics, picture, refused, rows, save, train
 from PIL import Image
 
 import imgcls
@@ -131,9 +131,10 @@ def write_bands(count, extra):
 )
 def test_lost_content_is_named_by_every_command_and_bands_recover_it(write_one, loss):
     write_set(write_one, ".tif")
-    run = train(*FOLDER)
+    keys = [*FOLDER, "data.group_duplicates=false"]  # every first page is the same
+    run = forgetful(train(*keys))
     assert loss in log_of(run)
-    assert loss in cli("check", *FOLDER, "data.image_size=8")
+    assert loss in cli("check", *keys, "data.image_size=8")
     assert loss in cli("evaluate", f"checkpoint={run}")
     assert cli("predict", f"checkpoint={run}", "input=photos").count(loss) == 1
     run = train(*FOLDER, "data.bands=[1,2,3]")

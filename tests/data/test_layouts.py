@@ -10,7 +10,7 @@ from pathlib import Path
 import helpers
 import layouts
 import pytest
-from helpers import class_folders, cli, column, log_of, loose_images, metrics, refused, rows, train, write
+from helpers import class_folders, cli, column, forgetful, log_of, loose_images, metrics, refused, rows, train, write
 
 import imgcls
 from imgcls.data import samples
@@ -67,7 +67,7 @@ def test_a_pattern_is_taken_as_typed_and_travels(pattern):
     assert "test1 are in no class" in log_of(run)
     assert metadata(imgcls.load(run).members[0].classifier)["label_pattern"] == pattern
     for name, root in {"named": "set/train", "sorted": class_folders("sorted_photos")}.items():
-        cli("evaluate", f"checkpoint={run}", "data=folder", f"data.root={root}", f"run_dir={name}")
+        cli("evaluate", f"checkpoint={forgetful(run)}", "data=folder", f"data.root={root}", f"run_dir={name}")
         assert [own["count"] for own in metrics(name)["test"]["per_class"].values()] == [6, 6]
 
 
@@ -207,7 +207,7 @@ def test_nested_classes():
     assert all(word in log_of(run) for word in ("3 folders", "data.class_depth=leaf"))
     assert metrics(train(*FOLDER, "data.class_depth=2"))["classes"] == ["apple", "lime", "water"]
     run = train(*FOLDER, "data.class_depth=leaf")
-    cli("evaluate", f"checkpoint={run}", *FOLDER, "run_dir=scored")
+    cli("evaluate", f"checkpoint={forgetful(run)}", *FOLDER, "run_dir=scored")
     assert column("scored/predictions/test.csv", "truth")["fruit/apple/red/0.png"] == "red"
 
     class_folders("set/drinks/wine", ("red",), seed=3)

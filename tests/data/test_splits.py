@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import class_folders, cli, column, log_of, rows, save, train
+from helpers import class_folders, cli, column, rows, save, train
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageDraw, ImageOps
@@ -76,13 +76,13 @@ def test_like_objects_on_one_background_are_not_copies():
     assert "Nothing is wrong" in cli("check", *FOLDER)
 
 
-def test_a_leak_in_the_users_split_is_kept_and_counted():
+def test_a_leak_in_the_users_split_is_withheld_and_counted():
     class_folders("photos/train")
     class_folders("photos/val", seed=1)
     save(textured(0), "photos/train/cat/x.png")
     save(textured(0).resize((120, 90)), "photos/val/cat/y.jpg")
     run = train(*FOLDER)
-    assert "leak (1)" in log_of(run)
+    assert list(column(run / "skipped.csv", "reason")) == ["train/cat/x.png"]
     assert column(run / "split.csv", "split")["val/cat/y.jpg"] == "val"
     cli("check", *FOLDER, "run_dir=checked")
     assert {"leak", "duplicate"} == {row["kind"] for row in rows("checked/findings.csv")}

@@ -2,7 +2,7 @@ import random
 from pathlib import Path
 
 import pytest
-from helpers import cli, column, log_of, loose_images, metrics, picture, refused, rows, save, train, write
+from helpers import cli, column, forgetful, log_of, loose_images, metrics, picture, refused, rows, save, train, write
 from hypothesis import given
 from hypothesis import strategies as st
 from openpyxl import Workbook
@@ -31,7 +31,7 @@ def with_labels(labels, header="image_id,label", ids=IDS):
 def truth(*keys, source=TABLE):
     """Train, and return the run and what `evaluate` reads as each image's label."""
     run = train(*source, *keys)
-    cli("evaluate", f"checkpoint={run}", *source, *keys, f"run_dir={run}_scored")
+    cli("evaluate", f"checkpoint={forgetful(run)}", *source, *keys, f"run_dir={run}_scored")
     return run, column(f"{run}_scored/predictions/test.csv", "truth")
 
 
@@ -184,7 +184,7 @@ def test_groups_and_own_splits():
 
     grouped = splits("data.group_column=patient")
     assert grouped[::2] == grouped[1::2]
-    assert splits("data.split_column=part") == (["train", "val", "test"] * 4)[:10]
+    assert splits("data.split_column=part", "data.group_column=null") == (["train", "val", "test"] * 4)[:10]
     assert splits("data.split_column=fold", "data.fold=2") == ["train"] * 8 + ["val"] * 2
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from helpers import class_folders, cli, log_of, loose_images, metrics, picture, rows, save, train, write
+from helpers import class_folders, cli, forgetful, log_of, loose_images, metrics, picture, rows, save, train, write
 
 from imgcls.evaluation.intervals import interval, paired_interval
 from imgcls.evaluation.metrics import score_of_guessing
@@ -60,7 +60,7 @@ def test_the_report_and_compare_count_groups():
         return "32 images in 4 groups" in page, float(re.search(r"95% interval ([\d.]+)", page)[1])
 
     assert "32 images in 4 groups" in cli("compare", f"runs=[{run},{run}]")
-    cli("evaluate", f"checkpoint={run}", *keys[:-1], "run_dir=all")
+    cli("evaluate", f"checkpoint={forgetful(run)}", *keys[:-1], "run_dir=all")
     assert "80 images in 10 groups" in cli("compare", "runs=[all,all]")
     counted, low = report()
     (run / "groups.csv").unlink()  # as in a run of format 1

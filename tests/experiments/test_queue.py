@@ -101,7 +101,7 @@ def test_a_two_by_two_grid(data, jobs_in_process):
     assert settings == [(lr, seed) for lr in (1e-6, 1e-2) for seed in "12"]
     ranked = [float(line.split()[-1]) for line in output.splitlines()[-5:-1]]
     assert ranked == sorted(ranked, reverse=True)
-    assert all(text in output for text in ("winner's score is a little too high", "at_last_epoch"))
+    assert all(text in output for text in ("winner's score flatters it", "at_last_epoch"))
     assert "mean ± sd of 2 seeds" in cli("compare", "runs=grid")
 
 
@@ -230,7 +230,7 @@ def test_poor_trials_are_pruned(tmp_path, monkeypatch):
 def test_tune_resumes_and_writes_an_experiment_that_train_takes(data, jobs_in_process):
     cli("tune", *quick(*data, "optimizer.weight_decay=0.123"), "trials=1", "run_dir=tuned")
     output = cli("tune", "resume=tuned", "trials=2")
-    assert "winner's score is a little too high" in output
+    assert "winner's score flatters it" in output
     table = rows("tuned/results.csv")
     assert [row["run"] for row in table] == ["trial_00", "trial_01"]
     assert "optimizer.weight_decay" not in table[0]

@@ -58,4 +58,4 @@ def test_an_older_run_says_how_to_get_what_unknown_needs():
 def test_embeddings_of_other_weights_are_refused(trained, data, photos):
     run = train(*data, "model=small_cnn", "data.image_size=16")
     shutil.copy(trained / "checkpoints/known_images.npz", run / "checkpoints")
-    assert "not of" in cli("predict", f"checkpoint={run}", f"input={photos}", "unknown=true", status=2)
+    assert "not those of" in cli("predict", f"checkpoint={run}", f"input={photos}", "unknown=true", status=2)

@@ -55,7 +55,7 @@ def test_multilabel_focal_loss():
 def test_metrics_agree_with_scikit_learn(classes, task):
     class_folders("photos", classes, each=21)
     keys = [f"data.task={task}", "optimizer.lr=2e-5", "data.val_fraction=0.5"]  # low, so that mistakes remain
-    run = train("data=folder", "data.root=photos", *keys)
+    run = train("data=folder", "data.root=photos", *keys, f"data.class_order=[{','.join(classes)}]")
     scored = rows(run / "predictions/val.csv")
     truth, label = ([row[name] for row in scored] for name in ("truth", "label"))
     p = np.array([[float(row[f"p_{name}"]) for name in classes] for row in scored])

@@ -56,6 +56,6 @@ def test_other_tasks_and_a_teacher_with_another_split(keys):
 def test_mistakes_name_their_fix(data, trained):
     assert "module.teacher" in refused(*data, *STUDENT)
     assert "same classes" in refused(
-        "data=folder", f"data.root={class_folders('two')}", *STUDENT, f"module.teacher={trained}"
+        "data=folder", f"data.root={class_folders('two', seed=7)}", *STUDENT, f"module.teacher={trained}"
     )
     assert "no mixing" in refused(*data, *STUDENT, f"module.teacher={trained}", "mixing.mixup=1")

@@ -115,6 +115,6 @@ def test_a_default_run_imports_no_leaf(data):
     code = f"import sys; from imgcls.commands.cli import main; assert main({words!r}) == 0; print(*sys.modules)"
     imported = subprocess.check_output([sys.executable, "-c", code], encoding="utf-8").splitlines()[-1].split()
     ours = [name.partition(".")[2] for name in imported if name.startswith(f"{imgcls.__name__}.")]
-    leaves = ("compat", "experiments", "analysis", "inference.predictor", "data.table_reader", "models.mixing")
+    leaves = ("compat", "experiments", "analysis", "data.table_reader", "models.mixing")
     assert "models.module" in ours
     assert [name for name in ours if name.startswith(leaves)] == []

@@ -61,7 +61,8 @@ def _most_urgent(inventory: Inventory, groups: list[list[int]], spare: set[str],
         {
             "count": len(group),
             "labels_differ": len({inventory.samples[at].labels for at in group}) > 1,
-            "splits_differ": len({inventory.splits[at] for at in group} - {""}) > 1,
+            "splits_differ": len({"train" if at in inventory.withheld else inventory.splits[at] for at in group} - {""})
+            > 1,
             "rows": sorted(group, key=lambda at: inventory.samples[at].id in spare)[:_MOST_IN_A_GROUP],
         }
         for group in groups

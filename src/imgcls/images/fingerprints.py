@@ -10,6 +10,7 @@ FINGERPRINT = np.dtype([("file", "<u4"), ("pixels", "<u4"), ("colour", "u1", 3),
 _FARTHEST_COPY = 4.0  # in grey levels. JPEG and resizing move a photo's fingerprint by about 1
 _CANDIDATES, _CROWD = 12, 8
 _NEARER_THAN_CROWD = 0.3
+_ROUNDING = 0.3  # of a fingerprint's grey levels. A smaller distance is no sign of a closer likeness
 _CHUNK = 2048
 
 
@@ -70,14 +71,15 @@ def _is_near(known: np.ndarray, prints: np.ndarray) -> np.ndarray:
     for start in range(0, len(prints), _CHUNK):
         part = prints[start : start + _CHUNK]
         # Two flat pictures differ little even when they are not the same.
-        allowed = np.minimum(_FARTHEST_COPY, 0.3 + 0.2 * part["grey"].std(axis=(1, 2)))
+        allowed = np.minimum(_FARTHEST_COPY, _ROUNDING + 0.2 * part["grey"].std(axis=(1, 2)))
         points = _coarse_frequencies(part)
         nearest, _ = tree.query(points, eps=1, distance_upper_bound=_FARTHEST_COPY, workers=-1)
         asking = np.flatnonzero(nearest <= allowed)
         _, candidates = tree.query(points[asking], range(1, min(_CANDIDATES, len(known)) + 1), eps=1, workers=-1)
         distances = np.sort(_distance(known[candidates], part[asking, None]), axis=1)
         crowd = distances[:, _CROWD - 1] if len(known) >= _CROWD else np.inf
-        found[start + asking] = distances[:, 0] <= np.minimum(allowed[asking], _NEARER_THAN_CROWD * crowd)
+        stands_out = np.maximum(distances[:, 0], _ROUNDING) <= _NEARER_THAN_CROWD * crowd
+        found[start + asking] = stands_out & (distances[:, 0] <= allowed[asking])
     return found
 
 
