@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 from helpers import ROOT, cli, column, rows
 
-from imgcls import runs
 from imgcls.models import checkpoint
+from imgcls.runs import folder
 
 STORED = ROOT / "tests/stored_runs"
 
@@ -18,7 +18,7 @@ def stored(request):
 
 
 def test_the_current_format_is_stored():
-    assert all((STORED / f"format_{part.FORMAT_VERSION}").is_dir() for part in (runs, checkpoint))
+    assert all((STORED / f"format_{part.FORMAT_VERSION}").is_dir() for part in (folder, checkpoint))
 
 
 def test_it_predicts_what_it_did(stored):

@@ -7,10 +7,10 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
-from imgcls.analysis.copies import confirm_copies
 from PIL import Image, ImageDraw, ImageFilter, ImageOps
 
 from imgcls.data.cache import load_images
+from imgcls.data.copies import confirm_copies
 from imgcls.data.duplicates import connect, find_duplicates
 from imgcls.data.finder import find_images
 from imgcls.spec import Preprocess

@@ -66,15 +66,3 @@ def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(import_module(_HOMES[name], __name__), name)
-
-
-class _EarlierImportPaths:
-    """Python asks this last, for a module of ours that it cannot find. compat/ knows where earlier ones went."""
-
-    def find_spec(self, name: str, *_: Any) -> Any:
-        if not name.startswith(f"{__name__}.") or name.startswith(f"{__name__}.compat"):
-            return None
-        return import_module(".compat.imports", __name__).find_moved(name)
-
-
-sys.meta_path.append(_EarlierImportPaths())

@@ -3,8 +3,6 @@
 import re
 import shlex
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import helpers
@@ -14,7 +12,7 @@ from helpers import class_folders, cli, column, forgetful, log_of, loose_images,
 
 import imgcls
 from imgcls.data import samples
-from imgcls.data.folder import list_folder
+from imgcls.data.folder_listing import list_folder
 from imgcls.errors import UserError
 from imgcls.inference.export import metadata
 
@@ -227,25 +225,3 @@ def test_the_limit_on_images(monkeypatch):
     monkeypatch.setattr(samples, "MAX_IMAGES", 5)
     assert "set holds over 5 images" in refused(*FOLDER)
     assert "train.txt holds over 5 images" in refused("data=csv", "data.table=set/train.txt")
-
-
-LIST_PLAIN_DATA = """
-import sys
-from pathlib import Path
-from imgcls.data import folder_listing, table_listing, table_reader
-
-folder_listing.list_folder(Path("set"))
-table_listing.list_table(table_reader.read_table(Path("train.csv")), Path("set"), "auto")
-print(*sys.modules)
-"""
-
-
-def test_plain_folders_and_tables_import_no_reader_of_rare_layouts():
-    class_folders(ROOT, each=1)
-    write("train.csv", "id,label\ncat/0.png,a\ndog/0.png,b\n")
-    imported = subprocess.check_output([sys.executable, "-c", LIST_PLAIN_DATA], encoding="utf-8").split()
-    leaves = {
-        *("class_columns", "label_lists", "layout_advice", "name_labels", "nested_classes", "path_ends"),
-        *("plain_lists", "split_folders", "table_formats", "unclear_labels", "unused_images"),
-    }
-    assert [name for name in leaves if f"imgcls.data.{name}" in imported] == []

@@ -110,11 +110,10 @@ def test_a_folder_called_spirals_is_a_folder_like_any_other():
     assert torch.load(run / "checkpoints/best.ckpt")["classifier"]["preprocess"]["channels"] == 3
 
 
-def test_a_default_run_imports_no_leaf(data):
+def test_a_default_run_imports_no_part_that_can_be_deleted_and_no_optional_library(data):
     words = ["train", *quick(*data)]
     code = f"import sys; from imgcls.commands.cli import main; assert main({words!r}) == 0; print(*sys.modules)"
-    imported = subprocess.check_output([sys.executable, "-c", code], encoding="utf-8").splitlines()[-1].split()
-    ours = [name.partition(".")[2] for name in imported if name.startswith(f"{imgcls.__name__}.")]
-    leaves = ("compat", "experiments", "analysis", "data.table_reader", "models.mixing")
-    assert "models.module" in ours
-    assert [name for name in ours if name.startswith(leaves)] == []
+    imported = set(subprocess.check_output([sys.executable, "-c", code], encoding="utf-8").splitlines()[-1].split())
+    assert "imgcls.models.module" in imported
+    unwanted = {"imgcls.experiments", "imgcls.analysis", "albumentations", "timm", "pydicom", "openpyxl", "onnx"}
+    assert imported & unwanted == set()

@@ -159,7 +159,7 @@ def _instantiate_loss(cfg: DictConfig, data: ImageDataModule) -> nn.Module:
     with checking_keys("loss", cfg.loss):
         made = make(**loss.keywords)
         made(torch.zeros(1, task.outputs), task.loss_targets(data.targets[:1]))
-    return made
+    return made.requires_grad_(False) if cfg.record.get("loss_is_frozen") else made
 
 
 def _instantiate_mixing(cfg: DictConfig) -> Any:

@@ -14,7 +14,6 @@ import numpy as np
 from ..errors import UserError
 from ..images.fingerprints import FINGERPRINT, fingerprint
 from ..spec import Preprocess, Size
-from ..system.cache_folders import cache_folder as cache_folder  # an earlier release had it here
 from .duplicates import THUMBNAIL_SIZE
 from .images import BadImageError, ImageSource, in_threads, prepare_image, read_for, stretch
 

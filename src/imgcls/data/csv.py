@@ -12,7 +12,6 @@ from .datamodule import ImageDataModule
 from .samples import Listing
 from .splits import count_own_folds
 from .table_listing import TableKeys, TableSource, list_tables
-from .table_listing import list_table as list_table
 from .table_reader import read_table
 
 

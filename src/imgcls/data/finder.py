@@ -3,7 +3,6 @@
 import os
 import unicodedata
 from pathlib import Path
-from typing import Any
 
 from ..errors import UserError, some
 from .samples import Finding, check_image_limit
@@ -66,12 +65,3 @@ def find_images(folder: Path) -> tuple[list[str], list[Finding]]:
     others = [name for name in files if not is_image_name(name)]
     note = Finding("not_an_image", f"{folder} has files that are not read as images: {some(others, 4)}")
     return [name for name in files if is_image_name(name)], [note] if others else []
-
-
-def __getattr__(name: str) -> Any:
-    """`ImageFinder` was once in this file. Only tables need it."""
-    if name != "ImageFinder":
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from .id_finder import ImageFinder
-
-    return ImageFinder

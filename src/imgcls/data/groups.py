@@ -30,8 +30,6 @@ def find_groups(samples: list[Sample], store: ImageStore, rows: np.ndarray, opti
     checksums = np.array([fact.checksum for fact in facts])
 
     if options.grouping_version == 1:
-        from ..compat.formats import look_alikes_of_format_1
-
         alike, held = look_alikes_of_format_1(thumbnails, rows, sides)
     else:
         alike = find_duplicates(thumbnails, rows, sides)
@@ -62,3 +60,13 @@ def own_pairs(samples: list[Sample]) -> np.ndarray:
     first: dict[str, int] = {}
     pairs = [(first.setdefault(sample.group, at), at) for at, sample in enumerate(samples) if sample.group]
     return np.array(pairs, int).reshape(-1, 2)
+
+
+def look_alikes_of_format_1(
+    thumbnails: np.ndarray, rows: np.ndarray, short_sides: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The pairs that look alike, and which of them a split held together: none in a group of over 50."""
+    pairs = find_duplicates(thumbnails, rows, short_sides, rounds=1, thorough=True)
+    equal = np.array([np.array_equal(*thumbnails[rows[pair]]) for pair in pairs], bool)
+    groups = connect(len(rows), pairs[~equal])
+    return pairs, equal | (np.bincount(groups)[groups[pairs[:, 0]]] <= LARGEST_NEAR_GROUP)

@@ -43,20 +43,6 @@ class TableKeys:
     known_classes: Collection[str] = ()  # a model's or the main table's, whose names must not be split at a space
 
 
-def list_table(
-    table: Table,
-    images: Path,
-    task: str,
-    id_column: str | None = None,
-    label_column: str | list[str] | None = None,
-    group_column: str | None = None,
-    split_column: str | None = None,
-    keep_columns: Sequence[str] = (),
-) -> Listing:
-    keys = TableKeys(id_column, label_column, group_column, split_column, keep_columns)
-    return list_tables([TableSource(table, images)], task, keys)
-
-
 def list_tables(sources: Sequence[TableSource], task: str, keys: TableKeys) -> Listing:
     """The first table says which columns hold the labels. Those of all the tables are then read together."""
     finders = {source.images: ImageFinder(source.images) for source in sources}

@@ -2,14 +2,12 @@
 
 import shlex
 import zipfile
-from collections.abc import Iterable
 
 import numpy as np
 import torch
 import yaml
 from torch import Tensor
 
-from ..data.images import ImageSource
 from ..data.table_writer import read_written_table
 from ..errors import UserError
 from ..models.checkpoint import weights_digest
@@ -33,11 +31,6 @@ class UnknownDetector:
             training, validation = _read_known_images(member)
             self.known.append(training)
             self.thresholds.append(_distances(validation, training).quantile(1 - FALSE_ALARMS, interpolation="higher"))
-
-    def flags(self, sources: Iterable[ImageSource]) -> list[bool]:
-        """Whether each image is unknown. One that cannot be read is."""
-        batches = self.predictor.outputs(sources, with_embeddings=True)
-        return [flag is not False for batch in batches for flag in self.flags_of(batch)]
 
     def flags_of(self, outputs: Outputs) -> list[bool | None]:
         """The same for a batch that has been through the models, with None where an image cannot be read."""

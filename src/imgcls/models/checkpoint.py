@@ -161,13 +161,6 @@ def load_classifier(path: Path, net: nn.Module | None = None) -> Classifier:
     return classifier
 
 
-def load_weights(classifier: Classifier, path: Path) -> int:
-    """Fill a classifier from one of its own checkpoints, and return that checkpoint's epoch, from 1."""
-    content = read_checkpoint(path)
-    _fill(classifier, content)
-    return content["epoch"] + 1
-
-
 def weights_digest(classifier: Classifier) -> str:
     """Tells whether something that was computed from a model still belongs to it."""
     digest = hashlib.sha256()

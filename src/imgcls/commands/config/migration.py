@@ -21,9 +21,8 @@ def _from_format_1(cfg: DictConfig) -> None:
     if "loss" in cfg:
         cfg.model.update(tune_top=None, fit_head=False, cache_frozen=False)
         # A loss's parameters were not trained then, and the stored optimiser has no state for them.
-        shipped = str(cfg.loss.get("_target_")).startswith(("auto", "torch.", f"{PACKAGE.name}.models.losses."))
-        module = "models.module.ClassifierModule" if shipped else "compat.training.FixedLossModule"
-        cfg.module, cfg.metric_mode = {"_target_": f"{PACKAGE.name}.{module}"}, None
+        cfg.record.loss_is_frozen = True
+        cfg.module, cfg.metric_mode = {"_target_": f"{PACKAGE.name}.models.module.ClassifierModule"}, None
         cfg.record.choices.module = "default"
 
 
@@ -33,5 +32,7 @@ def _from_format_2(cfg: DictConfig) -> None:
         cfg.data.setdefault("group_column", None)
     if "loss" in cfg:
         cfg.check_predict = True
+        if cfg.module._target_.endswith(".compat.training.FixedLossModule"):  # of format 1, and resumed since
+            cfg.module._target_, cfg.record.loss_is_frozen = f"{PACKAGE.name}.models.module.ClassifierModule", True
         if str(cfg.metric).endswith("quadratic_kappa"):
             cfg.data.class_order = "natural"
