@@ -13,11 +13,11 @@ import pytest
 from helpers import class_folders, cli, metrics, picture, refused, rows, save, train
 from huggingface_hub.errors import GatedRepoError, RepositoryNotFoundError
 
-from imgcls.data import disk_images
 from imgcls.data.cache import load_images
 from imgcls.data.digits import DigitsDataModule
-from imgcls.data.disk_cache import CacheEntry
 from imgcls.data.folder import FolderDataModule
+from imgcls.data.store import disk_images
+from imgcls.data.store.entries import CacheEntry
 from imgcls.spec import Preprocess
 
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="Windows deletes no open file, and has short paths")

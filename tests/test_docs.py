@@ -11,9 +11,10 @@ import pytest
 from helpers import ROOT, cli
 from omegaconf import OmegaConf
 
-from imgcls.commands.config.compose import compose_jobs
-from imgcls.commands.config.nodes import flatten
-from imgcls.commands.help import commands, groups
+from imgcls.commands.help import commands
+from imgcls.config.compose import compose_jobs
+from imgcls.config.groups import groups
+from imgcls.config.nodes import flatten
 
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
 CONFIGS = sorted(file for file in ROOT.glob("configs/**/*.yaml") if "local" not in file.parts)

@@ -9,8 +9,8 @@ import torch
 from helpers import assert_same_run, cli, column, finish, log_of, metrics, quick, rows, start, train, wait_for, weights
 
 from imgcls.models.classifier import TIMM_NET, Classifier, Network
+from imgcls.models.sizing import step_memory
 from imgcls.spec import DataSpec, Preprocess
-from imgcls.training.sizing import step_memory
 
 pytestmark = pytest.mark.gpu
 NET = ["model=small_cnn", "data.image_size=16", "trainer.max_epochs=5"]

@@ -15,9 +15,9 @@ from PIL import Image
 from safetensors.torch import load_file
 from sklearn.linear_model import LogisticRegressionCV
 
+from imgcls.models.accelerators import autocast
 from imgcls.models.hub import download
 from imgcls.models.hub_models import with_timm_names
-from imgcls.system.hardware import autocast
 from imgcls.system.memory import tune_memory
 
 SPLITS, BATCH, TOP = ("train", "validation", "test"), 32, 3

@@ -217,8 +217,8 @@ def two_passes(started: float, batches: Any) -> dict[str, float]:
 
 def resident_step(checkpoint: str, batch_size: str, steps: str) -> dict[str, float]:
     """The run's own network, stepped on one batch that is already on the device."""
+    from imgcls.models.accelerators import AUTOCAST_TYPES
     from imgcls.models.checkpoint import load_classifier
-    from imgcls.system.hardware import AUTOCAST_TYPES
 
     model = load_classifier(Path(checkpoint)).to(DEVICE).train()
     optimizer = torch.optim.AdamW(model.parameters(), fused=True)

@@ -10,9 +10,10 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFilter, ImageOps
 
 from imgcls.data.cache import load_images
-from imgcls.data.copies import confirm_copies
-from imgcls.data.duplicates import connect, find_duplicates
+from imgcls.data.copies.confirm import confirm_copies
+from imgcls.data.copies.look_alikes import find_duplicates
 from imgcls.data.finder import find_images
+from imgcls.runs.groups import connect
 from imgcls.spec import Preprocess
 
 # A scale, a JPEG quality, and whether it is mirrored.

@@ -8,9 +8,9 @@ import torch
 from race import Contestants, Figures, arguments, python, race, scratch
 from safetensors.torch import load_file
 
+from imgcls.models.accelerators import choose_precision
 from imgcls.models.hub import download
 from imgcls.models.hub_models import with_timm_names
-from imgcls.system.hardware import choose_precision
 
 SIZE, EPOCHS = 168, 3
 PRECISION = choose_precision("auto", "cpu", "")

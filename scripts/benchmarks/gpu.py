@@ -15,7 +15,7 @@ from epoch import fastest_epoch
 from race import rival, scratch
 from synthetic import write_images
 
-from imgcls.system.hardware import describe_hardware
+from imgcls.models.accelerators import describe_hardware
 
 ROOT = Path(__file__).resolve().parents[2]
 # The title, the keys, the side of an image, the batch size, and the steps of an epoch.

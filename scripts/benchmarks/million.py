@@ -12,14 +12,14 @@ import psutil
 from race import scratch
 from synthetic import write_images
 
-from imgcls.system.hardware import describe_hardware
+from imgcls.models.accelerators import describe_hardware
 
 CLASSES = 1000
 MOST_FOR_MULTI_LABEL = 100_000  # images: its memory grows with the validation images × labels
 TINY_MODEL = ["model=net_lin", "data.image_size=16", "data.batch_size=256"]
 ONE_EPOCH = ["trainer.max_epochs=1", "~report"]
 LISTING = (
-    "import sys, pathlib; from imgcls.data.folder_listing import list_folder; list_folder(pathlib.Path(sys.argv[1]))"
+    "import sys, pathlib; from imgcls.data.listing.folders import list_folder; list_folder(pathlib.Path(sys.argv[1]))"
 )
 
 

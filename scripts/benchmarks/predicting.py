@@ -2,7 +2,7 @@
 
 from race import arguments, copy_photos, fastai_modes, python, race, rival, scratch
 
-from imgcls.system.hardware import choose_precision
+from imgcls.models.accelerators import choose_precision
 
 if __name__ == "__main__":
     options = arguments(__doc__, "photos").parse_args()

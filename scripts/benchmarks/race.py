@@ -50,7 +50,7 @@ def rival(name: str, *words: object) -> Figures:
 
 def fastai_modes() -> dict[str, str]:
     """By their titles. On a CPU fastai has no bf16, so where that pays it also races with a patch that adds it."""
-    from imgcls.system.hardware import best_device_type, choose_precision
+    from imgcls.models.accelerators import best_device_type, choose_precision
 
     patch_pays = best_device_type() == "cpu" and choose_precision("auto", "cpu", "") != "32-true"
     return {"fastai": "own"} | ({"fastai patched for bf16": "patched"} if patch_pays else {})
@@ -58,7 +58,7 @@ def fastai_modes() -> dict[str, str]:
 
 def race(title: str, trials: int, contestants: Contestants) -> None:
     """Ours comes first. A figure whose name has `seconds` is also given as a ratio to ours."""
-    from imgcls.system.hardware import describe_hardware
+    from imgcls.models.accelerators import describe_hardware
 
     results: dict[str, list[Figures]] = {name: [] for name in contestants}
     for trial in range(trials):

@@ -17,8 +17,8 @@ from playwright.sync_api import sync_playwright
 from race import arguments, python
 
 import imgcls
-from imgcls.data.table_writer import read_written_table
-from imgcls.system.hardware import describe_hardware
+from imgcls.models.accelerators import describe_hardware
+from imgcls.tables.writer import read_written_table
 
 CHANGED_SHARE = 0.05
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]

@@ -6,7 +6,7 @@ import pytest
 from helpers import assert_same_run, cli, log_of, quick, rows, train
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from imgcls.data.cache import ImageStore
+from imgcls.data.store.images import ImageStore
 
 
 def test_tensorboard_has_every_kind_of_entry_and_changes_no_weight(data):

@@ -12,7 +12,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
-from imgcls.data.table_writer import escape, read_written_table
+from imgcls.tables.writer import escape, read_written_table
 
 TABLE = ["data=csv", "data.table=t.csv", "data.images=images"]
 CLASSES = ["<script>alert(1)</script>", "=1+1", '猫, "big"']

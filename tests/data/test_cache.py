@@ -13,11 +13,12 @@ import numpy as np
 import pytest
 from helpers import class_folders, cli, picture, save, write
 
-from imgcls.data import disk_images, images, memory_images
 from imgcls.data.cache import load_images
-from imgcls.data.disk_cache import CacheEntry, list_entries
-from imgcls.data.feature_store import load_features
 from imgcls.data.folder import FolderDataModule
+from imgcls.data.store import disk_images, memory_images
+from imgcls.data.store.entries import CacheEntry, list_entries
+from imgcls.data.store.features import load_features
+from imgcls.images import reader as images
 from imgcls.spec import Preprocess
 from imgcls.system.cache_folders import own_cache_folder
 

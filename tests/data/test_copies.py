@@ -9,7 +9,7 @@ import pytest
 from helpers import class_folders, cli, column, log_of, rows, save, train
 from PIL import Image, ImageDraw
 
-from imgcls.data import duplicates
+from imgcls.data.copies import look_alikes as duplicates
 
 FOLDER = ["data=folder", "data.root=photos"]
 

@@ -8,7 +8,7 @@ import pytest
 from helpers import class_folders, cli, picture, refused, rows, train
 from PIL import Image
 
-from imgcls.data.cache import decode
+from imgcls.data.store.images import decode
 from imgcls.spec import Preprocess
 
 tifffile, pydicom = pytest.importorskip("tifffile"), pytest.importorskip("pydicom")

@@ -9,7 +9,7 @@ from helpers import cli, column, forgetful, loose_images, metrics, refused, rows
 from sklearn.metrics import average_precision_score, f1_score
 
 from imgcls import ClassifierModule, CsvDataModule
-from imgcls.spec import Batch
+from imgcls.tasks.batch import Batch
 
 TABLE = ["data=csv", "data.table=train.csv"]
 FILES = [f"p{number}.png" for number in range(20)]

@@ -7,8 +7,8 @@ import pytest
 from helpers import class_folders, cli, column, log_of, metrics, picture, refused, rows, save, train, weights, write
 from PIL import Image
 
-from imgcls.data import memory_images
-from imgcls.data.images import read_image
+from imgcls.data.store import memory_images
+from imgcls.images.reader import read_image
 
 FOLDER = ["data=folder", "data.root=photos"]
 

@@ -12,7 +12,7 @@ from helpers import class_folders, cli, column, forgetful, log_of, metrics, pict
 from PIL import Image
 
 import imgcls
-from imgcls.data.images import read_for, read_image
+from imgcls.images.reader import read_for, read_image
 from imgcls.inference.export import metadata
 
 tifffile, pydicom = pytest.importorskip("tifffile"), pytest.importorskip("pydicom")
@@ -181,5 +181,5 @@ def test_damaged_files_of_instruments_are_listed():
 def test_dicom_without_the_extra_says_what_to_install(monkeypatch):
     write_set(write_dicom, ".dcm")
     monkeypatch.setitem(sys.modules, "pydicom", None)
-    monkeypatch.delitem(sys.modules, "imgcls.data.dicom", raising=False)
+    monkeypatch.delitem(sys.modules, "imgcls.images.dicom", raising=False)
     assert ".[formats]" in refused(*FOLDER)

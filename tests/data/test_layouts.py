@@ -12,7 +12,7 @@ from helpers import class_folders, cli, column, forgetful, log_of, loose_images,
 
 import imgcls
 from imgcls.data import samples
-from imgcls.data.folder_listing import list_folder
+from imgcls.data.listing.folders import list_folder
 from imgcls.errors import UserError
 from imgcls.inference.export import metadata
 

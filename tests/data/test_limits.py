@@ -9,11 +9,11 @@ import psutil
 import pytest
 from helpers import class_folders, refused, write
 
-from imgcls.data.images import MAX_PIXELS
-from imgcls.data.inventory import MAX_CLASSES
+from imgcls.data.editing.edits import MAX_CLASSES
 from imgcls.data.preprocessing import MAX_IMAGE_SIDE
-from imgcls.data.samples import MAX_IMAGES
-from imgcls.data.table_reader import MAX_TABLE_BYTES
+from imgcls.images.picture import MAX_PIXELS
+from imgcls.spec import MAX_IMAGES
+from imgcls.tables.text import MAX_TABLE_BYTES
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's limit on a process's memory")
 FOLDER = ["data=folder", "data.root=photos"]

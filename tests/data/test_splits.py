@@ -99,8 +99,8 @@ def test_check_names_the_key_for_imbalance():
 def test_each_image_of_a_batch_gets_its_own_draw(augment):
     import torch
 
-    from imgcls.commands.config.compose import compose_jobs
-    from imgcls.commands.config.targets import instantiate
+    from imgcls.config.compose import compose_jobs
+    from imgcls.config.targets import instantiate
 
     (cfg,) = compose_jobs("train", [f"augment={augment}", "data.image_size=[24,32]"])
     augmentation, same = instantiate(cfg.augment, "augment"), np.stack([np.asarray(textured(0))] * 6)

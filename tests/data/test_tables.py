@@ -7,7 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from openpyxl import Workbook
 
-from imgcls.data import inventory, table_reader, table_writer
+from imgcls.data import inventory
+from imgcls.tables import reader as table_reader
+from imgcls.tables import writer as table_writer
 
 TABLE = ["data=csv", "data.table=train.csv", "data.images=images"]
 IDS = [f"a{number}" for number in range(10)]

@@ -33,15 +33,15 @@ from helpers import (
     write,
 )
 
-from imgcls.commands.config.compose import compose_jobs
 from imgcls.commands.job_queue import build_slots
+from imgcls.config.compose import compose_jobs
 from imgcls.errors import UserError
 from imgcls.experiments.crossval import pool_folds
 from imgcls.experiments.launchers import _OnNode, local_slots
 from imgcls.experiments.queue import Queue
 from imgcls.experiments.search import Search, read_space
+from imgcls.models.accelerators import usable_gpu_memory
 from imgcls.runs.folder import RunFolder
-from imgcls.system.gpu import usable_gpu_memory
 from imgcls.system.hardware import usable_cores, usable_memory
 
 FOLDER = ["data=folder", "data.root=photos"]

@@ -9,7 +9,8 @@ import torch
 from helpers import ROOT, cli, rows, train
 
 import imgcls
-from imgcls.data.images import prepare_image, read_image
+from imgcls.images.reader import read_image
+from imgcls.images.resizing import prepare_image
 from imgcls.inference import export
 
 

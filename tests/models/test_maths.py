@@ -8,8 +8,8 @@ from scipy.special import expit, softmax
 from sklearn import metrics as sk
 from torchvision.ops import sigmoid_focal_loss
 
-from imgcls.commands.config.compose import compose_jobs
-from imgcls.commands.config.targets import instantiate_partial
+from imgcls.config.compose import compose_jobs
+from imgcls.config.targets import instantiate_partial
 from imgcls.evaluation.intervals import interval, paired_interval
 from imgcls.evaluation.scored import Scored
 from imgcls.models.calibration import best_thresholds, fit_temperature
@@ -17,7 +17,7 @@ from imgcls.models.classifier import Classifier, Network
 from imgcls.models.losses import FocalLoss
 from imgcls.models.optimization import parameter_groups
 from imgcls.spec import DataSpec, Preprocess
-from imgcls.tasks import task_for
+from imgcls.tasks.kinds import task_for
 
 LOGITS = np.random.default_rng(0).normal(size=(7, 3))
 HOT = np.eye(3)[[0, 1, 2, 2, 1, 0, 0]]

@@ -6,9 +6,9 @@ import timm
 import torch
 from helpers import class_folders, finish, log_of, metrics, pretrained_or_skip, quick, refused, start, train, weights
 
-from imgcls.commands.config.compose import compose_jobs
-from imgcls.commands.help import groups
-from imgcls.commands.instantiate import instantiate_model_plan
+from imgcls.config.compose import compose_jobs
+from imgcls.config.groups import groups
+from imgcls.config.instantiate import instantiate_model_plan
 from imgcls.models.classifier import Classifier, Network
 from imgcls.spec import DataSpec, Preprocess
 

@@ -8,12 +8,11 @@ import torch
 from helpers import class_folders, cli, log_of, loose_images, metrics, quick, rows, train, weights, write
 
 import imgcls
-from imgcls.evaluation import multilabel, scored
+from imgcls.evaluation import columns, multilabel, scored
 from imgcls.evaluation.scored import read_predictions
+from imgcls.evaluation.step_results import StepResults
 from imgcls.evaluation.top_classes import TopClasses
-from imgcls.inference import columns
-from imgcls.models import top_results
-from imgcls.models.step_results import StepResults
+from imgcls.models import split_results as top_results
 from imgcls.runs.folder import RunFolder
 
 

@@ -17,7 +17,7 @@ from helpers import assert_same_run, class_folders, cli, log_of, metrics, quick,
 import imgcls
 from imgcls.commands.cli import main
 from imgcls.data.folder import FolderDataModule
-from imgcls.models.step_results import StepResults
+from imgcls.evaluation.step_results import StepResults
 from imgcls.spec import Preprocess
 from imgcls.training import devices
 

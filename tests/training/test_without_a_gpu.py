@@ -16,21 +16,22 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from imgcls.commands import resolve
-from imgcls.commands.config.compose import compose_jobs
-from imgcls.commands.help import groups
-from imgcls.commands.instantiate import instantiate_module
+from imgcls.config import resolve
+from imgcls.config.compose import compose_jobs
+from imgcls.config.groups import groups
+from imgcls.config.instantiate import instantiate_module
 from imgcls.data.folder import FolderDataModule
 from imgcls.models import module as module_file
 from imgcls.models.classifier import TIMM_NET, Classifier, Network
 from imgcls.models.module import ClassifierModule
-from imgcls.spec import Batch, DataSpec, Preprocess
-from imgcls.tasks import task_for
+from imgcls.models.sizing import step_memory
+from imgcls.spec import DataSpec, Preprocess
+from imgcls.tasks.batch import Batch
+from imgcls.tasks.kinds import task_for
 from imgcls.training.devices import configure_lightning
 from imgcls.training.distil import DistilModule
 from imgcls.training.ema import Ema
 from imgcls.training.guards import StopOnNan
-from imgcls.training.sizing import step_memory
 
 LABELS = {
     "multiclass": ["a", "b", "c", "a"],
@@ -229,7 +230,7 @@ def test_copies_block_on_apples_gpus(photos, device, non_blocking):
 def test_the_rate_finder_spreads_its_batches_under_dp(data, monkeypatch):
     calls = []
     monkeypatch.setattr(resolve, "parallel_gpus", lambda _: [0, 1])
-    monkeypatch.setattr("imgcls.commands.instantiate.parallel_gpus", lambda _: [0, 1])
+    monkeypatch.setattr("imgcls.config.instantiate.parallel_gpus", lambda _: [0, 1])
     monkeypatch.setattr(module_file, "data_parallel", lambda net, images, _: calls.append(len(images)) or net(images))
     monkeypatch.setattr(ClassifierModule, "on_fit_start", partial(calls.append, "fit"))
     train(*data, "optimizer.lr=find", "data.batch_size=4")

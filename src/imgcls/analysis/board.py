@@ -12,7 +12,7 @@ from pytorch_lightning import Callback, Trainer
 from pytorch_lightning.loggers import TensorBoardLogger
 from torch.utils.tensorboard import SummaryWriter
 
-from ..data.images import stretch
+from ..images.resizing import stretch
 from ..runs.folder import RunFolder
 from .pictures import pixels_of
 

@@ -14,7 +14,7 @@ from ..evaluation.intervals import share_interval
 from ..evaluation.scored import Scored
 from ..models.calibration import fit_temperature
 from ..spec import DataSpec
-from ..tasks import task_for
+from ..tasks.kinds import task_for
 
 _PARTS = 5
 _MOST_THRESHOLDS = 200

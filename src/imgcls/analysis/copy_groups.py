@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from ..data.duplicates import connect
-from ..data.images import in_threads
 from ..data.inventory import Inventory
-from ..tasks import task_for
+from ..runs.groups import connect
+from ..system.threads import in_threads
+from ..tasks.kinds import task_for
 from .pictures import original_picture
 
 _MOST_IN_A_GROUP = 100

@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from ..data.copies import confirm_copies
+from ..data.copies.confirm import confirm_copies
+from ..data.copies.groups import own_pairs
+from ..data.copies.leaks import across_splits, conflicts, placed
 from ..data.datamodule import ImageDataModule
-from ..data.duplicates import connect
-from ..data.exclusion import write_exclusions
-from ..data.groups import own_pairs
+from ..data.editing.exclusion import write_exclusions
 from ..data.inventory import Inventory
-from ..data.leaks import across_splits, conflicts, placed
 from ..data.samples import Finding, Sample, stops_training
-from ..data.table_writer import write_table
 from ..runs.folder import RunFolder
-from ..tasks import task_for
+from ..runs.groups import connect
+from ..tables.writer import write_table
+from ..tasks.kinds import task_for
 from .copy_groups import groups_for_the_page, groups_of
 from .page import write_page
 from .pictures import augmented_samples, thumbnail

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from itertools import islice, zip_longest
 from typing import Any
 
-from ..data.images import in_threads
 from ..data.inventory import Inventory
 from ..evaluation.scored import Scored
-from ..tasks import Task
+from ..system.threads import in_threads
+from ..tasks.kinds import Task
 from .pictures import PICTURE_BYTES, original_picture
 
 MOST_SUSPECTS = 500

@@ -8,8 +8,8 @@ from itertools import islice
 
 import torch
 
+from ..models.accelerators import autocast
 from ..models.classifier import Classifier
-from ..system.hardware import autocast
 from ..training.trial import Trial
 
 _WARM_UP, _TIMED_SECONDS = 3, 4.0

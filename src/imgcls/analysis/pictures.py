@@ -7,8 +7,10 @@ import torch
 
 from ..data.batches import Batches, BatchPlan
 from ..data.datamodule import ImageDataModule
-from ..data.images import BadImageError, read_for, stretch
 from ..data.inventory import Inventory
+from ..images.picture import BadImageError
+from ..images.reader import read_for
+from ..images.resizing import stretch
 from .page import jpeg_uri
 
 PICTURE_BYTES = 7_000_000  # for all the pictures of a page, which so stays under 10 MB

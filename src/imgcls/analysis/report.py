@@ -10,7 +10,6 @@ from matplotlib.figure import Figure
 from torch.utils.flop_counter import FlopCounterMode
 
 from ..data.datamodule import ImageDataModule
-from ..data.table_writer import read_written_table
 from ..evaluation.advice import advise
 from ..evaluation.label_support import ranked_suspects
 from ..evaluation.metrics import metric_names
@@ -18,7 +17,8 @@ from ..evaluation.scored import Scored, read_predictions
 from ..models.checkpoint import read_checkpoint, restore_classifier
 from ..models.classifier import Classifier
 from ..runs.folder import RunFolder
-from ..runs.splits import read_groups
+from ..runs.groups import read_groups
+from ..tables.writer import read_written_table
 from . import confidence, plots, views
 from .board import add_pictures
 from .gallery import MOST_SUSPECTS, Gallery

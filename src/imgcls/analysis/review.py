@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..data.samples import Listing
-from ..tasks import Task
+from ..tasks.kinds import Task
 from .pictures import PICTURE_BYTES
 
 _REPLACED_KEYS = ("data.corrections", "data.exclude", "resume")

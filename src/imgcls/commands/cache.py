@@ -5,10 +5,10 @@ from pathlib import Path
 
 from omegaconf import DictConfig
 
-from ..data.disk_cache import ABOUT, CacheEntry, list_entries, size_limit
+from ..config.values import require_bool
+from ..data.store.entries import ABOUT, CacheEntry, list_entries, size_limit
 from ..system.cache_folders import own_cache_folder
 from ..system.console import as_table, say
-from .config.values import require_bool
 
 
 def run(cfg: DictConfig) -> Path:

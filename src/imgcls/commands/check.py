@@ -5,14 +5,14 @@ from pathlib import Path
 from omegaconf import DictConfig
 
 from ..analysis.data_check import write_check
+from ..config.instantiate import instantiate_datamodule, instantiate_model_plan
+from ..config.nodes import plain
+from ..config.resolve import resolve_input, resolve_seed
+from ..config.stored import repeat_command
 from ..data.preprocessing import choose_preprocess
 from ..data.samples import raise_or_warn, stops_training
 from ..runs.folder import new_run
-from .config.nodes import plain
-from .config.stored import repeat_command
-from .instantiate import instantiate_datamodule, instantiate_model_plan
 from .lifecycle import announce, recording
-from .resolve import resolve_input, resolve_seed
 
 
 def run(cfg: DictConfig) -> Path:

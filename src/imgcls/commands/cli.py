@@ -54,8 +54,8 @@ def main(arguments: Sequence[str]) -> int:
 
 def execute(command: str, arguments: Sequence[str]) -> Path | None:
     """Run a command, and return the folder or file that it made."""
-    from .config.compose import configs_for
-    from .config.early import refuse_early
+    from ..config.compose import configs_for
+    from ..config.early import refuse_early
 
     if command not in commands():
         raise UserError(f"There is no command {command!r}.{did_you_mean(command, commands())}\n\n{overview()}")

@@ -7,15 +7,15 @@ from typing import Any
 from omegaconf import DictConfig
 
 from ..analysis.plots import compare_curves, save_figure
-from ..data.table_writer import write_table
+from ..config.environment import shareable
+from ..config.nodes import flatten, plain
+from ..config.stored import load_config
 from ..errors import UserError, some
 from ..experiments.comparison import Entry, differences, over_seeds, overview
 from ..runs.folder import RunFolder, new_run
 from ..system.console import as_table
 from ..system.files import existing_path
-from .config.environment import shareable
-from .config.nodes import flatten, plain
-from .config.stored import load_config
+from ..tables.writer import write_table
 from .lifecycle import announce, recording
 
 _NOT_SETTINGS = ("record.", "run_dir", "resume", "note", "queue.")

@@ -6,7 +6,12 @@ from pathlib import Path
 
 from omegaconf import DictConfig
 
+from ..config.environment import shareable
+from ..config.nodes import set_text
+from ..config.resolve import resolve_seed
+from ..config.stored import load_config, make_paths_absolute, typed_keys
 from ..data.datamodule import ImageDataModule
+from ..data.split_files import save_corrections
 from ..data.splits import count_own_folds
 from ..errors import UserError
 from ..evaluation.advice import advise
@@ -14,15 +19,10 @@ from ..evaluation.scored import summarise
 from ..experiments.crossval import pool_folds, which_to_report
 from ..experiments.queue import Queue
 from ..runs.folder import RunFolder
-from ..runs.splits import save_corrections
 from ..system.console import log
 from ..system.files import write_json
-from .config.environment import shareable
-from .config.nodes import set_text
-from .config.stored import load_config, make_paths_absolute, typed_keys
 from .job_queue import build_slots, dry_run, job_arguments, open_folder, require_same_data, write_job
 from .lifecycle import announce, recording, write_report
-from .resolve import resolve_seed
 
 
 def run(cfg: DictConfig) -> Path:

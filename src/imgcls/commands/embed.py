@@ -6,15 +6,15 @@ import numpy as np
 import torch
 from omegaconf import DictConfig
 
+from ..config.nodes import plain
+from ..config.values import require_choice, require_int
 from ..errors import UserError
+from ..evaluation.step_results import StepResults
 from ..inference.inputs import list_inputs
 from ..inference.predictor import Predictor
-from ..models.step_results import StepResults
 from ..runs.outputs import protected_output
 from ..system.console import log, progress
 from ..system.files import absolute_path, existing_path, write_atomically
-from .config.nodes import plain
-from .config.values import require_choice, require_int
 
 
 def run(cfg: DictConfig) -> Path:

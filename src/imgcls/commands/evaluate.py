@@ -10,36 +10,36 @@ from omegaconf import DictConfig, OmegaConf
 from pytorch_lightning import Trainer
 from torch import Tensor
 
-from ..data.cache import ImageStore, load_thumbnails
+from ..config.environment import references
+from ..config.instantiate import instantiate_datamodule
+from ..config.nodes import as_text, plain, set_text
+from ..config.received import require_fitting_targets
+from ..config.resolve import resolve_devices
+from ..config.stored import load_config, typed_keys
+from ..config.stored_data import record_of, run_of, splits_of
+from ..config.values import require_bool, require_int
+from ..data.cache import load_thumbnails
+from ..data.copies.groups import find_groups, own_pairs, seen_samples
 from ..data.datamodule import ImageDataModule
-from ..data.duplicates import connect
-from ..data.groups import find_groups, own_pairs, seen_samples
-from ..data.images import ImageSource
 from ..data.samples import Finding, Listing, Sample, raise_or_warn
-from ..data.table_writer import read_written_table
+from ..data.split_files import save_corrections, save_skipped
+from ..data.store.images import ImageStore
 from ..data.targets import encode_targets
 from ..errors import UserError, did_you_mean, some
 from ..evaluation.advice import advise
 from ..evaluation.scored import Scored, describe_task, save_predictions, summarise
-from ..evaluation.top_classes import keep_top_classes
-from ..inference.columns import has_too_many_probabilities
+from ..evaluation.top_classes import has_too_many_probabilities, keep_top_classes
+from ..images.picture import ImageSource
 from ..inference.predictor import Predictor
 from ..models.parallel import gather
 from ..runs.folder import RunFolder, new_run
-from ..runs.splits import save_corrections, save_groups, save_skipped
+from ..runs.groups import connect, save_groups
 from ..system.console import keep_quiet, log, progress
 from ..system.files import absolute_path, write_json
-from ..tasks import TASKS
+from ..tables.writer import read_written_table
+from ..tasks.kinds import TASKS
 from ..training.devices import share_with_ranks
-from .config.environment import references
-from .config.nodes import as_text, plain, set_text
-from .config.received import require_fitting_targets
-from .config.stored import load_config, typed_keys
-from .config.values import require_bool, require_int
-from .instantiate import instantiate_datamodule
 from .lifecycle import announce, recording
-from .resolve import resolve_devices
-from .stored_data import record_of, run_of, splits_of
 
 _SPLIT_KEYS = {"data.fold", "data.folds", "data.val_fraction", "data.split_seed"}
 _FIXED_BY_THE_CHECKPOINT = {

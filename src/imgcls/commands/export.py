@@ -4,6 +4,8 @@ from pathlib import Path
 
 from omegaconf import DictConfig
 
+from ..config.nodes import plain
+from ..config.values import require_choice
 from ..errors import UserError
 from ..inference.export import FORMATS, largest_difference
 from ..inference.members import single_checkpoint
@@ -11,8 +13,6 @@ from ..models.checkpoint import load_classifier
 from ..runs.outputs import protected_output
 from ..system.console import log
 from ..system.files import absolute_path, write_atomically
-from .config.nodes import plain
-from .config.values import require_choice
 
 _SUFFIXES = {"onnx": ".onnx", "torchscript": ".pt"}
 

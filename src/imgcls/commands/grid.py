@@ -6,13 +6,13 @@ from pathlib import Path
 
 from omegaconf import DictConfig
 
+from ..config.nodes import plain, set_text
+from ..config.overrides import is_override, override_value, split_override
 from ..data.datamodule import ImageDataModule
 from ..errors import UserError
 from ..experiments.queue import Queue
 from ..experiments.results import Settings, ranking, save_results
 from ..runs.folder import RunFolder
-from .config.nodes import plain, set_text
-from .config.overrides import is_override, override_value, split_override
 from .job_queue import build_slots, dry_run, job_arguments, open_folder, write_job
 from .lifecycle import announce, recording
 

@@ -2,18 +2,12 @@
 
 import re
 
+from ..config.groups import groups
 from ..system.files import CONFIGS
-
-_NOT_GROUPS = ("base", "local")
 
 
 def commands() -> list[str]:
     return sorted((file.stem for file in CONFIGS.glob("*.yaml")), key=lambda name: (name != "train", name))
-
-
-def groups() -> dict[str, list[str]]:
-    folders = sorted(folder for folder in CONFIGS.glob("*/") if folder.name not in _NOT_GROUPS)
-    return {folder.name: sorted(file.stem for file in folder.glob("*.yaml")) for folder in folders}
 
 
 def overview() -> str:

@@ -6,14 +6,14 @@ from pathlib import Path
 from omegaconf import DictConfig
 
 from ..analysis.inspection import layer_table, time_training
+from ..config.instantiate import instantiate_classifier, instantiate_data, instantiate_model_plan, instantiate_module
+from ..config.own_optimizer import require_keys_are_read
+from ..config.resolve import resolve_devices, resolve_input, resolve_recipe, resolve_seed
+from ..config.stored_data import inherited_images
+from ..config.values import require_int
+from ..models.sizing import step_memory
 from ..system.console import log, say
-from ..training.sizing import step_memory
 from ..training.trial import Trial
-from .config.values import require_int
-from .instantiate import instantiate_classifier, instantiate_data, instantiate_model_plan, instantiate_module
-from .own_optimizer import require_keys_are_read
-from .resolve import resolve_devices, resolve_input, resolve_recipe, resolve_seed
-from .stored_data import inherited_images
 from .training_run import log_recipe
 
 

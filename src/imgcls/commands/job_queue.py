@@ -7,20 +7,9 @@ from pathlib import Path
 
 from omegaconf import DictConfig
 
-from ..data.datamodule import ImageDataModule
-from ..errors import UserError
-from ..experiments.launchers import ClusterSlot, Slot, local_slots
-from ..models.module import ClassifierModule
-from ..runs.folder import RunFolder, new_run
-from ..system.hardware import usable_cores
-from ..training.devices import choose_accelerator, choose_gpus
-from .config.compose import compose_jobs
-from .config.nodes import plain
-from .config.overrides import split_override
-from .config.stored import make_paths_absolute, save_config
-from .config.values import require_choice, require_int
-from .find_rate import at_unit_rate
-from .instantiate import (
+from ..config.build import at_unit_rate
+from ..config.compose import compose_jobs
+from ..config.instantiate import (
     instantiate_callbacks,
     instantiate_classifier,
     instantiate_data,
@@ -28,9 +17,20 @@ from .instantiate import (
     instantiate_module,
     require_validation_split,
 )
-from .own_optimizer import require_keys_are_read
-from .resolve import resolve_devices, resolve_from_data, resolve_input, resolve_seed
-from .stored_data import inherited_images
+from ..config.nodes import plain
+from ..config.overrides import split_override
+from ..config.own_optimizer import require_keys_are_read
+from ..config.resolve import resolve_devices, resolve_from_data, resolve_input, resolve_seed
+from ..config.stored import make_paths_absolute, save_config
+from ..config.stored_data import inherited_images
+from ..config.values import require_choice, require_int
+from ..data.datamodule import ImageDataModule
+from ..errors import UserError
+from ..experiments.launchers import ClusterSlot, Slot, local_slots
+from ..models.module import ClassifierModule
+from ..runs.folder import RunFolder, new_run
+from ..system.hardware import usable_cores
+from ..training.devices import choose_accelerator, choose_gpus
 
 _ONE_GPU = ("cuda", "auto", 1)
 _NOT_FOR_JOBS = re.compile(r"run_dir|resume|trials|prune|(queue|space)(\..*)?")

@@ -6,15 +6,16 @@ from typing import TYPE_CHECKING
 
 from omegaconf import DictConfig
 
+from ..config.environment import references, shareable
+from ..config.nodes import set_text
+from ..config.stored import RESUMABLE, load_config, repeat_command, resume_command, save_config
+from ..config.targets import instantiate_partial
 from ..errors import JobsFailedError
+from ..models.accelerators import describe_hardware
 from ..runs.folder import RunFolder
 from ..runs.provenance import save_provenance, save_readme
 from ..system.console import log, save_log_to
 from ..system.processes import Stopped
-from .config.environment import references, shareable
-from .config.nodes import set_text
-from .config.stored import RESUMABLE, load_config, repeat_command, resume_command, save_config
-from .config.targets import instantiate_partial
 
 if TYPE_CHECKING:
     from ..data.datamodule import ImageDataModule
@@ -33,7 +34,7 @@ def recording(cfg: DictConfig, folder: RunFolder, resolve: bool = True) -> Itera
         save_log_to(folder.log)
         log.info(f"Writing to {folder.path}")
         if resumable:
-            save_provenance(folder)
+            save_provenance(folder, describe_hardware())
         save_readme(folder, repeat_command(cfg), cfg.record.folder, shareable_note(cfg), [])
         yield
     except (Stopped, OSError, JobsFailedError) as error:

@@ -2,27 +2,24 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from omegaconf import DictConfig
 
+from ..config.nodes import plain
+from ..config.values import require_bool, require_choice, require_int
 from ..data.samples import Sample
-from ..data.table_reader import read_table
-from ..data.table_writer import write_table
 from ..errors import UserError
+from ..evaluation.columns import as_rows, prediction_columns
 from ..evaluation.top_classes import probability_header
-from ..inference.columns import as_rows, prediction_columns
 from ..inference.inputs import list_inputs
 from ..inference.predictor import Predictor
 from ..inference.submission import follow_sample
+from ..inference.unknown import UnknownDetector
 from ..runs.outputs import protected_output
 from ..system.console import log, progress
 from ..system.files import absolute_path, existing_path
-from .config.nodes import plain
-from .config.values import require_bool, require_choice, require_int
-
-if TYPE_CHECKING:
-    from ..inference.unknown import UnknownDetector
+from ..tables.reader import read_table
+from ..tables.writer import write_table
 
 
 def run(cfg: DictConfig) -> Path:
@@ -46,8 +43,6 @@ def run(cfg: DictConfig) -> Path:
         header = columns = [*columns, *probability_header(predictor.task, 0 if like else len(samples))]
     detector = None
     if require_bool(cfg, "unknown"):
-        from ..inference.unknown import UnknownDetector
-
         if like:
             raise UserError("unknown=true adds a column, and like= fixes the columns. Remove one of the two.")
         detector = UnknownDetector(predictor)

@@ -5,6 +5,10 @@ from pathlib import Path
 from omegaconf import DictConfig
 
 from ..analysis.report import write_report
+from ..config.environment import shareable
+from ..config.stored import load_config, repeat_command
+from ..config.stored_data import instantiate_stored_data
+from ..config.values import require_int
 from ..data.datamodule import ImageDataModule
 from ..errors import UserError
 from ..inference.members import checkpoint_files
@@ -12,10 +16,6 @@ from ..models.checkpoint import read_checkpoint, restore_classifier
 from ..runs.folder import RunFolder
 from ..system.console import log
 from ..system.files import existing_path
-from .config.environment import shareable
-from .config.stored import load_config, repeat_command
-from .config.values import require_int
-from .stored_data import instantiate_stored_data
 
 
 def run(cfg: DictConfig) -> Path:

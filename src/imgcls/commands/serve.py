@@ -6,12 +6,12 @@ from omegaconf import DictConfig
 
 from ..analysis.serving.answers import ServedModel
 from ..analysis.serving.server import listen, serve
+from ..config.nodes import plain
+from ..config.values import require_bool, require_int, require_number
 from ..errors import UserError
 from ..inference.predictor import Predictor
 from ..system.files import absolute_path
 from ..system.memory import keep_freed_memory
-from .config.nodes import plain
-from .config.values import require_bool, require_int, require_number
 
 
 def run(cfg: DictConfig) -> None:

@@ -4,8 +4,7 @@ from pathlib import Path
 
 from omegaconf import DictConfig
 
-from ..training.scoring import validate_and_test
-from .instantiate import (
+from ..config.instantiate import (
     instantiate_callbacks,
     instantiate_classifier,
     instantiate_data,
@@ -14,9 +13,10 @@ from .instantiate import (
     instantiate_trainer,
     require_validation_split,
 )
-from .own_optimizer import require_keys_are_read
-from .resolve import resolve_devices, resolve_input, resolve_recipe, resolve_seed
-from .stored_data import inherited_images
+from ..config.own_optimizer import require_keys_are_read
+from ..config.resolve import resolve_devices, resolve_input, resolve_recipe, resolve_seed
+from ..config.stored_data import inherited_images
+from ..training.scoring import validate_and_test
 from .training_run import claim_folder, config_of_first_rank, finish_run, recording_training
 
 

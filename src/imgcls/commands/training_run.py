@@ -3,30 +3,29 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from omegaconf import DictConfig
 from pytorch_lightning import Trainer
 from pytorch_lightning.loggers import TensorBoardLogger, WandbLogger
 
+from ..config.environment import shareable
+from ..config.nodes import flatten, plain, set_text
+from ..config.own_optimizer import is_unread
+from ..config.resume import prepare_to_resume
+from ..config.stored import load_config
 from ..data.datamodule import ImageDataModule
+from ..data.split_files import save_split
 from ..errors import UserError
 from ..evaluation.advice import advise
 from ..evaluation.scored import summarise
 from ..models.module import ClassifierModule
 from ..runs.folder import RunFolder, new_run
-from ..runs.splits import save_split
 from ..system.console import keep_quiet, log
 from ..system.files import write_json
 from ..training.devices import naming_lost_ranks, share_with_ranks
-from .config.environment import shareable
-from .config.nodes import flatten, plain, set_text
-from .config.stored import load_config
+from ..training.rate_finder import RangeTest
 from .lifecycle import announce, recording, write_report
-from .own_optimizer import is_unread
-
-if TYPE_CHECKING:
-    from ..training.rate_finder import RangeTest
 
 _NOT_HYPERPARAMETERS = ("record", "run_dir", "resume", "logger", "report", "queue", "trust")
 
@@ -48,8 +47,6 @@ def claim_folder(
     if not devices.is_global_zero:
         yield RunFolder(Path(cfg.resume))
     elif cfg.resume:
-        from .config.resume import prepare_to_resume
-
         with RunFolder(Path(cfg.resume)).held() as folder:
             prepare_to_resume(cfg, folder, data, module)
             yield folder

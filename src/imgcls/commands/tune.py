@@ -7,6 +7,13 @@ from typing import Any
 
 from omegaconf import DictConfig, OmegaConf
 
+from ..config.environment import references
+from ..config.nodes import flatten, plain
+from ..config.overrides import split_override
+from ..config.own_optimizer import require_keys_are_read
+from ..config.resolve import resolve_seed
+from ..config.stored import make_paths_absolute, typed_keys
+from ..config.values import require_bool, require_int
 from ..errors import UserError
 from ..experiments.queue import Queue
 from ..experiments.results import Settings, ranking, save_results
@@ -15,15 +22,8 @@ from ..runs.folder import RunFolder
 from ..runs.outputs import protected_output
 from ..system.console import log
 from ..system.files import PACKAGE, write_text
-from .config.environment import references
-from .config.nodes import flatten, plain
-from .config.overrides import split_override
-from .config.stored import make_paths_absolute, typed_keys
-from .config.values import require_bool, require_int
 from .job_queue import build_slots, compose_job, dry_run, job_arguments, open_folder, require_same_data, write_job
 from .lifecycle import announce, recording
-from .own_optimizer import require_keys_are_read
-from .resolve import resolve_seed
 
 # In the order of train.yaml. The experiment names each choice, so it stands without the command line.
 _GROUPS = ("module", "loss", "optimizer", "scheduler", "augment", "trainer", "logger", "model", "data")

@@ -5,21 +5,28 @@ resume changes them, and two devices at batch 16 see what one sees at batch 32.
 """
 
 import math
+import shutil
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from pytorch_lightning import Trainer
 from torch.utils.data import Dataset, DistributedSampler
 
-from ..spec import Batch, BatchWithColumns, Size
+from ..spec import Size
+from ..system.hardware import usable_cores
+from ..tasks.batch import Batch, BatchWithColumns
 from .augment import Augmentation
-from .cache import ImageStore
 from .samples import Sample
 from .splits import strata
+from .store.images import ImageStore
+
+_BATCHES_IN_FLIGHT = 4  # for each worker: two of training, and two of validation
 
 
 class BatchPlan(NamedTuple):
@@ -128,3 +135,24 @@ class Batches(Dataset[Batch]):
 
 def as_it_is(batch: Batch) -> Batch:
     return batch
+
+
+def choose_workers(device_type: str, processes: int, busy_loader: bool, batch_bytes: int) -> int:
+    """Loader processes for each rank. `busy_loader`: it decodes or augments image by image."""
+    if device_type == "cpu":
+        return 0  # they would only take cores from the network
+    workers = min(8 if busy_loader else 2, usable_cores() // processes - 1)
+    with suppress(OSError):  # on Linux, batches pass through shared memory, of which Docker gives 64 MB
+        workers = min(workers, shutil.disk_usage("/dev/shm").free // (_BATCHES_IN_FLIGHT * batch_bytes * processes))
+    return max(0, workers)
+
+
+def position(trainer: Trainer | None) -> tuple[int, int]:
+    """Where training goes on: the epoch, from 0, and how many of its batches are done."""
+    if trainer is None:
+        return 0, 0
+    loop: Any = trainer.fit_loop  # Lightning's annotations lack some of its counters
+    epochs, batches = loop.epoch_progress.current, loop.epoch_loop.batch_progress
+    if epochs.started <= epochs.processed:  # between two epochs
+        return epochs.processed, 0
+    return (epochs.started, 0) if batches.is_last_batch else (epochs.processed, batches.current.processed)

@@ -3,88 +3,14 @@
 On disk (disk_images.py) the arrays are memory-mapped, so workers, ranks and folds share them and they may exceed memory.
 """
 
-import zlib
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import partial
-from pathlib import Path
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
 
-import numpy as np
-
-from ..errors import UserError
-from ..images.fingerprints import FINGERPRINT, fingerprint
-from ..spec import Preprocess, Size
-from .duplicates import THUMBNAIL_SIZE
-from .images import BadImageError, ImageSource, in_threads, prepare_image, read_for, stretch
-
-Shapes = dict[str, tuple[int, ...]]
-
-
-class ImageFacts(NamedTuple):
-    """What reading an image showed, or why it could not be read."""
-
-    error: str = ""
-    height: int = 0
-    width: int = 0
-    mode: str = ""
-    checksum: int = 0
-    brightest: int = 0
-    lost: str = ""  # content of the file that the picture lacks, such as further pages
-
-
-class ImageStore:
-    """A row for each image. What its arrays do not hold is decoded from the files each time."""
-
-    def __init__(
-        self, sources: Sequence[ImageSource], preprocess: Preprocess, facts: list[ImageFacts], arrays: Mapping[str, Any]
-    ) -> None:
-        self.sources, self.preprocess, self.facts, self._arrays = sources, preprocess, facts, arrays
-
-    @property
-    def arrays(self) -> Mapping[str, Any]:
-        """`thumbnails`, and one for each size. Index them with a row, or an array of rows."""
-        return self._arrays
-
-    def take(self, rows: np.ndarray, size: Size) -> np.ndarray:
-        """N × height × width × channels."""
-        if self.holds(rows, size):
-            return self.arrays[array_name(size)][rows]
-        return np.stack(list(in_threads(partial(self._decode, size=size), rows, chunk=2)))
-
-    def thumbnails(self, rows: np.ndarray) -> np.ndarray:
-        """N × 32 × 32 × 3. A source that holds small grey images as one array makes them only on request."""
-        if "thumbnails" in self.arrays:
-            return self.arrays["thumbnails"][rows]
-        small = [stretch(image, THUMBNAIL_SIZE) for image in self.take(rows, self.preprocess.size)]
-        return np.stack(small).repeat(3, axis=3)
-
-    def fingerprints(self, rows: np.ndarray) -> np.ndarray:
-        """By which a later run recognises these images."""
-        parts = [rows[start : start + 2048] for start in range(0, len(rows), 2048)]
-        prints = [fingerprint(self.thumbnails(part), [self.facts[row].checksum for row in part]) for part in parts]
-        return np.concatenate([np.zeros(0, FINGERPRINT), *prints])
-
-    def holds(self, rows: np.ndarray, size: Size) -> bool:
-        return array_name(size) in self.arrays
-
-    def keep(self, rows: np.ndarray, size: Size) -> None:
-        """These rows will be taken at this size in every epoch. The cache on disk adds those that it lacks."""
-
-    def _decode(self, row: int, size: Size) -> np.ndarray:
-        try:
-            pixels = read_for(self.sources[row], self.preprocess).pixels
-        except BadImageError as error:
-            raise UserError(f"{self.sources[row]} changed during the run: {error}. Put it back.") from error
-        return prepare_image(pixels, self.preprocess, size)
-
-
-def array_name(size: Size) -> str:
-    return f"{size[0]}x{size[1]}"
-
-
-def array_shapes(preprocess: Preprocess) -> Shapes:
-    sizes = (preprocess.size, preprocess.train_size)
-    return {"thumbnails": (*THUMBNAIL_SIZE, 3)} | {array_name(size): (*size, preprocess.channels) for size in sizes}
+from ..images.fingerprints import THUMBNAIL_SIZE
+from ..images.picture import ImageSource
+from ..spec import Preprocess
+from .store.disk_images import DiskImages
+from .store.images import ImageStore
+from .store.memory_images import load_without_disk
 
 
 def load_images(
@@ -101,14 +27,10 @@ def load_images(
     are_files = bool(sources) and all(isinstance(source, str) for source in sources)
     disk_error = None
     if cache in ("auto", "disk") and are_files:
-        from .disk_images import DiskImages
-
         try:
             return DiskImages(sources, preprocess, is_scored or (lambda: [False] * len(sources)))
         except OSError as error:
             disk_error = error
-    from .memory_images import load_without_disk
-
     return load_without_disk(sources, preprocess, cache, disk_error)
 
 
@@ -116,19 +38,3 @@ def load_thumbnails(sources: Sequence[ImageSource], preprocess: Preprocess) -> I
     """For recognising images and their copies, which needs no cache."""
     reading = Preprocess(THUMBNAIL_SIZE, value_range=preprocess.value_range, bands=preprocess.bands)
     return load_images(sources, reading, "none")
-
-
-def decode(
-    source: ImageSource, preprocess: Preprocess, sizes: Iterable[Size]
-) -> tuple[ImageFacts, dict[str, np.ndarray]]:
-    """An image's facts, and its row of the thumbnails and of each size's array."""
-    losses: list[str] = []
-    try:
-        pixels, (height, width), mode = read_for(source, preprocess, on_loss=losses.append)
-    except BadImageError as error:
-        return ImageFacts(str(error)), {}
-    thumbnail = stretch(pixels, THUMBNAIL_SIZE)
-    resized = {array_name(size): prepare_image(pixels, preprocess, size) for size in sizes}
-    checksum = zlib.crc32(Path(source).read_bytes() if isinstance(source, str) else pixels.tobytes())
-    facts = ImageFacts("", height, width, mode, checksum, int(thumbnail.max()), ". ".join(dict.fromkeys(losses)))
-    return facts, {"thumbnails": thumbnail, **resized}

@@ -7,12 +7,13 @@ from typing import Any
 from ..errors import SettingError, UserError
 from ..spec import DataSpec, Preprocess
 from ..system.files import existing_path
-from .columns import MissingKeysError
+from ..tables.reader import read_table
 from .datamodule import ImageDataModule
+from .detection.columns import MissingKeysError
+from .detection.layout_advice import complete_keys, offer
+from .listing.tables import TableKeys, TableSource, list_tables
 from .samples import Listing
 from .splits import count_own_folds
-from .table_listing import TableKeys, TableSource, list_tables
-from .table_reader import read_table
 
 
 class CsvDataModule(ImageDataModule):
@@ -77,8 +78,6 @@ class CsvDataModule(ImageDataModule):
         return listing
 
     def _likely_command(self, missing: dict[str, str]) -> str:
-        from .layout_advice import complete_keys, offer
-
         tables = {f"{split}_table": path for split, path in self.split_tables.items()}
         given = {"table": self.table, **tables, "images": self.images, **vars(self.keys), "known_classes": None}
         del given["finds_groups"]

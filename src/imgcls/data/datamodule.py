@@ -14,24 +14,26 @@ from torch.utils.data import DataLoader, Sampler
 
 from ..errors import UserError
 from ..images.fingerprints import ImageSet, TrainingRecord
-from ..spec import Batch, DataSpec, Preprocess
+from ..images.picture import ImageSource
+from ..models.sizing import choose_batch_size
+from ..runs.groups import connect
+from ..spec import DataSpec, Preprocess
 from ..system.console import log
 from ..system.processes import ignore_signals, stop_signal
-from ..tasks import task_for
-from ..training.devices import choose_workers
-from ..training.exact_resume import position
+from ..tasks.batch import Batch
+from ..tasks.kinds import task_for
 from .augment import Augmentation, light_augmentation
-from .batches import Batches, ScoringPlans, TrainingPlans, as_it_is, balanced_odds
-from .cache import ImageStore, load_images
-from .duplicates import connect
+from .batches import Batches, ScoringPlans, TrainingPlans, as_it_is, balanced_odds, choose_workers, position
+from .cache import load_images
+from .copies.groups import own_pairs
+from .editing.edits import complete_listing
 from .flip_test import why_not_flip
-from .groups import own_pairs
-from .images import ImageSource
-from .inventory import Inventory, complete_listing
+from .inventory import Inventory
 from .options import DataOptions
 from .preprocessing import channel_statistics, choose_input, choose_preprocess, choose_reading, require_fit
 from .samples import Listing, Sample, class_names, raise_or_warn
 from .splits import assign_splits
+from .store.images import ImageStore
 from .targets import encode_targets, encode_training_targets
 
 
@@ -169,8 +171,6 @@ class ImageDataModule(LightningDataModule):
         """Choose the batch size and the number of workers, where they were left at `auto`."""
         device, self.gpus_per_process = trainer.strategy.root_device, gpus_per_process
         if self.batch_size == "auto":
-            from ..training.sizing import choose_batch_size
-
             images_per_device = self.inventory.splits.count("train") // (trainer.world_size * gpus_per_process)
             self.batch_size = choose_batch_size(classifier, device, images_per_device)
         if self.num_workers == "auto":

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import avg_pool2d, normalize
 
-from ..tasks import task_for
+from ..tasks.kinds import task_for
 from .inventory import Inventory
 from .splits import in_turns
 

@@ -7,7 +7,7 @@ from ..errors import SettingError
 from ..spec import DataSpec, Preprocess
 from ..system.files import existing_path
 from .datamodule import ImageDataModule
-from .folder_listing import class_folder_names, list_folder
+from .listing.folders import class_folder_names, list_folder
 from .samples import Listing
 
 

@@ -13,9 +13,9 @@ from ..spec import Preprocess
 from ..system.cache_folders import cache_folder
 from ..system.console import log
 from ..system.files import absolute_path
-from .cache import ImageFacts, ImageStore, array_name
 from .datamodule import ImageDataModule
 from .samples import Listing, Sample
+from .store.images import ImageFacts, ImageStore, array_name
 
 _PREFIXES = {"train": "train", "test": "t10k"}
 

@@ -2,27 +2,21 @@
 
 import hashlib
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 
 from ..errors import did_you_mean, some
 from ..images.fingerprints import ImageSet
 from ..spec import DataSpec
-from ..system.console import log
-from ..system.files import existing_path
-from .cache import ImageStore
-from .class_changes import drop_classes, merge_classes, order_classes
-from .evident_groups import group_augmented_versions
-from .groups import find_groups, seen_samples
-from .leaks import copy_findings, tied_to, withhold_extra_copies
+from .copies.groups import find_groups, seen_samples
+from .copies.leaks import copy_findings, tied_to, withhold_extra_copies
 from .options import DataOptions
-from .samples import Finding, Listing, Sample, class_names, raise_or_warn
+from .samples import Finding, Listing, Sample, class_names
 from .splits import assign_splits
-
-MAX_CLASSES = 10_000
+from .store.images import ImageStore
+from .targets import read_columns
 
 
 class Inventory:
@@ -58,8 +52,6 @@ class Inventory:
             self.findings.append(Finding("task", detail, severity="fatal"))
         self.columns = {}
         if listing.kept_columns:
-            from .kept_columns import read_columns
-
             self.columns = read_columns(self.samples, listing.kept_columns)
 
     def split(self, options: DataOptions) -> tuple[list[str], dict[int, int]]:
@@ -185,48 +177,3 @@ class Inventory:
                 losers[lost].append(sample.id)
         for lost, ids in losers.items():
             yield Finding("lost_content", f"In {len(ids):,} images ({some(ids, 3)}): {lost}.", ids[0])
-
-
-def complete_listing(
-    listing: Listing, options: DataOptions, images_folder: Path | None, inherited: Collection[str] = ()
-) -> Listing:
-    """Apply the keys that add, relabel and leave out samples to what a source listed.
-
-    `inherited` names the keys that come from a checkpoint. The data may lack the classes that those name.
-    """
-    listing.task = listing.task if options.task == "auto" else options.task
-    if options.extra:
-        from .extra import add_extra
-
-        add_extra(listing, options, images_folder)
-    if options.merge_classes:
-        merge_classes(listing, options.merge_classes, must_exist="merge_classes" not in inherited)
-    if options.corrections:
-        from .corrections import apply_corrections
-
-        path = existing_path(options.corrections, "data.corrections")
-        apply_corrections(listing, path, options.encoding, options.merge_classes or {})
-    if options.drop_classes:
-        drop_classes(listing, options.drop_classes, must_exist="drop_classes" not in inherited)
-    if options.exclude:
-        from .exclusion import apply_exclusions
-
-        apply_exclusions(listing, existing_path(options.exclude, "data.exclude"), options.encoding)
-        log.info(f"data.exclude leaves out {len(listing.excluded):,} images")
-    if options.class_order:
-        order_classes(listing, options.class_order, must_be_whole="class_order" not in inherited)
-    if options.group_column == "auto":
-        group_augmented_versions(listing)
-    listing.check_numbers()
-    raise_or_warn(check_class_limit(listing), skip_bad_images=False)
-    return listing
-
-
-def check_class_limit(listing: Listing) -> list[Finding]:
-    count = len({name for sample in listing.samples for name in sample.labels})
-    if listing.task == "regression" or count <= MAX_CLASSES:
-        return []
-    fix = "Is the label column right? For a quantity, set data.task=regression."
-    return [
-        Finding("too_many_classes", f"{count:,} classes are over the limit of {MAX_CLASSES:,}. {fix}", severity="fatal")
-    ]

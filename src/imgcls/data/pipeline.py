@@ -8,9 +8,9 @@ import albumentations
 import numpy as np
 
 from ..errors import SettingError, UserError
+from ..images.resizing import fit_image
 from ..spec import Size
 from .augment import Augmentation
-from .images import fit_image
 
 _FLIPS = {"horizontal": albumentations.HorizontalFlip, "vertical": albumentations.VerticalFlip}
 _MIRRORING = (*_FLIPS.values(), albumentations.Transpose, albumentations.D4)

@@ -10,10 +10,12 @@ from typing import Any
 import numpy as np
 
 from ..errors import UserError, some
+from ..images.picture import BadImageError, is_deep
+from ..images.reader import READ_ERRORS, open_image
+from ..images.value_range import measure_value_range
 from ..spec import DataSpec, Preprocess
 from ..system.console import log
 from .augment import Augmentation
-from .images import READ_ERRORS, BadImageError, is_deep, open_image
 from .inventory import Inventory
 from .options import DataOptions
 from .samples import Sample
@@ -76,8 +78,6 @@ def choose_reading(preprocess: Preprocess, samples: list[Sample], options: DataO
     if value_range == "auto":
         value_range = None
         if deep := _some_deep_files(samples):
-            from .value_range import measure_value_range
-
             value_range = measure_value_range(deep, options.bands)
     if value_range:
         black, white = value_range

@@ -11,14 +11,13 @@ from natsort import natsorted
 
 from ..errors import UserError
 from ..system.console import log
-from .table_writer import NUMBER
+from ..tables.writer import NUMBER
 
 SPLIT_SPELLINGS = {
     **dict.fromkeys(["train", "training"], "train"),
     **dict.fromkeys(["val", "valid", "validation"], "val"),
     **dict.fromkeys(["test", "testing"], "test"),
 }
-MAX_IMAGES = 5_000_000
 _LARGEST_NUMBER = 1e100  # sums of squared errors must stay finite
 _SPLIT_WORDS = {
     "train": re.compile(r"\btrain|\btrn\b|^labell?ed$|^images tr$"),
@@ -33,11 +32,6 @@ def split_in_name(name: str) -> str | None:
     """The split that a name such as `test1`, `train_images` or `ImagesVal` suggests."""
     words = " ".join(re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)).lower()
     return next((split for split, word in _SPLIT_WORDS.items() if word.search(words)), None)
-
-
-def check_image_limit(count: int, source: Path) -> None:
-    if count > MAX_IMAGES:
-        raise UserError(f"{source} holds over {MAX_IMAGES:,} images, which is the limit. Train on a part of them.")
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from ..spec import Preprocess
-from .cache import ImageFacts, ImageStore, array_name
 from .datamodule import ImageDataModule
 from .samples import Listing, Sample
+from .store.images import ImageFacts, ImageStore, array_name
 
 
 class SpiralsDataModule(ImageDataModule):

@@ -1,10 +1,18 @@
-"""From the labels of samples to the tensors that batches are cut from."""
+"""From the labels of samples, and their cells in `data.keep_columns`, to the tensors that batches are cut from."""
 
+import math
+import re
+
+import numpy as np
 import torch
 from torch import Tensor
 
-from ..tasks import Task
+from ..tables.writer import NUMBER
+from ..tasks.kinds import Task
 from .samples import Sample
+
+_CODE = re.compile(r"0\d")  # such as 007, which is no number
+_WHOLE = re.compile(r"[+-]?\d{1,18}", re.ASCII)
 
 
 def encode_targets(task: Task, samples: list[Sample]) -> Tensor:
@@ -25,3 +33,17 @@ def encode_training_targets(task: Task, samples: list[Sample], targets: Tensor) 
         shares = sample.probabilities or dict.fromkeys(sample.labels, 1.0) | dict.fromkeys(sample.uncertain, -1.0)
         soft[row] = torch.tensor([shares.get(name, 0.0) for name in task.classes])
     return soft
+
+
+def read_columns(samples: list[Sample], names: tuple[str, ...]) -> dict[str, torch.Tensor | np.ndarray]:
+    """Whole numbers become int64, other numbers float32 with NaN for an empty cell, and anything else stays text."""
+    columns: dict[str, torch.Tensor | np.ndarray] = {}
+    for position, name in enumerate(names):
+        cells = [sample.kept[position] if sample.kept else "" for sample in samples]  # data.extra has none
+        if any(cell and (_CODE.match(cell) or not NUMBER.fullmatch(cell)) for cell in cells):
+            columns[name] = np.array(cells, dtype=object)
+        elif all(map(_WHOLE.fullmatch, cells)):
+            columns[name] = torch.tensor([int(cell) for cell in cells])
+        else:
+            columns[name] = torch.tensor([float(cell) if cell else math.nan for cell in cells])
+    return columns

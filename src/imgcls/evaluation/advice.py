@@ -8,7 +8,7 @@ import numpy as np
 
 from ..errors import some
 from ..runs.folder import RunFolder
-from ..runs.splits import read_groups
+from ..runs.groups import read_groups
 from .intervals import interval
 from .metrics import gain, score, score_of_guessing
 from .scored import read_predictions, task_of

@@ -12,11 +12,11 @@ from torch import Tensor
 from torchmetrics.functional import classification as tmc
 
 from ..errors import UserError, some
-from ..inference.columns import has_too_many_probabilities
 from ..spec import DataSpec
-from ..tasks import Task
+from ..tasks.kinds import Task
+from .multilabel import Metric, multilabel_metrics
+from .top_classes import TopClasses, has_too_many_probabilities
 
-Metric = Callable[[Tensor, Tensor], Tensor]  # predictions, targets
 LOWER_IS_BETTER = frozenset({"loss", "mae", "rmse"})
 PER_CLASS = ("precision", "recall", "f1")
 
@@ -44,8 +44,6 @@ def _multiclass(count: int) -> dict[str, Metric]:
 
 
 def _multilabel(_: int) -> dict[str, Metric]:
-    from .multilabel import multilabel_metrics
-
     return multilabel_metrics()
 
 
@@ -78,8 +76,6 @@ def constant_guess(task: Task, targets: Tensor) -> Any:
     """Predictions that give every image the commonest answer, or in regression the median."""
     guess = (task.class_counts(targets) / len(targets)).double() if task.classes else targets.median()[None]
     if has_too_many_probabilities(task, len(targets)):
-        from .top_classes import TopClasses
-
         return TopClasses.of(guess[None])[targets.new_zeros(len(targets))]
     return guess.repeat(len(targets), 1)
 

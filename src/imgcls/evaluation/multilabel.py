@@ -6,9 +6,8 @@ import torch
 from torch import Tensor
 from torchmetrics.functional import classification as tmc
 
-from .metrics import Metric
-
 _VALUES_AT_ONCE = 1_000_000
+Metric = Callable[[Tensor, Tensor], Tensor]  # predictions, targets
 
 
 def blocks_of_labels(predictions: Tensor, targets: Tensor) -> Iterator[tuple[Tensor, Tensor]]:

@@ -9,13 +9,14 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from ..data.table_writer import unescape, write_table
 from ..errors import some
-from ..inference.columns import as_rows, has_too_many_probabilities, prediction_columns
 from ..runs.folder import RunFolder
 from ..spec import DataSpec
-from ..tasks import Task, task_for
+from ..tables.writer import unescape, write_table
+from ..tasks.kinds import Task, task_for
+from .columns import as_rows, prediction_columns
 from .metrics import PER_CLASS, metric_names, score
+from .top_classes import TopClasses, explain, has_too_many_probabilities
 
 _ROWS_AT_ONCE = 1000
 _FAIREST_FIRST = ("test", "val_last_epoch", "oof_last_epoch", "val", "oof")
@@ -49,8 +50,6 @@ def save_predictions(run: RunFolder, split: str, scored: Scored, left_out: int =
     """Write the split's file, and return its entry for metrics.json. `left_out` images were learned, and not scored."""
     task, ids, predictions, targets = scored
     if has_too_many_probabilities(task, len(ids)):
-        from .top_classes import TopClasses, explain
-
         explain(f"{split}.csv", task, len(ids))
         scored = scored._replace(predictions=TopClasses.of(predictions))
     has_uncertain = task.several_labels and bool((targets < 0).any())
@@ -112,8 +111,6 @@ def read_predictions(run: RunFolder, split: str) -> Scored:
         uncertain = task.encode([task.parse(cell) for cell in texts["uncertain"]])
         targets = targets.to(torch.int8) - uncertain.to(torch.int8)
     if is_top:
-        from .top_classes import TopClasses
-
         return Scored(task, ids, TopClasses.from_columns(task, texts), targets)
     return Scored(task, ids, task.rounded(torch.frombuffer(numbers, dtype=torch.float64).view(len(ids), -1)), targets)
 

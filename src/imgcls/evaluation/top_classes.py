@@ -7,13 +7,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..inference.columns import has_too_many_probabilities
-from ..models.step_results import StepResults
 from ..system.console import log
-from ..tasks import Task
+from ..tasks.kinds import Task
+from .step_results import StepResults
 
 KEPT = 5  # which top-5 accuracy needs
 HEADER = [f"{name}_{place}" for place in range(2, KEPT + 1) for name in ("label", "confidence")]
+MOST_PROBABILITIES = 10_000_000  # of a scored split: 90 MB of `p_` columns. `predict` writes ten times as many
+_FEW_CLASSES = 20
 
 
 def explain(table: str, task: Task, images: int) -> None:
@@ -117,3 +118,9 @@ def keep_top_classes(batches: Iterable[tuple[Tensor, list[str]]]) -> tuple[TopCl
         errors += reasons
     probabilities, classes = results.take()
     return TopClasses(probabilities, classes, top.class_count), errors
+
+
+def has_too_many_probabilities(task: Task, images: float) -> bool:
+    """Whether to keep only each image's likeliest classes, as `TopClasses`. That suits only one class an image."""
+    is_large = images * len(task.classes) > MOST_PROBABILITIES
+    return is_large and len(task.classes) > _FEW_CLASSES and not task.several_labels

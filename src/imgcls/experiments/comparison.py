@@ -12,7 +12,7 @@ from ..evaluation.intervals import paired_interval
 from ..evaluation.metrics import gain, metric_names
 from ..evaluation.scored import Scored, read_predictions, task_of
 from ..runs.folder import RunFolder
-from ..runs.splits import read_groups
+from ..runs.groups import read_groups
 
 _SPLITS = ("test", "val_last_epoch", "oof_last_epoch", "val", "oof")  # those that no choice lifted come first
 _SEEDS = ("seed", "data.split_seed")

@@ -5,11 +5,11 @@ from typing import Any
 
 import torch
 
-from ..data.table_writer import read_written_table, write_table
 from ..errors import UserError
 from ..evaluation.scored import Scored, describe_task, read_predictions, save_predictions
 from ..evaluation.top_classes import TopClasses
 from ..runs.folder import RunFolder
+from ..tables.writer import read_written_table, write_table
 from .suspects import save_suspects
 
 

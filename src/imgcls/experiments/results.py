@@ -4,11 +4,11 @@ import math
 from itertools import accumulate
 from typing import Any
 
-from ..data.table_writer import write_table
 from ..evaluation.metrics import gain
 from ..runs.folder import RunFolder
 from ..system.console import as_table, log
 from ..system.files import write_json
+from ..tables.writer import write_table
 
 Settings = dict[str, Any]  # the keys that vary, and one run's values
 _WINNER_LEANS_HIGH = (

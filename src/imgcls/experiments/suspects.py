@@ -1,12 +1,12 @@
 """Labels that models which never saw them disagree with."""
 
-from ..data.exclusion import write_exclusions
-from ..data.table_writer import write_table
+from ..data.editing.exclusion import write_exclusions
+from ..evaluation.columns import as_rows, prediction_columns
 from ..evaluation.label_support import label_support, ranked_suspects
 from ..evaluation.scored import Scored
-from ..inference.columns import as_rows, prediction_columns
 from ..runs.folder import RunFolder
 from ..runs.outputs import protected_output
+from ..tables.writer import write_table
 
 _EXCLUDED_BELOW = 0.2  # the given label's support, as a share of a blind guess's
 _MOST_OF_A_CLASS = 0.5

@@ -1,1 +1,1 @@
-"""From an image's bytes to its pixels, and to the fingerprint by which it is recognised."""
+"""From bytes to pixels, and recognising an image by its content. Nothing here imports torch."""

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
+from scipy.spatial import KDTree
 
 FINGERPRINT = np.dtype([("file", "<u4"), ("pixels", "<u4"), ("colour", "u1", 3), ("grey", "u1", (8, 8))])
 _FARTHEST_COPY = 4.0  # in grey levels. JPEG and resizing move a photo's fingerprint by about 1
@@ -12,6 +13,7 @@ _CANDIDATES, _CROWD = 12, 8
 _NEARER_THAN_CROWD = 0.3
 _ROUNDING = 0.3  # of a fingerprint's grey levels. A smaller distance is no sign of a closer likeness
 _CHUNK = 2048
+THUMBNAIL_SIZE = (32, 32)
 
 
 def fingerprint(thumbnails: np.ndarray, checksums: Sequence[int]) -> np.ndarray:
@@ -64,7 +66,6 @@ def _equals(known: np.ndarray, prints: np.ndarray, checksum: str) -> np.ndarray:
 
 def _is_near(known: np.ndarray, prints: np.ndarray) -> np.ndarray:
     """A copy is close to its original, and far closer than to other images. Under a fixed camera all are close."""
-    from scipy.spatial import KDTree
 
     known = known[np.unique(known["pixels"], return_index=True)[1]]
     tree, found = KDTree(_coarse_frequencies(known)), np.zeros(len(prints), bool)

@@ -3,12 +3,13 @@
 import os
 from pathlib import Path
 
-from ..data.columns import find_ids
-from ..data.finder import find_images, is_image_name
-from ..data.id_finder import ImageFinder
+from ..data.detection.columns import find_ids
+from ..data.detection.id_finder import ImageFinder
+from ..data.finder import find_images
 from ..data.samples import Sample, raise_or_warn
-from ..data.table_reader import Table, read_table
 from ..errors import UserError, some
+from ..system.file_names import is_image_name
+from ..tables.reader import Table, read_table
 
 
 def list_inputs(path: Path, images: Path | None, id_column: str | None, encoding: str) -> tuple[list[Sample], Path]:

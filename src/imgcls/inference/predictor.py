@@ -13,13 +13,16 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from ..data.images import BadImageError, ImageSource, in_threads_if_slow, prepare_image, read_image
 from ..errors import UserError
+from ..evaluation.columns import prediction_columns
+from ..evaluation.step_results import StepResults
+from ..images.picture import BadImageError, ImageSource
+from ..images.reader import read_image
+from ..images.resizing import prepare_image
+from ..models.accelerators import autocast, choose_device, choose_precision
 from ..models.classifier import Classifier
-from ..models.step_results import StepResults
 from ..system.console import log
-from ..system.hardware import autocast, choose_device, choose_precision
-from .columns import prediction_columns
+from ..system.threads import in_threads_if_slow
 from .members import Checkpoints, load_members
 
 if TYPE_CHECKING:

@@ -3,11 +3,11 @@
 from pathlib import Path
 
 from ..data.samples import Sample
-from ..data.table_reader import Table
-from ..data.table_writer import NUMBER
 from ..errors import UserError, some
 from ..system.console import log
-from ..tasks import Task
+from ..tables.reader import Table
+from ..tables.writer import NUMBER
+from ..tasks.kinds import Task
 from .inputs import locate_rows
 
 

@@ -8,11 +8,11 @@ import torch
 import yaml
 from torch import Tensor
 
-from ..data.table_writer import read_written_table
 from ..errors import UserError
 from ..models.checkpoint import weights_digest
 from ..runs.folder import RunFolder
 from ..system.files import PACKAGE
+from ..tables.writer import read_written_table
 from .members import Member
 from .predictor import Outputs, Predictor
 

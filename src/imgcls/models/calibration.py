@@ -6,7 +6,8 @@ import torch
 from scipy.optimize import minimize_scalar
 from torch import Tensor
 
-from ..tasks import Task
+from ..evaluation.multilabel import blocks_of_labels
+from ..tasks.kinds import Task
 from .classifier import Classifier
 
 
@@ -15,8 +16,6 @@ def calibrate(classifier: Classifier, logits: Tensor, targets: Tensor) -> None:
     if task.classes:
         classifier.temperature = fit_temperature(task, logits, targets)
     if task.several_labels:
-        from ..evaluation.multilabel import blocks_of_labels
-
         classifier.thresholds = []
         for block, truth in blocks_of_labels(logits, targets):
             classifier.thresholds += best_thresholds(classifier.activate(block), truth)

@@ -19,7 +19,7 @@ from ..images.fingerprints import FINGERPRINT, ImageSet, TrainingRecord
 from ..spec import DataSpec, Preprocess
 from ..system.console import log
 from ..system.files import write_atomically
-from ..system.hardware import AUTOCAST_TYPES
+from .accelerators import AUTOCAST_TYPES
 from .classifier import Classifier, Network
 
 FORMAT_VERSION = 3

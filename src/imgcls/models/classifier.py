@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from ..errors import UserError
 from ..images.fingerprints import TrainingRecord
 from ..spec import DataSpec, Preprocess
-from ..tasks import task_for
+from ..tasks.kinds import task_for
 
 NETS = f"{__package__}.nets"
 TIMM_NET = "timm_net.timm_net"

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from ..errors import UserError, some
-from ..tasks import Task
+from ..tasks.kinds import Task
 
 
 class BinaryCrossEntropy(nn.BCEWithLogitsLoss):

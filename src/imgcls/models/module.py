@@ -11,7 +11,8 @@ from torch.optim.lr_scheduler import ReduceLROnPlateau
 
 from ..errors import UserError
 from ..evaluation.metrics import choose_metric, gain, metric_names, score
-from ..spec import Batch, as_batch
+from ..evaluation.step_results import StepResults
+from ..tasks.batch import Batch, as_batch
 from .checkpoint import add_description, read_checkpoint, restore_calibration, restore_classifier
 from .classifier import Classifier
 from .losses import default_loss, mask_uncertain
@@ -20,7 +21,6 @@ from .parallel import data_parallel, gather_columns
 from .plan import classifier_for
 from .schedules import default_schedule
 from .split_results import SplitResults, results_for, training_score_stride
-from .step_results import StepResults
 
 
 class ClassifierModule(LightningModule):

@@ -5,7 +5,7 @@ from typing import TypeVar
 import torch
 from torch import Tensor, distributed, nn
 
-from .step_results import StepResults
+from ..evaluation.step_results import StepResults
 
 T = TypeVar("T")
 

@@ -5,12 +5,15 @@ from typing import Any
 from torch import Tensor
 
 from ..errors import DivergedError
-from ..inference import columns
-from ..tasks import Task
+from ..evaluation import columns
+from ..evaluation.step_results import StepResults
+from ..evaluation.top_classes import TopClasses
+from ..tasks.kinds import Task
 from .calibration import calibrate
 from .classifier import Classifier
-from .parallel import gather_once
-from .step_results import StepResults
+from .parallel import gather_columns, gather_once
+
+_CALIBRATION_VALUES = 2_000_000
 
 
 class SplitResults(StepResults):
@@ -30,8 +33,6 @@ def results_for(loader: Any, classifier: Classifier, metric: str) -> SplitResult
     """AUROC needs every probability, however many there are."""
     images = _count_images(loader)
     if metric != "auroc" and columns.has_too_many_probabilities(classifier.task, images):
-        from .top_results import TopResults
-
         return TopResults(classifier, images)
     return SplitResults()
 
@@ -45,3 +46,29 @@ def training_score_stride(loader: Any, task: Task) -> int:
 def _count_images(loader: Any) -> int:
     """Zero for a loader of the user's own, which does not say."""
     return len(getattr(getattr(loader, "sampler", None), "indices", ()))
+
+
+class TopResults(SplitResults):
+    """Keeps each image's likeliest classes, and all the logits of a few images, to calibrate on."""
+
+    def __init__(self, classifier: Classifier, images: int) -> None:
+        super().__init__()
+        self.classifier, self.sample = classifier, StepResults()
+        self.stride = images * classifier.task.outputs // _CALIBRATION_VALUES + 1
+
+    def append(self, *columns: Tensor) -> None:
+        indices, losses, logits, targets = columns
+        sampled = slice(-self.rows % self.stride, None, self.stride)
+        self.sample.append(logits[sampled], targets[sampled])
+        top = TopClasses.of(self.classifier.activate(logits))
+        super().append(indices, losses, top.probabilities, top.classes, targets)
+
+    def finish(self, module: Any, calibrating: bool) -> tuple[Tensor, Tensor, Any, Tensor]:
+        """A new temperature holds from the next scoring on. It changes no class's place, and so no metric."""
+        across_ranks = module.trainer.world_size > 1
+        indices, losses, probabilities, classes, targets = gather_once(self, across_ranks)
+        if not probabilities.isfinite().all():
+            raise DivergedError(module.current_epoch)
+        if calibrating:
+            calibrate(self.classifier, *gather_columns(self.sample, across_ranks))
+        return indices, losses, TopClasses(module.task.rounded(probabilities), classes, module.task.outputs), targets

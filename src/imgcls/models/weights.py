@@ -11,6 +11,7 @@ from ..errors import UserError, some
 from ..system.console import log
 from .classifier import TIMM_NET, Classifier, Network
 from .hub import OTHERWISE, download
+from .hub_models import with_timm_names
 
 
 def published_config(network: Network) -> dict[str, Any]:
@@ -96,8 +97,6 @@ def _read_weights(file: Path) -> dict[str, Tensor]:
     if any(name.startswith("classifier.net.") for name in weights):
         raise UserError(f"{file} is a run's checkpoint. Pass it as init_from=, in place of model.pretrained=.")
     if any("embeddings.patch_embeddings" in name or "embedder.embedder" in name for name in weights):
-        from .hub_models import with_timm_names
-
         return with_timm_names(weights)
     return weights
 

@@ -11,13 +11,12 @@ from importlib import metadata
 
 from ..system.console import log
 from ..system.files import CONFIGS, PACKAGE, keep_aside, write_json, write_text
-from ..system.hardware import describe_hardware
 from .folder import RunFolder
 
 _SOURCE_SUFFIXES = (".py", ".yaml", ".html", ".css", ".js")  # so never data, and never a .env
 
 
-def save_provenance(run: RunFolder) -> None:
+def save_provenance(run: RunFolder, hardware: str) -> None:
     environment, code = run.path / "environment.json", run.path / "code"
     if environment.exists():  # a resumed run keeps the record of its start
         return
@@ -32,7 +31,7 @@ def save_provenance(run: RunFolder) -> None:
     if diff := commit and _git("diff", "HEAD", "--", *patterns):
         write_text(code / "uncommitted.diff", diff)
     facts = {"git_commit": commit or None, "python": platform.python_version(), "system": platform.platform()}
-    write_json(environment, facts | {"hardware": describe_hardware(), "packages": installed_packages()})
+    write_json(environment, facts | {"hardware": hardware, "packages": installed_packages()})
 
 
 def save_readme(run: RunFolder, command: str, folder: str, note: str | None, result: Sequence[str]) -> None:

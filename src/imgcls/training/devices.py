@@ -2,7 +2,6 @@
 
 import logging
 import os
-import shutil
 import subprocess
 import warnings
 from collections.abc import Iterator, Sequence
@@ -14,11 +13,10 @@ from pytorch_lightning import Trainer
 from pytorch_lightning.utilities.warnings import PossibleUserWarning
 
 from ..errors import JobsFailedError, UserError
-from ..system.hardware import best_device_type, usable_cores
+from ..models.accelerators import best_device_type
 from ..system.processes import children_follow_us
 
 T = TypeVar("T")
-_BATCHES_IN_FLIGHT = 4  # for each worker: two of training, and two of validation
 
 
 def choose_accelerator(accelerator: str) -> str:
@@ -54,16 +52,6 @@ def choose_devices(devices: Any, accelerator: str, strategy: str) -> int | list[
             "Set trainer.devices=1, or try several processes with trainer=ddp_cpu."
         )
     return 1 if devices == "auto" else devices
-
-
-def choose_workers(device_type: str, processes: int, busy_loader: bool, batch_bytes: int) -> int:
-    """Loader processes for each rank. `busy_loader`: it decodes or augments image by image."""
-    if device_type == "cpu":
-        return 0  # they would only take cores from the network
-    workers = min(8 if busy_loader else 2, usable_cores() // processes - 1)
-    with suppress(OSError):  # on Linux, batches pass through shared memory, of which Docker gives 64 MB
-        workers = min(workers, shutil.disk_usage("/dev/shm").free // (_BATCHES_IN_FLIGHT * batch_bytes * processes))
-    return max(0, workers)
 
 
 def choose_fused(optimizer: str, precision: str, clips_gradients: bool) -> bool | None:

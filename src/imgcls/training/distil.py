@@ -12,17 +12,18 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ..data.cache import ImageStore, load_images
-from ..data.feature_store import load_features
+from ..data.cache import load_images
 from ..data.finder import find_images
+from ..data.store.features import load_features
+from ..data.store.images import ImageStore
 from ..errors import SettingError, UserError, some
 from ..images.fingerprints import ImageSet
 from ..inference.predictor import Predictor
 from ..models.checkpoint import weights_digest
 from ..models.module import ClassifierModule
-from ..spec import Batch
 from ..system.console import log, progress
 from ..system.files import existing_path
+from ..tasks.batch import Batch
 
 
 class DistilModule(ClassifierModule):

@@ -1,12 +1,13 @@
 """The callback that makes a resumed run repeat an unbroken one."""
 
 import math
-from typing import Any
 
 import numpy as np
 import torch
 from pytorch_lightning import Callback, LightningModule, Trainer
 from torch.optim.lr_scheduler import LambdaLR
+
+from ..data.batches import position
 
 
 class ExactResume(Callback):
@@ -29,14 +30,3 @@ class ExactResume(Callback):
                 scheduler.last_epoch = trainer.current_epoch * steps + batches_done // trainer.accumulate_grad_batches
             for group, factor in zip(scheduler.optimizer.param_groups, scheduler.lr_lambdas, strict=True):
                 group["lr"] = group["initial_lr"] * factor(scheduler.last_epoch)
-
-
-def position(trainer: Trainer | None) -> tuple[int, int]:
-    """Where training goes on: the epoch, from 0, and how many of its batches are done."""
-    if trainer is None:
-        return 0, 0
-    loop: Any = trainer.fit_loop  # Lightning's annotations lack some of its counters
-    epochs, batches = loop.epoch_progress.current, loop.epoch_loop.batch_progress
-    if epochs.started <= epochs.processed:  # between two epochs
-        return epochs.processed, 0
-    return (epochs.started, 0) if batches.is_last_batch else (epochs.processed, batches.current.processed)

@@ -10,9 +10,9 @@ from pytorch_lightning import Callback, Trainer
 from torch import Tensor, nn
 
 from ..data.batches import balanced_odds
+from ..models.accelerators import autocast
 from ..models.parallel import gather
 from ..system.console import log, progress
-from ..system.hardware import autocast
 
 Loss = Callable[[Tensor, Tensor], Tensor]
 _MOST_IMAGES = 20_000  # the epochs that follow learn from the rest

@@ -9,11 +9,11 @@ import torch
 from pytorch_lightning import Callback, Trainer
 from torch import Tensor
 
-from ..data.feature_store import Features, load_features
+from ..data.store.features import Features, load_features
+from ..models.accelerators import autocast
 from ..models.classifier import Classifier
-from ..models.halves import Halves, can_run_once, cut_above_frozen_layers
+from ..models.frozen_layers import Halves, can_run_once, cut_above_frozen_layers
 from ..system.console import log, progress
-from ..system.hardware import autocast
 
 _BATCH = 16  # fixed, so that what is kept does not depend on the run that computed it
 

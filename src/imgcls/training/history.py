@@ -8,9 +8,9 @@ from typing import Any
 from pytorch_lightning import Trainer
 from pytorch_lightning.callbacks import Checkpoint
 
-from ..data.table_writer import write_table
 from ..runs.folder import RunFolder
 from ..system.console import log
+from ..tables.writer import write_table
 
 
 class History(Checkpoint):  # Lightning runs this kind after the module has scored the epoch

@@ -11,8 +11,8 @@ from torch import Tensor
 from ..data.splits import in_turns
 from ..models.checkpoint import weights_digest
 from ..runs.folder import RunFolder
-from ..spec import Batch
 from ..system.files import write_atomically
+from ..tasks.batch import Batch
 
 _MOST_NUMBERS = 4_000_000  # for each split, so the file stays under 16 MB
 

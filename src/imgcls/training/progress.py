@@ -5,7 +5,7 @@ from typing import Any
 from pytorch_lightning import Callback, Trainer
 from tqdm import tqdm
 
-from .exact_resume import position
+from ..data.batches import position
 
 
 class Progress(Callback):

@@ -8,9 +8,9 @@ import torch
 from pytorch_lightning.utilities import move_data_to_device
 
 from ..data.datamodule import ImageDataModule
+from ..models.accelerators import autocast
 from ..models.module import ClassifierModule
 from ..models.optimization import parameter_groups
-from ..system.hardware import autocast
 
 
 class Trial:

@@ -8,9 +8,11 @@ import numpy as np
 from torch import Tensor
 from torch.nn.functional import one_hot
 
-from ...data.images import BadImageError, prepare_image, read_for, stretch
 from ...errors import UserError
-from ...inference.columns import prediction_columns
+from ...evaluation.columns import prediction_columns
+from ...images.picture import BadImageError
+from ...images.reader import read_for
+from ...images.resizing import prepare_image, stretch
 from ...inference.predictor import Predictor
 from ...inference.unknown import UnknownDetector
 from ...system.console import log

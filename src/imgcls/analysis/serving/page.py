@@ -5,8 +5,8 @@ from typing import Any
 
 import gradio
 
-from ...data.images import BadImageError
 from ...errors import UserError
+from ...images.picture import BadImageError
 from ..page import render
 from .answers import ServedModel
 

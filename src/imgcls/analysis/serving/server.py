@@ -16,8 +16,8 @@ from fastapi.concurrency import run_in_threadpool
 from starlette.datastructures import UploadFile
 from starlette.requests import ClientDisconnect
 
-from ...data.images import BadImageError
 from ...errors import UserError
+from ...images.picture import BadImageError
 from ...system.console import log
 from .answers import ServedModel
 from .guard import Guard, cut_off, too_large

@@ -6,6 +6,7 @@ import timm
 from torch import nn
 
 from ...errors import UserError, did_you_mean
+from .token_pool import pool_token_and_mean
 
 # A checkpoint stores these arguments, and must not be able to make timm read a file or the network.
 _FORBIDDEN = ("pretrained", "checkpoint_path", "cache_dir", "pruned")
@@ -15,8 +16,6 @@ def timm_net(input_shape: tuple[int, int, int], outputs: int, name: str, **argum
     """With random weights."""
     net = timm.create_model(name, num_classes=outputs, **timm_arguments(input_shape, name, arguments))
     if arguments.get("global_pool") == "token+avg":
-        from .token_pool import pool_token_and_mean
-
         pool_token_and_mean(net)
     return net
 

@@ -1,1 +1,0 @@
-"""From the command line, or from a run's folder, to a config."""

@@ -1,0 +1,69 @@
+"""Refuses the commonest mistakes in keys, paths and tables before Lightning is imported, which takes seconds.
+
+Whatever reads a key checks it again, and more. Nothing here may import torch.
+"""
+
+from collections.abc import Sequence
+from dataclasses import fields
+from typing import Any
+
+from omegaconf import DictConfig, OmegaConf
+from pydantic import ValidationError
+
+from ..data.options import DataOptions
+from ..errors import UserError
+from ..system.files import PACKAGE, existing_path
+from ..tables.reader import read_table
+from .mistakes import mistake_in_keys
+from .nodes import plain
+
+_SOURCES = (f"{PACKAGE.name}.data.folder.FolderDataModule", f"{PACKAGE.name}.data.csv.CsvDataModule")
+_PATHS = ("checkpoint", "init_from", "input", "images", "like", "module.teacher")
+_DATA_PATHS = ("root", "table", "val_table", "test_table", "images", "exclude", "corrections")
+_COLUMNS = ("id_column", "label_column", "group_column", "split_column", "keep_columns")
+_LARGEST_TABLE = 5_000_000  # bytes; a larger one is not worth reading twice
+
+
+def refuse_early(jobs: Sequence[DictConfig]) -> None:
+    """In a grid, only a mistake that every setting has is refused."""
+    errors = []
+    for cfg in jobs:
+        try:
+            if not cfg.get("resume"):
+                _check_paths(cfg)
+                _check_data(plain(cfg.get("data", {})))
+            return
+        except UserError as error:
+            errors.append(error)
+    raise errors[0]
+
+
+def _check_paths(cfg: DictConfig) -> None:
+    weights = () if cfg.get("init_from") else ("model.pretrained",)
+    for key in (*_PATHS, *weights):
+        for path in _texts(plain(OmegaConf.select(cfg, key))):
+            existing_path(path, key)
+
+
+def _check_data(keys: dict[str, Any]) -> None:
+    if keys.get("_target_") not in _SOURCES:
+        return
+    # A null may yet be filled in, as split_seed is once seed=null has drawn a seed.
+    given = {field.name: keys[field.name] for field in fields(DataOptions) if keys.get(field.name) is not None}
+    try:
+        options = DataOptions(**given)
+    except ValidationError as error:
+        raise mistake_in_keys(error, "data", keys) or error from error
+    paths = {name: existing_path(path, f"data.{name}") for name in _DATA_PATHS for path in _texts(keys.get(name))}
+    if "table" in paths and paths["table"].is_file() and paths["table"].stat().st_size < _LARGEST_TABLE:
+        table = read_table(paths["table"], options.encoding)
+        if len(table.header) == 1:
+            return  # only the files can tell the columns of a list with spaces between them
+        for key in _COLUMNS:
+            for name in _texts(keys.get(key) if (key, keys.get(key)) != ("group_column", "auto") else None):
+                table.position(name, f"data.{key}")
+
+
+def _texts(value: Any) -> list[str]:
+    """Of a key that holds one value or a list."""
+    return [item for item in (value if isinstance(value, list) else [value]) if item and isinstance(item, str)]

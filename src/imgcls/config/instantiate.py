@@ -1,0 +1,220 @@
+"""From the config to the objects of a run. Nothing here changes the config, beyond making its paths absolute."""
+
+import copy
+import inspect
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+from omegaconf import DictConfig
+from pytorch_lightning import Callback, Trainer
+from pytorch_lightning.callbacks import EarlyStopping
+from torch import nn
+from torch.optim.lr_scheduler import ReduceLROnPlateau
+
+from ..data.augment import Augmentation
+from ..data.datamodule import ImageDataModule
+from ..errors import UserError
+from ..images.fingerprints import ImageSet
+from ..inference.members import single_checkpoint
+from ..models.classifier import Classifier
+from ..models.losses import class_weights_for
+from ..models.module import ClassifierModule
+from ..models.optimization import changes_each_step, parameter_groups
+from ..models.plan import ModelPlan
+from ..runs.folder import RunFolder
+from ..training.batch_norm import TimmSyncBatchNorm
+from ..training.checkpoints import AtomicCheckpointIO
+from ..training.devices import prefers_plain_attention
+from ..training.exact_resume import ExactResume
+from ..training.fit_head import FitHead
+from ..training.frozen_cache import FrozenCache
+from ..training.guards import KeepSigtermHandler, StopOnNan
+from ..training.history import History
+from ..training.mid_epoch import MidEpochCheckpoints
+from .environment import references
+from .hints import losses_for
+from .nodes import plain
+from .stored import make_paths_absolute
+from .targets import checking_keys, instantiate, instantiate_partial
+from .values import require_bool, require_number
+
+# Where we differ from Lightning's defaults. Each can be set, as in +trainer.num_sanity_val_steps=2.
+_TRAINER_DEFAULTS = {
+    "_target_": "pytorch_lightning.Trainer",  # for a file of the group that names none
+    "enable_progress_bar": False,  # callbacks.progress shows one for the whole run
+    "enable_model_summary": False,  # `imgcls inspect` prints one
+    "enable_autolog_hparams": False,  # they are logged at the end, with the scores
+    "num_sanity_val_steps": 0,
+}
+
+
+def instantiate_model_plan(cfg: DictConfig) -> ModelPlan:
+    """A resumed run takes its model from last.ckpt, and so needs no starting weights."""
+    make_paths_absolute(cfg)
+    last = RunFolder(Path(cfg.resume)).last if cfg.resume else None
+    checkpoint = last if last and last.exists() else None
+    resuming = checkpoint is not None
+    if cfg.init_from and not resuming:
+        checkpoint = single_checkpoint(cfg.init_from, "init_from")
+    for key in ("model.head_only", "model.fit_head", "model.channels_last"):
+        require_bool(cfg, key)
+    keys = plain(cfg.model)
+    return ModelPlan(keys.pop("_target_"), cfg.record.choices.get("model", ""), checkpoint, resuming, **keys)
+
+
+def instantiate_datamodule(cfg: DictConfig) -> ImageDataModule:
+    """The DataModule, which has read nothing yet."""
+    make_paths_absolute(cfg)
+    augmentation = partial(_instantiate_augmentation, cfg) if cfg.get("augment") else None
+    return instantiate(cfg.data, "data", augmentation=augmentation, seed=cfg.seed)
+
+
+def _instantiate_augmentation(cfg: DictConfig, can_flip: bool) -> Augmentation:
+    """Its keys may refer to `data.can_flip`, which is `auto` until the images are read."""
+    cfg = copy.deepcopy(cfg)
+    cfg.data.can_flip = can_flip
+    return instantiate(cfg.augment, "augment")
+
+
+def instantiate_data(cfg: DictConfig, plan: ModelPlan, seen: ImageSet | None = None) -> ImageDataModule:
+    """The DataModule, with its images read, checked and split. The `seen` ones are never scored."""
+    data = instantiate_datamodule(cfg)
+    data.load_for(plan.expected_input(), plan.has_weights, seen)
+    return data
+
+
+def instantiate_classifier(cfg: DictConfig, plan: ModelPlan, data: ImageDataModule) -> Classifier:
+    torch.manual_seed(cfg.seed)
+    with checking_keys("model", cfg.model):
+        classifier = plan.build(data.task.spec, data.preprocess, cfg.trainer.precision)
+    if prefers_plain_attention(cfg.trainer.accelerator, cfg.trainer.precision, data.preprocess.size):
+        for layer in classifier.modules():
+            if hasattr(layer, "fused_attn"):  # timm's switch
+                layer.fused_attn = False  # type: ignore[assignment]
+    return classifier
+
+
+def instantiate_module(cfg: DictConfig, classifier: Classifier, data: ImageDataModule) -> ClassifierModule:
+    """The class that `module._target_` names gets the keys beside it, and these arguments."""
+    torch.manual_seed(cfg.seed + 1)  # for the parameters of a subclass or a loss
+    optimizer, scheduler = _instantiate_optimizer_and_scheduler(cfg, classifier, data)
+    module = instantiate(
+        cfg.module,
+        "module",
+        classifier=classifier,
+        loss=_instantiate_loss(cfg, data),
+        optimizer=optimizer,
+        scheduler=scheduler,
+        mixing=_instantiate_mixing(cfg),
+        metric=cfg.metric,
+        metric_mode=cfg.metric_mode,
+        head_only=cfg.model.head_only,
+        head_lr_scale=require_number(cfg, "model.head_lr_scale"),
+        parallel_gpus=parallel_gpus(cfg),
+    )
+    for key in references(cfg):  # or the checkpoint would hold its value
+        if key.startswith("module."):
+            module.hparams.pop(key.split(".")[1], None)
+    if require_bool(cfg, "compile"):
+        if len(module.parallel_gpus) > 1:
+            raise UserError("compile=true does not work with trainer=dp. Use trainer=ddp.")
+        classifier.net.compile()  # unlike torch.compile(net), it leaves the saved names alone
+    return module
+
+
+def _instantiate_optimizer_and_scheduler(
+    cfg: DictConfig, classifier: Classifier, data: ImageDataModule
+) -> tuple[Any, Any]:
+    """Each is a function that the module calls later. It is tried here, so that a bad key leaves no half-made run."""
+    rate = require_number(cfg, "optimizer.lr", "such as 1e-3, or find")
+    optimizer, scheduler = instantiate_partial(cfg.optimizer, "optimizer"), None
+    with checking_keys("optimizer", cfg.optimizer):
+        tried = optimizer(parameter_groups(classifier, classifier, rate, 1))
+    if cfg.get("scheduler"):
+        scheduler = instantiate_partial(cfg.scheduler, "scheduler")
+        with checking_keys("scheduler", cfg.scheduler):
+            tried = scheduler(tried, total_steps=100) if changes_each_step(scheduler) else scheduler(tried)
+    if isinstance(tried, ReduceLROnPlateau) and "val" not in data.inventory.splits:
+        raise UserError("scheduler=plateau needs a validation split. Remove it, or raise data.val_fraction above 0.")
+    return optimizer, scheduler
+
+
+def _instantiate_loss(cfg: DictConfig, data: ImageDataModule) -> nn.Module:
+    task, loss = data.task, instantiate_partial(cfg.loss, "loss")
+
+    def make(tasks: list[str] | None = None, class_weights: object = None, **arguments: Any) -> nn.Module:
+        """A loss's file may list the `tasks` that it fits, and may ask for `class_weights`."""
+        if tasks and task.spec.task not in tasks:
+            raise UserError(
+                f"loss={cfg.record.choices.loss} does not fit a {task.spec.task} task. Choose {losses_for(task.spec.task)}."
+            )
+        if "task" in inspect.signature(loss.func).parameters:
+            arguments["task"] = task
+        if class_weights is not None:
+            arguments["weight"] = class_weights_for(class_weights, task, data.targets[data.inventory.indices("train")])
+        return loss.func(**arguments)
+
+    with checking_keys("loss", cfg.loss):
+        made = make(**loss.keywords)
+        made(torch.zeros(1, task.outputs), task.loss_targets(data.targets[:1]))
+    return made.requires_grad_(False) if cfg.record.get("loss_is_frozen") else made
+
+
+def _instantiate_mixing(cfg: DictConfig) -> Any:
+    if set(cfg.mixing) == {"mixup", "cutmix", "probability"} and not (cfg.mixing.mixup or cfg.mixing.cutmix):
+        return None
+    from ..models.mixing import Mixing
+
+    return instantiate({"_target_": f"{Mixing.__module__}.Mixing", **plain(cfg.mixing)}, "mixing")
+
+
+def instantiate_callbacks(cfg: DictConfig) -> list[Callback]:
+    """Those that every run has, and then those of the `callbacks` group."""
+    chosen = [instantiate(node, f"callbacks.{name}") for name, node in (cfg.get("callbacks") or {}).items() if node]
+    minutes = None if cfg.get("checkpoint_minutes") is None else require_number(cfg, "checkpoint_minutes", "or null")
+    always = [ExactResume(cfg.seed), KeepSigtermHandler(), StopOnNan(), History()]
+    return [*always, *_fine_tuning_callbacks(cfg), *chosen, MidEpochCheckpoints(minutes)]
+
+
+def _fine_tuning_callbacks(cfg: DictConfig) -> Iterator[Callback]:
+    if cfg.model.cache_frozen:
+        yield FrozenCache()
+    if cfg.model.fit_head:
+        yield FitHead()
+
+
+def instantiate_trainer(cfg: DictConfig, callbacks: list[Callback], folder: RunFolder) -> Trainer:
+    logger = instantiate(cfg.logger, "logger", save_dir=str(folder.path)) if cfg.get("logger") else False
+    plugins: list[Any] = [AtomicCheckpointIO()]
+    if cfg.trainer.sync_batchnorm:
+        plugins.append(TimmSyncBatchNorm())
+    return trainer_factory(cfg)(callbacks=callbacks, logger=logger, plugins=plugins, default_root_dir=folder.path)
+
+
+def trainer_factory(cfg: DictConfig) -> partial[Trainer]:
+    keys = _TRAINER_DEFAULTS | plain(cfg.trainer)
+    if clashes := keys.keys() & {"callbacks", "logger", "default_root_dir", "plugins", "overfit_batches"}:
+        raise UserError(f"trainer.{clashes.pop()} is set by the project: see callbacks=, logger=, run_dir= and debug=.")
+    if keys["strategy"] == "dp":  # Lightning drives one GPU, and the module spreads each batch over all of them
+        keys |= {"strategy": "auto", "devices": parallel_gpus(cfg)[:1] or 1}
+    return partial(instantiate, keys, "trainer")
+
+
+def parallel_gpus(cfg: DictConfig) -> list[int]:
+    """Those of `trainer=dp`."""
+    return list(cfg.trainer.devices) if (cfg.trainer.strategy, cfg.trainer.accelerator) == ("dp", "cuda") else []
+
+
+def require_validation_split(cfg: DictConfig, data: ImageDataModule, callbacks: list[Callback]) -> None:
+    """Refuse the settings that would do nothing without one, and a test that would have no image left."""
+    if cfg.score_test:
+        data.require_unseen_test()
+    if cfg.metric_floor is not None:
+        require_number(cfg, "metric_floor", "such as 0.8", least=None)
+    stops_early = any(isinstance(each, EarlyStopping) and each.monitor.startswith("val_") for each in callbacks)
+    for name, used in {"metric_floor": cfg.metric_floor is not None, "early stopping": stops_early}.items():
+        if used and "val" not in data.inventory.splits:
+            raise UserError(f"{name} needs a validation split. Remove it, or raise data.val_fraction above 0.")

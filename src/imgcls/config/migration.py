@@ -1,0 +1,38 @@
+"""Brings the config of a run that an earlier release wrote up to date, so that the run goes on as it began."""
+
+from omegaconf import DictConfig
+
+from ..runs.folder import FORMAT_VERSION
+from ..system.files import PACKAGE
+
+
+def migrate_config(cfg: DictConfig, version: int) -> None:
+    if version < 2:
+        _from_format_1(cfg)
+    if version < 3:
+        _from_format_2(cfg)
+    cfg.record.format_version = FORMAT_VERSION
+
+
+def _from_format_1(cfg: DictConfig) -> None:
+    if "group_duplicates" in cfg.get("data", {}):
+        cfg.data.grouping_version = 1
+        cfg.data.setdefault("value_range", None)  # deep images had no measured scale
+    if "loss" in cfg:
+        cfg.model.update(tune_top=None, fit_head=False, cache_frozen=False)
+        # A loss's parameters were not trained then, and the stored optimiser has no state for them.
+        cfg.record.loss_is_frozen = True
+        cfg.module, cfg.metric_mode = {"_target_": f"{PACKAGE.name}.models.module.ClassifierModule"}, None
+        cfg.record.choices.module = "default"
+
+
+def _from_format_2(cfg: DictConfig) -> None:
+    if "group_duplicates" in cfg.get("data", {}):
+        cfg.data.setdefault("grouping_version", 2)
+        cfg.data.setdefault("group_column", None)
+    if "loss" in cfg:
+        cfg.check_predict = True
+        if cfg.module._target_.endswith(".compat.training.FixedLossModule"):  # of format 1, and resumed since
+            cfg.module._target_, cfg.record.loss_is_frozen = f"{PACKAGE.name}.models.module.ClassifierModule", True
+        if str(cfg.metric).endswith("quadratic_kappa"):
+            cfg.data.class_order = "natural"

@@ -1,0 +1,101 @@
+"""The one place where `auto` values are replaced in the config, so that a run's config.yaml holds what was used.
+
+Each value comes from a `choose_` function, which takes facts and knows nothing of the config.
+"""
+
+import os
+import secrets
+from typing import Any
+
+from omegaconf import DictConfig, OmegaConf
+from pytorch_lightning import Trainer
+
+from ..data.augment import Augmentation
+from ..data.datamodule import ImageDataModule
+from ..data.preprocessing import choose_input
+from ..errors import UserError
+from ..evaluation.metrics import choose_metric
+from ..models.accelerators import choose_precision, require_working_gpu
+from ..models.classifier import Classifier
+from ..models.plan import ModelPlan
+from ..system.console import log
+from ..system.files import CONFIGS
+from ..training.devices import choose_accelerator, choose_devices, choose_fused, configure_lightning
+from ..training.rate_finder import RangeTest
+from ..training.slurm import fit_to_slurm_job
+from .build import run_range_test
+from .instantiate import parallel_gpus, trainer_factory
+from .nodes import plain
+from .values import require_bool, require_int
+
+
+def resolve_seed(cfg: DictConfig) -> None:
+    if cfg.seed is None:
+        cfg.seed = secrets.randbelow(2**31)
+        log.info(f"Drew seed={cfg.seed}")
+    require_int(cfg, "seed", 0)
+
+
+def resolve_devices(cfg: DictConfig, take_gpu: bool = True) -> Trainer:
+    """From the hardware. The bare Trainer that is returned knows this process's device and rank.
+
+    The queue does not `take_gpu`: it would hold GPU memory that its jobs need.
+    """
+    trainer = cfg.trainer
+    trainer.accelerator = choose_accelerator(trainer.accelerator)
+    trainer.devices = choose_devices(plain(trainer.devices), trainer.accelerator, str(trainer.strategy))
+    configure_lightning(trainer.accelerator)
+    if "SLURM_NTASKS" in os.environ:
+        fit_to_slurm_job(plain(trainer.devices), str(trainer.strategy), require_int(cfg, "trainer.num_nodes", 1))
+    devices = trainer_factory(cfg)(logger=False, enable_checkpointing=False, precision="32-true")
+    if trainer.accelerator == "cuda":
+        require_working_gpu(devices.strategy.root_device if take_gpu else None, "trainer=cpu")
+    trainer.precision = choose_precision(trainer.precision, trainer.accelerator, "trainer.precision")
+    if require_bool(cfg, "trainer.sync_batchnorm") and devices.world_size > 1 and trainer.accelerator != "cuda":
+        raise UserError("trainer.sync_batchnorm=true needs GPUs. Remove it.")
+    return devices
+
+
+def resolve_input(cfg: DictConfig, plan: ModelPlan) -> None:
+    """From the model's weights."""
+    cfg.data.update(choose_input(plain(cfg.data), plan.expected_input(), plan.has_weights))
+    cfg.model.update(
+        frozen=plan.frozen, tune_top=plan.tune_top, fit_head=plan.fit_head, head_lr_scale=plan.head_lr_scale
+    )
+
+
+def resolve_from_data(cfg: DictConfig, data: ImageDataModule) -> None:
+    """From the task, and from the precision."""
+    require_int(cfg, "trainer.max_epochs", 1)
+    require_bool(cfg, "score_test")
+    require_bool(cfg, "check_predict")
+    cfg.data.can_flip = data.can_flip
+    cfg.data.task, cfg.data.value_range = data.task.spec.task, data.preprocess.value_range
+    cfg.metric, cfg.metric_mode = choose_metric(data.task, cfg.metric, cfg.metric_mode)
+    if cfg.loss.get("_target_") == "auto":
+        default: Any = OmegaConf.load(CONFIGS / "loss" / f"{data.task.default_loss}.yaml")
+        cfg.loss = OmegaConf.merge(default, cfg.loss, {"_target_": default._target_})
+        cfg.record.choices.loss = data.task.default_loss
+    if cfg.optimizer.get("fused") == "auto":
+        clips = bool(cfg.trainer.get("gradient_clip_val"))
+        cfg.optimizer.fused = choose_fused(cfg.optimizer._target_, cfg.trainer.precision, clips)
+    if cfg.model.cache_frozen == "auto":
+        has_frozen_layers = bool(cfg.model.head_only or cfg.model.tune_top or cfg.model.frozen)
+        has_fixed_views = type(data.augmentation) is Augmentation or hasattr(data.augmentation, "views")
+        mixes = bool(cfg.mixing.mixup or cfg.mixing.cutmix)
+        cfg.model.cache_frozen = has_frozen_layers and has_fixed_views and not mixes and cfg.data.cache != "none"
+    require_bool(cfg, "model.cache_frozen")
+
+
+def resolve_recipe(
+    cfg: DictConfig, data: ImageDataModule, classifier: Classifier, devices: Trainer
+) -> "RangeTest | None":
+    """From the data, and from trying the model on the device. Under `optimizer.lr=find` it returns that test."""
+    resolve_from_data(cfg, data)
+    data.fit_to_devices(devices, classifier, max(1, len(parallel_gpus(cfg))))
+    cfg.data.update(batch_size=data.batch_size, num_workers=data.num_workers)
+    if cfg.optimizer.get("lr") != "find":
+        return None
+    range_test = run_range_test(cfg, data, classifier, devices.strategy.root_device)
+    cfg.optimizer.lr = range_test.chosen
+    return range_test

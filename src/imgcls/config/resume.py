@@ -1,0 +1,129 @@
+"""`resume=`: the stored config takes the place of a composed one."""
+
+import shlex
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from omegaconf import DictConfig, OmegaConf
+
+from ..errors import UserError, some
+from ..runs.folder import RunFolder
+from ..runs.outputs import vouch_for
+from ..system.console import log
+from ..system.files import absolute_path, keep_aside
+from .environment import note_references
+from .nodes import set_text
+from .overrides import PATH_KEYS, override_value, quote_override, split_override
+from .received import require_harmless_to_resume
+from .stored import RESUMABLE, load_config
+
+if TYPE_CHECKING:
+    from ..data.datamodule import ImageDataModule
+    from ..models.module import ClassifierModule
+
+# What may change without changing what is learned, beside the run's length. Moved data is checked by content.
+_MAY_CHANGE = {
+    "train": (
+        *("trainer.max_epochs", "trainer.accelerator", "trainer.devices", "trainer.precision", "note"),
+        *("data.num_workers", "data.cache", "data.batch_size", "checkpoint_minutes"),
+        *("data.root", "data.table", "data.images", "data.exclude", "data.extra"),
+        *("data.val_table", "data.test_table", "data.corrections"),
+        *("module.teacher", "module.unlabelled", "score_test", "check_predict"),
+    ),
+    "grid": ("queue.jobs",),
+    "crossval": ("queue.jobs",),
+    "tune": ("queue.jobs", "trials"),
+}
+# With another value of these, a resumed run is no longer what one unbroken command would give.
+_AFFECT_THE_RESULT = ("trainer.max_epochs", "trainer.devices", "trainer.precision", "data.batch_size")
+
+
+def resumed_config(command: str, arguments: Sequence[str]) -> DictConfig | None:
+    """None unless the arguments ask to resume. The command that started the run may be repeated beside it."""
+    asked = [argument for argument in arguments if split_override(argument)[0] == "resume"]
+    if not asked or not (folder := override_value(asked[-1])):
+        return None
+    if command not in RESUMABLE:
+        raise UserError(f"`imgcls {command}` has nothing to resume. Remove resume=.")
+    run = RunFolder(absolute_path(OmegaConf.create({"path": str(folder)}).path))
+    if run.path.suffix == ".ckpt":
+        raise UserError(f"resume= takes a run's folder, such as {run.path.parents[1]}. For weights alone: init_from=.")
+    if not run.config.exists():
+        if asked[-1].replace("resume", "run_dir", 1) in arguments:  # one command both starts a run and resumes it
+            log.info(f"There is nothing to resume in {run.path}, so the run starts afresh.")
+            return None
+        raise UserError(
+            f"There is no run to resume in {run.path}. Check the path. If it was stopped while it read the "
+            "images, it has to start afresh: repeat its command."
+        )
+    trusted = "trust=true" in arguments
+    arguments = [argument for argument in arguments if argument not in ("trust=true", "trust=false")]
+    cfg = load_config(run, trusted)
+    if cfg.record.command not in RESUMABLE:
+        raise UserError(f"{run.path} was written by `imgcls {cfg.record.command}`, which has nothing to resume.")
+    allowed = _MAY_CHANGE[cfg.record.command]
+    for argument in arguments:
+        key = split_override(argument)[0]
+        may_have_moved = key in allowed and key in PATH_KEYS  # the same relative path, from another folder
+        if argument in asked or (argument in cfg.record.arguments and not may_have_moved):
+            continue
+        if key in allowed and OmegaConf.select(cfg, key, default=...) is not ...:
+            if key in _AFFECT_THE_RESULT and override_value(argument) != OmegaConf.select(cfg, key):
+                cfg.record.changed_part_way = [*cfg.record.get("changed_part_way", []), argument]
+            OmegaConf.update(cfg, key, override_value(argument))
+            cfg.record.arguments = [word for word in _raw(cfg) if split_override(word)[0] != key]
+            cfg.record.arguments.append(quote_override(argument))
+        elif "=" not in argument or override_value(argument) != cfg.record.choices.get(key, OmegaConf.select(cfg, key)):
+            raise _refusal(argument, allowed)
+    for key in ("resume", "run_dir"):
+        set_text(cfg, key, str(run.path))
+    note_references(cfg)
+    if cfg.record.is_received:
+        require_harmless_to_resume(cfg, run.path)
+    for job_config in run.path.glob("*/config.yaml") if trusted else []:
+        vouch_for(job_config)
+    return cfg
+
+
+def prepare_to_resume(cfg: DictConfig, run: RunFolder, data: "ImageDataModule", module: "ClassifierModule") -> None:
+    """Refuse a run that cannot be carried on, before anything in its folder is changed."""
+    from ..models.checkpoint import read_checkpoint
+
+    if not run.last.exists():
+        _require_first_epoch(run, best_epoch=read_checkpoint(run.best)["epoch"] + 1 if run.best.exists() else 0)
+        if run.log.exists():
+            log.info("No epoch was finished, so the run starts afresh.")
+        if run.best.exists():
+            log.info(f"The weights of its first epoch are kept as {keep_aside(run.best)}")
+        return
+    checkpoint = read_checkpoint(run.last)
+    module.require_same_inputs(checkpoint.get("inputs_digest"))
+    state = checkpoint[type(data).__qualname__]
+    data.require_digest(state["digest"])
+    done, before, now = state["next_epoch"], load_config(run).trainer.max_epochs, cfg.trainer.max_epochs
+    if done > now:
+        raise UserError(f"trainer.max_epochs={now} is below the {done} epochs that are done.")
+    stretched = f"; the schedule stretches from {before} epochs to {now}" if now != before else ""
+    batches = f" and {state['batches_done']:,} batches" if state.get("batches_done") else ""
+    log.info(f"Resuming after epoch {done}{batches}{stretched}")
+
+
+def _require_first_epoch(run: RunFolder, best_epoch: int) -> None:
+    """Without last.ckpt a run would start afresh, which is right only if it never got past its first epoch."""
+    if run.metrics.exists() or len(run.read_history()) > 1 or best_epoch > 1:
+        fix = f"To train on from its best weights, start a new run with init_from={shlex.quote(str(run.path))}."
+        raise UserError(
+            f"{run.last} is gone, and a run cannot be resumed without it. Nothing was changed. "
+            + (fix if run.best.exists() else "It has no best.ckpt for init_from= either, so start a new run.")
+        )
+
+
+def _raw(cfg: DictConfig) -> list[str]:
+    return [str(word) for word in OmegaConf.to_container(cfg.record.arguments) or []]
+
+
+def _refusal(argument: str, allowed: Sequence[str]) -> UserError:
+    return UserError(
+        f"{argument} differs from the run that is resumed. Only {some(allowed, 20)} may change. "
+        "For other settings, start a new run from its weights with init_from=."
+    )

@@ -1,0 +1,73 @@
+"""The groups that a split must not part: the user's own, and images that look alike."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ...images.fingerprints import ImageSet
+from ...runs.groups import connect
+from ..options import DataOptions
+from ..samples import Sample
+from ..store.images import ImageStore
+from .look_alikes import LARGEST_NEAR_GROUP, find_duplicates
+
+
+class Grouping(NamedTuple):
+    """Pairs are positions in the list of samples."""
+
+    numbers: np.ndarray  # each sample's group
+    alike: np.ndarray  # the pairs that look alike
+    identical: np.ndarray  # those of them whose files are the same
+    unheld: int  # how many look-alikes are not held together, as there are too many of them
+
+
+def find_groups(samples: list[Sample], store: ImageStore, rows: np.ndarray, options: DataOptions) -> Grouping:
+    """`rows` are the samples' rows in the store."""
+    count, own = len(samples), own_pairs(samples)
+    if not (options.group_duplicates and count):
+        return Grouping(connect(count, own), own[:0], own[:0], 0)
+    facts, thumbnails = [store.facts[row] for row in rows], store.arrays["thumbnails"]
+    sides = np.array([min(fact.height, fact.width) for fact in facts])
+    checksums = np.array([fact.checksum for fact in facts])
+
+    if options.grouping_version == 1:
+        alike, held = look_alikes_of_format_1(thumbnails, rows, sides)
+    else:
+        alike = find_duplicates(thumbnails, rows, sides)
+        # Under a fixed camera most images may form one group, which would leave nothing to validate on.
+        largest = min(max(LARGEST_NEAR_GROUP, count / 4), count / 2)
+        numbers = connect(count, np.concatenate([alike, own]))
+        held = np.bincount(numbers)[numbers[alike[:, 0]]] <= largest
+
+    same_file = checksums[alike[:, 0]] == checksums[alike[:, 1]]
+    held |= same_file
+    if options.grouping_version > 2:  # the same pixels in another format
+        held[~held] = [np.array_equal(*thumbnails[rows[pair]]) for pair in alike[~held]]
+    numbers = connect(count, np.concatenate([alike[held], own]))
+    parted = alike[numbers[alike[:, 0]] != numbers[alike[:, 1]]]
+    return Grouping(numbers, alike, alike[same_file], len(np.unique(parted)))
+
+
+def seen_samples(samples: list[Sample], store: ImageStore, rows: np.ndarray, seen: ImageSet) -> np.ndarray:
+    """For each sample, whether `seen` has it, a copy of it, or an image of its group, such as its patient."""
+    if not seen or not samples:
+        return np.zeros(len(samples), bool)
+    groups = connect(len(samples), own_pairs(samples))
+    return np.isin(groups, groups[seen.holds(store.fingerprints(rows), [sample.id for sample in samples])])
+
+
+def own_pairs(samples: list[Sample]) -> np.ndarray:
+    """Pairs that join each group of `data.group_column`."""
+    first: dict[str, int] = {}
+    pairs = [(first.setdefault(sample.group, at), at) for at, sample in enumerate(samples) if sample.group]
+    return np.array(pairs, int).reshape(-1, 2)
+
+
+def look_alikes_of_format_1(
+    thumbnails: np.ndarray, rows: np.ndarray, short_sides: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The pairs that look alike, and which of them a split held together: none in a group of over 50."""
+    pairs = find_duplicates(thumbnails, rows, short_sides, rounds=1, thorough=True)
+    equal = np.array([np.array_equal(*thumbnails[rows[pair]]) for pair in pairs], bool)
+    groups = connect(len(rows), pairs[~equal])
+    return pairs, equal | (np.bincount(groups)[groups[pairs[:, 0]]] <= LARGEST_NEAR_GROUP)

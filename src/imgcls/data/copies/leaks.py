@@ -1,0 +1,91 @@
+"""Keeps copies and groups of the scored images out of training, and says what else is wrong with them."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ...errors import some
+from ...runs.groups import connect
+from ..samples import Finding
+from .confirm import confirm_copies
+from .groups import own_pairs
+
+if TYPE_CHECKING:
+    from ..inventory import Inventory
+
+_FEW_LOOK_ALIKES = 0.1  # of the images. More are parts under a fixed camera, which training cannot do without
+
+
+def tied_to(inventory: "Inventory", is_scored: np.ndarray) -> dict[int, int]:
+    """The other samples that would give a scored one away, each with that one: its copies, and its group."""
+
+    def in_groups_of_scored(groups: np.ndarray) -> dict[int, int]:
+        scored = dict(zip(groups[is_scored].tolist(), np.flatnonzero(is_scored).tolist(), strict=True))
+        others = np.flatnonzero(np.isin(groups, groups[is_scored]) & ~is_scored)
+        return {at: scored[groups[at]] for at in others.tolist()}
+
+    count, alike, own = len(is_scored), inventory.grouping.alike, own_pairs(inventory.samples)
+    if not in_groups_of_scored(inventory.groups) and not inventory.has_own_split:
+        return {}
+    tied = in_groups_of_scored(connect(count, np.concatenate([alike, own])))
+    if len(tied) <= _FEW_LOOK_ALIKES * (~is_scored).sum():
+        return tied
+    copies = confirm_copies(inventory.store, inventory.rows, alike[np.isin(alike, list(tied)).any(axis=1)])
+    return in_groups_of_scored(connect(count, np.concatenate([copies, inventory.grouping.identical, own])))
+
+
+def withhold_extra_copies(inventory: "Inventory") -> Iterator[Finding]:
+    """An image of `data.extra` that looks like a scored one is taken out of training."""
+    samples, groups, splits = inventory.samples, inventory.groups, inventory.splits
+    held_out = {groups[at]: at for at, split in enumerate(splits) if split in ("val", "test")}
+    for at, sample in enumerate(samples):
+        if sample.split == "extra" and splits[at] and groups[at] in held_out:
+            splits[at] = ""
+            other = samples[held_out[groups[at]]].id
+            detail = f"The extra image {sample.id!r} is left out: it looks like {other!r}, which is scored"
+            yield Finding("extra_is_held_out", detail, sample.id, other)
+
+
+def copy_findings(inventory: "Inventory") -> Iterator[Finding]:
+    samples, grouping = inventory.samples, inventory.grouping
+    yield from conflicts(inventory, grouping.identical)
+    for one, other in inventory.withheld.items():
+        detail = f"{samples[one].id} is withheld: it looks like {placed(inventory, other)}, or is in its group"
+        yield Finding("leak", detail, samples[one].id, samples[other].id)
+    for one, other in across_splits(inventory.splits, inventory.groups):
+        detail = f"{placed(inventory, one)} looks like {placed(inventory, other)}"
+        yield Finding("alike_across_splits", detail, samples[one].id, samples[other].id)
+    if grouping.unheld and not any(sample.group for sample in samples):
+        detail = (
+            f"{grouping.unheld:,} images look alike, too many to keep on one side of the split. Under a fixed "
+            "camera that does no harm. If they are frames of a video or shots of one object, the validation "
+            "score is too high: list them in a table, and name each one's scene with data.group_column."
+        )
+        yield Finding("many_alike", detail)
+
+
+def conflicts(inventory: "Inventory", copies: np.ndarray) -> Iterator[Finding]:
+    """The pairs of copies whose labels differ."""
+    for first, second in copies:
+        one, other = inventory.samples[second], inventory.samples[first]
+        if one.labels != other.labels:
+            detail = f"{one.id} is {some(one.labels)}, but its copy {other.id} is {some(other.labels)}"
+            yield Finding("conflicting_labels", detail, one.id, other.id)
+
+
+def across_splits(splits: list[str], groups: np.ndarray) -> Iterator[tuple[int, int]]:
+    """Each sample whose group reaches into a later split, with a sample from there."""
+    members: dict[int, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
+    sizes = np.bincount(groups)
+    for at, (group, split) in enumerate(zip(groups, splits, strict=True)):
+        if sizes[group] > 1 and split:
+            members[group][split].append(at)
+    for by_split in members.values():
+        *earlier, last = (split for split in ("train", "val", "test") if split in by_split)
+        yield from ((at, by_split[last][0]) for split in earlier for at in by_split[split])
+
+
+def placed(inventory: "Inventory", at: int) -> str:
+    return f"{inventory.samples[at].id} ({inventory.splits[at] or 'withheld'})"

@@ -1,0 +1,69 @@
+"""`data.group_column=auto`: the groups that a column of subject ids, or the names of augmented files, tie together."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+from ...system.console import log
+from ..samples import Listing
+
+_SUBJECTS = (
+    "patient|pat|subject|subj|participant|person|individual|user|writer|author|driver|speaker|animal|lesion|case|study|"
+    "exam|visit|series|scan|specimen|slide|video|clip|sequence|seq|scene|session|track|group"
+)
+_SUBJECT_TITLE = re.compile(
+    rf"({_SUBJECTS})( (u?id|no|nr|num|number|code|name|key))?|.* u?u?id|({_SUBJECTS}|p)u?id|mrn"
+)
+_LABEL_WORD = re.compile(r"class|label|categ|target|type|species|fold|split")
+_NO_SUBJECT = {"", "-", "-1", "?", "na", "n/a", "nan", "none", "null", "unknown"}
+_FEWEST_GROUPS = 5
+_AUGMENTED_NAME = re.compile(r"([^/\\]+)\.rf\.[0-9a-f]{32}\.\w+$")  # Roboflow's: the photo's name, and a version's code
+
+
+def may_name_subjects(title: str) -> bool:
+    """Such as patient, PatientID and lesion_id, but not class_id."""
+    words = " ".join(re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", title)).lower()
+    return bool(_SUBJECT_TITLE.fullmatch(words)) and not _LABEL_WORD.search(words)
+
+
+def group_by_subject(listing: Listing, columns: dict[str, list[str]]) -> None:
+    """`columns` have a cell for each sample. Of those that hold subjects, the one with the largest groups is used."""
+    found = []
+    for title, cells in columns.items():
+        subjects = [None if cell.lower() in _NO_SUBJECT else cell for cell in cells]
+        if _are_subjects(subjects, listing):
+            found.append((len(set(subjects)) + subjects.count(None), title, subjects))
+    if found:
+        _, title, subjects = min(found)
+        _set_groups(listing, subjects, f"the column {title}")
+
+
+def group_augmented_versions(listing: Listing) -> None:
+    """Photos of two classes may both have been called 1.jpg, so the labels are part of a group's name."""
+    if any(sample.group for sample in listing.samples):
+        return
+    matches = [".rf." in sample.path and _AUGMENTED_NAME.search(sample.path) for sample in listing.samples]
+    photos = [f"{name[1]} {each.labels}" if name else None for name, each in zip(matches, listing.samples, strict=True)]
+    if max(Counter(filter(None, photos)).values(), default=0) > 1:
+        _set_groups(listing, photos, "the names of Roboflow's augmented versions")
+
+
+def _are_subjects(subjects: Sequence[str | None], listing: Listing) -> bool:
+    """They repeat, there are enough to split, and they are not the classes or a coarser kind of class."""
+    images = {(subject, sample.path) for subject, sample in zip(subjects, listing.samples, strict=True) if subject}
+    sizes = Counter(subject for subject, _ in images)
+    if len(sizes) < _FEWEST_GROUPS or not 1 < max(sizes.values()) <= len(subjects) / 2:
+        return False
+    of_label: dict[tuple[str, ...], set[str]] = defaultdict(set)
+    for subject, sample in zip(subjects, listing.samples, strict=True):
+        of_label[sample.labels].add(subject or sample.id)
+    spread = sum(len(of_label[sample.labels]) > 1 for sample in listing.samples)
+    return listing.task in ("regression", "multilabel") or 2 * spread > len(subjects)
+
+
+def _set_groups(listing: Listing, groups: Sequence[str | None], origin: str) -> None:
+    for sample, group in zip(listing.samples, groups, strict=True):
+        sample.group = group
+    listing.guessed_groups = origin
+    count = len(set(groups) - {None})
+    log.info(f"data.group_column=auto: by {origin}, the images form {count:,} groups, which no split will part")

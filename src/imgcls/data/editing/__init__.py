@@ -1,0 +1,1 @@
+"""The keys that add, relabel and leave out samples, whatever their source."""

@@ -1,0 +1,71 @@
+"""`data.merge_classes`, `data.drop_classes` and `data.class_order`."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from ...errors import UserError, did_you_mean, some
+from ...system.console import log
+from ..samples import Listing, class_names
+
+
+def merge_classes(listing: Listing, new_names: Mapping[str, str], must_exist: bool) -> None:
+    """Give classes their new names. Those that get the same name become one."""
+    _require_classes(listing, new_names if must_exist else (), "data.merge_classes")
+
+    def renamed(names: Iterable[str]) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(new_names.get(name, name) for name in names))
+
+    listing.classes = renamed(listing.classes)
+    for sample in listing.samples:
+        sample.labels = renamed(sample.labels)
+        sample.uncertain = tuple(name for name in renamed(sample.uncertain) if name not in sample.labels)
+        if sample.probabilities:
+            merged = dict.fromkeys(renamed(sample.probabilities), 0.0)
+            for name, share in sample.probabilities.items():
+                new = new_names.get(name, name)
+                merged[new] = max(merged[new], share) if listing.task == "multilabel" else merged[new] + share
+            sample.set_probabilities(merged, listing.task)
+    listing.decisions["merge_classes"] = dict(new_names)
+    log.info(f"data.merge_classes: {some((f'{old} becomes {new}' for old, new in new_names.items()), 20)}")
+
+
+def drop_classes(listing: Listing, names: Sequence[str], must_exist: bool) -> None:
+    """Leave out the images of these classes. In multi-label the images stay, and lose those labels."""
+    _require_classes(listing, names if must_exist else (), "data.drop_classes")
+    dropped, before = set(names), len(listing.samples)
+    if listing.task != "multilabel":
+        listing.samples = [sample for sample in listing.samples if dropped.isdisjoint(sample.labels)]
+    listing.classes = tuple(name for name in listing.classes if name not in dropped)
+    for sample in listing.samples:
+        sample.labels = tuple(name for name in sample.labels if name not in dropped)
+        sample.uncertain = tuple(name for name in sample.uncertain if name not in dropped)
+        if sample.probabilities:
+            kept = {name: share for name, share in sample.probabilities.items() if name not in dropped}
+            total = 1.0 if listing.task == "multilabel" else sum(kept.values())
+            sample.probabilities = {name: share / total for name, share in kept.items()}
+    listing.decisions["drop_classes"] = list(names)
+    log.info(f"data.drop_classes leaves out {some(names, 20)}, and with them {before - len(listing.samples):,} images")
+
+
+def order_classes(listing: Listing, order: Sequence[str] | str, must_be_whole: bool) -> None:
+    """Make the classes grades. The order may have one that no image has, which still counts as a step."""
+    _require_classes(listing, (), "data.class_order")
+    order = list(class_names(listing) if order == "natural" else order)
+    if len(set(order)) < len(order):
+        raise UserError(f"data.class_order names a class twice: {some(order, 30)}. Name each one once.")
+    if must_be_whole and (missing := sorted(set(class_names(listing)) - set(order))):
+        raise UserError(
+            f"data.class_order lacks {some(map(repr, missing))}.{did_you_mean(missing[0], order)} List every class, "
+            "from the lowest to the highest."
+        )
+    listing.classes, listing.decisions["class_order"] = tuple(order), order
+
+
+def _require_classes(listing: Listing, names: Iterable[str], key: str) -> None:
+    if listing.task == "regression":
+        raise UserError(f"{key} needs classes, and the task is regression. Remove it.")
+    classes = {*listing.classes, *(name for sample in listing.samples for name in sample.labels)}
+    if unknown := [name for name in names if name not in classes]:
+        raise UserError(
+            f"{key}: the data has no class {some(map(repr, unknown))}. It has {some(sorted(classes), 30)}."
+            f"{did_you_mean(unknown[0], classes)}"
+        )

@@ -1,0 +1,96 @@
+"""`data.corrections`: a table of `image_id,label` that overrides the data's labels."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from decimal import Decimal
+from pathlib import Path
+
+from ...errors import UserError, did_you_mean, some
+from ...system.console import log
+from ...tables.reader import read_table
+from ...tables.writer import NUMBER
+from ..listing.labels import read_numbers
+from ..samples import Correction, Listing, Sample
+from .exclusion import IdIndex
+
+_LABEL_FAULTS = ("empty_label", "bad_label")
+_SHOWN = 50
+
+
+def apply_corrections(listing: Listing, path: Path, encoding: str, merged: Mapping[str, str]) -> None:
+    """Change the samples' labels, or refuse with every row that is wrong. `merged` is `data.merge_classes`."""
+    table = read_table(path, encoding, may_be_empty=True)
+    ids, cells = (table.column(table.position(name, "data.corrections")) for name in ("image_id", "label"))
+    rows = [Sample(image_id, "", (), row=table.where(at)) for at, image_id in enumerate(ids)]
+    classes = {*listing.classes, *(name for sample in listing.samples for name in sample.labels)}
+    if listing.task == "regression":
+        read_numbers(rows, cells)
+    else:
+        _read_classes(rows, cells, classes, merged, several=listing.task == "multilabel")
+
+    chosen = _match_ids(rows, listing)
+    for row in rows:
+        if not row.labels and not row.fault and listing.task != "multilabel":
+            row.mark("empty_label", f"{row.id!r} has no label. To leave an image out, use data.exclude")
+    if faults := [row.fault.detail for row in rows if row.fault]:
+        count = f"data.corrections: {len(faults):,} of the rows of {path} cannot be used. Mend or remove them."
+        raise UserError("\n  ".join([count, *faults[:_SHOWN]]))
+
+    separator = "|" if any(" " in name for name in classes) else " "  # as in predictions/
+    for sample in listing.samples:
+        if sample.id in chosen:
+            labels = chosen[sample.id].labels
+            listing.corrections.append(Correction(sample.id, separator.join(labels), separator.join(sample.labels)))
+            sample.labels, sample.probabilities, sample.uncertain = labels, None, ()
+            if sample.fault and sample.fault.kind in _LABEL_FAULTS:
+                sample.fault = None
+    same = sum(set(each.label.split(separator)) == set(each.was.split(separator)) for each in listing.corrections)
+    already = f" ({same:,} had that label already)" if same else ""
+    log.info(f"data.corrections sets the labels of {len(listing.corrections):,} images{already}")
+
+
+def _read_classes(
+    rows: list[Sample], cells: list[str], classes: set[str], merged: Mapping[str, str], several: bool
+) -> None:
+    resaved = _by_spreadsheet_value(classes)
+    for row, cell in zip(rows, cells, strict=True):
+        names = [cell] if cell else []
+        if several and cell not in classes:
+            names = [name.strip() for name in cell.split("|" if "|" in cell else None) if name.strip()]
+        labels = set()
+        for name in names:
+            found = {name} if name in classes else resaved.get(_spreadsheet_value(name), {merged.get(name, name)})
+            if len(found) > 1 or not found <= classes:
+                known = f"It has {some(sorted(classes), 12)}.{did_you_mean(name, classes)}"
+                row.mark("bad_label", f"the data has no class {name!r}. {known}")
+            labels |= found
+        row.labels = tuple(sorted(labels))
+
+
+def _match_ids(rows: list[Sample], listing: Listing) -> dict[str, Sample]:
+    """The row for each id of the data that has one."""
+    index, resaved = IdIndex(listing.samples), _by_spreadsheet_value(sample.id for sample in listing.samples)
+    chosen: dict[str, Sample] = {}
+    for row in rows:
+        found = index.matches(row.id) or resaved.get(_spreadsheet_value(row.id), set())
+        if not found:
+            row.mark("missing", f"the data has no image {row.id!r}. Ids are written as in a run's split.csv")
+        elif len(found) > 1:
+            row.mark("ambiguous", f"{row.id!r} could be {some(sorted(found))}. Write the whole id")
+        elif (first := chosen.setdefault(min(found), row)).labels != row.labels and not row.fault:
+            row.mark("conflicting_labels", f"{row.id!r} has another label in {first.row}")
+    return chosen
+
+
+def _spreadsheet_value(text: str) -> Decimal | str:
+    """A spreadsheet saves 007 as 7, 1.50 as 1.5, and true as TRUE."""
+    if NUMBER.fullmatch(text) and len(text.lower().partition("e")[2]) < 5:
+        return Decimal(text)
+    return text.upper() if text.lower() in ("true", "false") else text
+
+
+def _by_spreadsheet_value(texts: Iterable[str]) -> dict[Decimal | str, set[str]]:
+    found: dict[Decimal | str, set[str]] = defaultdict(set)
+    for text in texts:
+        found[_spreadsheet_value(text)].add(text)
+    return found

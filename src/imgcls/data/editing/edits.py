@@ -1,0 +1,55 @@
+"""Applies the edits to a listing, in their order."""
+
+from collections.abc import Collection
+from pathlib import Path
+
+from ...system.console import log
+from ...system.files import existing_path
+from ..detection.evident_groups import group_augmented_versions
+from ..options import DataOptions
+from ..samples import Finding, Listing, raise_or_warn
+from .class_changes import drop_classes, merge_classes, order_classes
+from .corrections import apply_corrections
+from .exclusion import apply_exclusions
+from .extra import add_extra
+
+MAX_CLASSES = 10_000
+
+
+def complete_listing(
+    listing: Listing, options: DataOptions, images_folder: Path | None, inherited: Collection[str] = ()
+) -> Listing:
+    """Apply the keys that add, relabel and leave out samples to what a source listed.
+
+    `inherited` names the keys that come from a checkpoint. The data may lack the classes that those name.
+    """
+    listing.task = listing.task if options.task == "auto" else options.task
+    if options.extra:
+        add_extra(listing, options, images_folder)
+    if options.merge_classes:
+        merge_classes(listing, options.merge_classes, must_exist="merge_classes" not in inherited)
+    if options.corrections:
+        path = existing_path(options.corrections, "data.corrections")
+        apply_corrections(listing, path, options.encoding, options.merge_classes or {})
+    if options.drop_classes:
+        drop_classes(listing, options.drop_classes, must_exist="drop_classes" not in inherited)
+    if options.exclude:
+        apply_exclusions(listing, existing_path(options.exclude, "data.exclude"), options.encoding)
+        log.info(f"data.exclude leaves out {len(listing.excluded):,} images")
+    if options.class_order:
+        order_classes(listing, options.class_order, must_be_whole="class_order" not in inherited)
+    if options.group_column == "auto":
+        group_augmented_versions(listing)
+    listing.check_numbers()
+    raise_or_warn(check_class_limit(listing), skip_bad_images=False)
+    return listing
+
+
+def check_class_limit(listing: Listing) -> list[Finding]:
+    count = len({name for sample in listing.samples for name in sample.labels})
+    if listing.task == "regression" or count <= MAX_CLASSES:
+        return []
+    fix = "Is the label column right? For a quantity, set data.task=regression."
+    return [
+        Finding("too_many_classes", f"{count:,} classes are over the limit of {MAX_CLASSES:,}. {fix}", severity="fatal")
+    ]

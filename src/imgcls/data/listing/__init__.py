@@ -1,0 +1,1 @@
+"""From folders and tables to samples: each image with its id, its file and its labels."""

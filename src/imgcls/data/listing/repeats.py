@@ -1,0 +1,41 @@
+"""Rows of a table that name the same image."""
+
+from collections import defaultdict
+
+from ...errors import some
+from ..samples import Finding, Listing, Sample
+
+
+def join_rows_of_one_image(samples: list[Sample]) -> None:
+    """For a table with a row for each label: every row of an image gets all of its labels."""
+    labels: dict[str, set[str]] = defaultdict(set)
+    for sample in samples:
+        labels[sample.path or sample.id].update(sample.labels)
+    for sample in samples:
+        sample.labels = tuple(sorted(labels[sample.path or sample.id]))
+
+
+def merge_repeats(listing: Listing) -> None:
+    """Keep the first row of each image. A later one that disagrees with it is a fault."""
+    first_rows: dict[str, Sample] = {}
+    kept = []
+    for sample in listing.samples:
+        first = sample if sample.fault else first_rows.setdefault(sample.path, sample)
+        if first is sample:
+            kept.append(sample)
+        elif (first.labels, first.probabilities, first.uncertain) != (
+            sample.labels,
+            sample.probabilities,
+            sample.uncertain,
+        ):
+            clash = f"{sample.id!r} is {some(sample.labels)}, but {some(first.labels)} in {first.row}"
+            or_else = "" if listing.task != "multiclass" else "; or if both labels are right, set data.task=multilabel"
+            sample.mark("conflicting_labels", f"{clash}. Keep one of the rows{or_else}", "fatal")
+            kept.append(sample)
+        elif (first.split, first.fold, first.group) != (sample.split, sample.fold, sample.group):
+            sample.mark("repeated_id", f"{sample.id!r} has another split or group in {first.row}. Keep one", "fatal")
+            kept.append(sample)
+        elif not listing.has_a_row_a_label:
+            detail = f"{sample.row}: {sample.id!r} is also in {first.row}, and is used once"
+            listing.findings.append(Finding("repeated_id", detail, sample.id, first.id))
+    listing.samples = kept

@@ -1,0 +1,206 @@
+"""Lists the samples of a table of ids and labels, or of a table for each split."""
+
+import os
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from ...errors import UserError, some
+from ...system.console import log
+from ...system.file_names import is_image_name
+from ...tables.reader import Table
+from ...tables.writer import NUMBER
+from ..detection.columns import MINUS_ONE, find_ids, holds_flags, holds_splits, is_prediction_file, label_positions
+from ..detection.evident_groups import group_by_subject, may_name_subjects
+from ..detection.id_finder import ImageFinder
+from ..samples import SPLIT_SPELLINGS, Finding, Listing, Sample
+from .class_columns import attach_probabilities
+from .labels import read_labels
+from .repeats import merge_repeats
+
+_NO_LABEL = {"", "[]", "[-1]", *MINUS_ONE}
+
+
+class TableSource(NamedTuple):
+    """A table, the folder that its ids lead from, and its split where each has a table."""
+
+    table: Table
+    images: Path
+    split: str | None = None
+
+
+@dataclass
+class TableKeys:
+    """How to read the tables. configs/data/csv.yaml explains the keys."""
+
+    id_column: str | None = None
+    label_column: str | list[str] | None = None
+    group_column: str | None = None
+    split_column: str | None = None
+    keep_columns: Sequence[str] = ()
+    uncertain: str | None = None
+    finds_groups: bool = False  # data.group_column=auto
+    known_classes: Collection[str] = ()  # a model's or the main table's, whose names must not be split at a space
+
+
+def list_tables(sources: Sequence[TableSource], task: str, keys: TableKeys) -> Listing:
+    """The first table says which columns hold the labels. Those of all the tables are then read together."""
+    finders = {source.images: ImageFinder(source.images) for source in sources}
+    main, ids = find_ids(sources[0].table, finders[sources[0].images], keys.id_column, "data.id_column")
+    labels, probabilities = _label_columns(main, ids, keys)
+    joined = Table(main.path, [main.header[at] for at in labels + probabilities], [], [], [])
+    others = [title for at, title in enumerate(main.header) if at not in (ids, *labels) and title != keys.split_column]
+    subjects: dict[str, dict[str, str]] = {
+        title: {} for title in others if keys.finds_groups and may_name_subjects(title)
+    }
+    listing = Listing([], layout_help=f"Check data.label_column; {main.path} has {some(main.header)}.")
+    listing.kept_columns = tuple(keys.keep_columns)
+
+    listed: set[str] = set()
+    for source in sources:
+        finder = finders[source.images]
+        if source is sources[0]:
+            table, positions = main, labels + probabilities
+        else:
+            table, ids = find_ids(source.table, finder, keys.id_column, "data.id_column")
+            positions = _same_columns(table, source.split, main, labels + probabilities, keys)
+        samples = _list_rows(table, ids, source.split, keys if positions else TableKeys())
+        finder.locate_all(samples, table.path)
+        for title in subjects.keys() & table.header:
+            subjects[title] |= zip(
+                (sample.path for sample in samples), table.column(table.header.index(title)), strict=True
+            )
+        listed.update(sample.path for sample in samples)
+        unlabelled = _unlabelled_test_rows(listing, table, samples, positions)
+        _add_rows(listing, joined, table, samples, positions, unlabelled)
+
+    file_faults = [sample.fault for sample in listing.samples]
+    read_labels(listing, joined, list(range(len(labels))), task, keys.uncertain, keys.known_classes)
+    if probabilities:
+        attach_probabilities(listing, joined, list(range(len(labels), len(joined.header))))
+    for sample, fault in zip(listing.samples, file_faults, strict=True):
+        sample.fault = fault or sample.fault
+        if not sample.labels and not sample.fault and listing.task != "multilabel":
+            sample.mark("empty_label", f"{sample.id!r} has no label")
+    if listing.task != "multilabel":  # an image whose only label is uncertain has nothing to teach
+        listing.samples = [sample for sample in listing.samples if not sample.uncertain]
+    merge_repeats(listing)
+    cells = {title: [by_path.get(sample.path, "") for sample in listing.samples] for title, by_path in subjects.items()}
+    group_by_subject(listing, cells)
+
+    names = " or ".join(dict.fromkeys(source.table.path.name for source in sources))
+    listing.findings += [
+        Finding("no_row", f"{name} has no row in {names}, and is not used", name)
+        for folder, finder in finders.items()
+        for name in finder.files
+        if is_image_name(name) and os.path.join(folder, name) not in listed
+    ]
+    listing.findings += _mask_findings(listed, finders[sources[0].images])
+    if keys.uncertain is not None:
+        listing.decisions["uncertain"] = keys.uncertain
+    return listing
+
+
+def _label_columns(table: Table, ids: int, keys: TableKeys) -> tuple[list[int], list[int]]:
+    """The positions of the labels; and in a file from `imgcls predict`, those of the probabilities."""
+    taken = {ids, *(table.position(name, "data.keep_columns") for name in keys.keep_columns)}
+    for name, key in ((keys.group_column, "data.group_column"), (keys.split_column, "data.split_column")):
+        taken |= {table.position(name, key)} if name else set()
+    labels = label_positions(table, keys.label_column, taken)
+    if ids in labels:
+        raise UserError(f"{table.path}: {table.header[ids]!r} cannot be both the id and data.label_column.")
+    is_soft = is_prediction_file(table) and "confidence" in table.header and not keys.label_column
+    probabilities = [at for at, title in enumerate(table.header) if is_soft and title.startswith("p_")]
+
+    unused = [title for at, title in enumerate(table.header) if at not in {*taken, *labels, *probabilities} and title]
+    column = "" if table.has_header else "column "
+    log.info(
+        f"{table.path.name}: ids in {column}{table.header[ids]}, "
+        f"labels in {column}{some(table.header[at] for at in probabilities or labels)}"
+        + (f"; not used: {some(unused)}" if unused else "")
+    )
+    return labels, probabilities
+
+
+def _same_columns(table: Table, split: str | None, main: Table, positions: list[int], keys: TableKeys) -> list[int]:
+    """Where another split's table has the main one's label columns. A test table may have none."""
+    titles, own = [main.header[at] for at in positions], {title.casefold() for title in table.header}
+    if table.has_header != main.has_header and len(table.header) == len(main.header):
+        return positions
+    if split == "test" and own.isdisjoint(title.casefold() for title in titles):
+        return []
+    known = {title.casefold() for title in main.header}
+    extra = [title for at, title in enumerate(table.header) if title.casefold() not in known and holds_flags(table, at)]
+    if extra and len(positions) > 1 and not keys.label_column:
+        raise UserError(f"{table.path} has the class {some(extra)}, which {main.path} lacks. Set data.label_column.")
+    return [table.position(title, f"data.{split}_table") for title in titles]
+
+
+def _list_rows(table: Table, ids: int, split: str | None, keys: TableKeys) -> list[Sample]:
+    kept = [table.position(name, "data.keep_columns") for name in keys.keep_columns]
+    groups = table.position(keys.group_column, "data.group_column") if keys.group_column else None
+    samples = []
+    for at, row in enumerate(table.rows):
+        group = (row[groups] or None) if groups is not None else None
+        cells = tuple(row[column] for column in kept)
+        samples.append(Sample(row[ids], "", (), split, group=group, row=table.where(at), kept=cells))
+    if keys.split_column and not split:
+        _read_split_column(samples, table.column(table.position(keys.split_column, "data.split_column")))
+    return samples
+
+
+def _read_split_column(samples: list[Sample], cells: list[str]) -> None:
+    numbers = sorted({float(cell) for cell in cells if NUMBER.fullmatch(cell)})
+    # Folds count from 0 however the table numbers them; -1 is the usual mark for "always train".
+    folds = {number: fold for fold, number in enumerate(number for number in numbers if number >= 0)}
+    for sample, cell in zip(samples, cells, strict=True):
+        if cell.lower() in SPLIT_SPELLINGS:
+            sample.split = SPLIT_SPELLINGS[cell.lower()]
+        elif NUMBER.fullmatch(cell) and float(cell).is_integer():
+            sample.fold = folds.get(float(cell))
+            sample.split = "extra" if sample.fold is None else None
+        else:
+            sample.mark(
+                "bad_split", f"data.split_column has {cell!r}; write train, val, test or a fold number", "fatal"
+            )
+
+
+def _unlabelled_test_rows(listing: Listing, table: Table, samples: list[Sample], labels: list[int]) -> set[int]:
+    """The rows of a test split whose labels are all empty or -1, even if no key names its column."""
+    splits = [sample.split for sample in samples]
+    unnamed = [at for at in range(len(table.header)) if at not in labels and holds_splits(table, at)]
+    if unnamed and not any(sample.split or sample.fold is not None for sample in samples):
+        splits = [SPLIT_SPELLINGS[cell.lower()] for cell in table.column(unnamed[0])]
+        detail = f"{table.path.name} seems to have a split of its own. To keep it, set data.split_column={table.header[unnamed[0]]}."
+        listing.findings.append(Finding("unused_split", detail))
+    tests = {at for at, split in enumerate(splits) if split == "test"}
+    if not tests or not {table.rows[at][column] for at in tests for column in labels} <= _NO_LABEL:
+        return set()
+    detail = f"The {len(tests):,} test rows have no labels, and are not scored. Label them with imgcls predict."
+    listing.findings.append(Finding("unlabelled", detail))
+    return tests
+
+
+def _add_rows(
+    listing: Listing, joined: Table, table: Table, samples: list[Sample], positions: list[int], left_out: set[int]
+) -> None:
+    # Two splits may each have their own 1.jpg, and a run's files need an id for each.
+    earlier = {sample.id for sample in listing.samples}
+    is_clashing = any(sample.id in earlier for sample in samples)
+    for at, (sample, row) in enumerate(zip(samples, table.rows, strict=True)):
+        if at not in left_out:
+            sample.id = f"{sample.split}/{sample.id}" if is_clashing else sample.id
+            listing.samples.append(sample)
+            joined.rows.append([row[column] for column in positions])
+
+
+def _mask_findings(paths: set[str], finder: ImageFinder) -> list[Finding]:
+    """Masks have the names of their photos, so they are found where the photos lie outside the folder."""
+    folders = {os.path.dirname(path) for path in paths if path}
+    if len(folders) != 1 or not finder.is_mask(os.path.relpath(max(paths), finder.folder)):
+        return []
+    detail = (
+        f"The ids lead to {folders.pop()}, which seems to hold masks. Name the folder to train on with data.images."
+    )
+    return [Finding("masks", detail, severity="fatal")]

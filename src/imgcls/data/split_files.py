@@ -1,0 +1,32 @@
+"""Which images a run used, and how: its split.csv, skipped.csv and corrections.csv."""
+
+from collections.abc import Sequence
+
+from ..runs.folder import RunFolder
+from ..runs.groups import save_groups
+from ..tables.writer import write_table
+from .inventory import Inventory
+from .samples import Correction, Finding
+
+_WITHHELD = ("extra_is_held_out", "leak")
+
+
+def save_split(run: RunFolder, inventory: Inventory) -> None:
+    used = ((sample.id, split) for sample, split in zip(inventory.samples, inventory.splits, strict=True) if split)
+    write_table(run.split, ["image_id", "split"], used)
+    save_groups(run, [sample.id for sample in inventory.samples], inventory.groups)
+    save_skipped(run, inventory.faults + [found for found in inventory.findings if found.kind in _WITHHELD])
+    save_corrections(run, inventory.corrections)
+
+
+def save_corrections(run: RunFolder, corrections: Sequence[Correction]) -> None:
+    """A resumed run has the file already, and the user may have edited it since."""
+    path = run.path / "corrections.csv"
+    if corrections and not path.exists():
+        write_table(path, Correction._fields, corrections)
+
+
+def save_skipped(run: RunFolder, faults: Sequence[Finding]) -> None:
+    if faults:
+        rows = ((fault.image_id, fault.detail) for fault in faults)
+        write_table(run.path / "skipped.csv", ["image_id", "reason"], rows)

@@ -1,0 +1,82 @@
+"""The one image reader. Training, evaluation and prediction all decode here."""
+
+import logging
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext, suppress
+
+import numpy as np
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+from ..spec import Preprocess, Size, ValueRange
+from ..system.file_names import IMAGE_SUFFIXES
+from .deep_images import read_deep_image
+from .picture import EXIF_ORIENTATION, BadImageError, ImageSource, Picture, check_size, is_deep, on_white
+
+Image.MAX_IMAGE_PIXELS = None  # Pillow's own limit is lower; ours is checked below
+logging.getLogger("PIL.TiffImagePlugin").setLevel(logging.CRITICAL)  # it logs each file that tifffile then reads
+logging.getLogger("tifffile").setLevel(logging.CRITICAL)  # it logs each damaged tag, and not the file's name
+_TIFF_TILE_SIZE = (322, 323)
+READ_ERRORS = (Exception,)  # a damaged header can make a decoder raise anything, even a MemoryError
+
+with suppress(ImportError):
+    from pillow_heif import register_heif_opener
+
+    register_heif_opener()
+
+# Pillow goes by a file's content. Left to try all its formats, it would hand an EPS file named .jpg to Ghostscript.
+_FORMATS = [name for suffix, name in Image.registered_extensions().items() if suffix in IMAGE_SUFFIXES]
+
+
+def read_image(
+    source: ImageSource,
+    at_least: Size | None = None,
+    value_range: ValueRange | None = None,
+    bands: tuple[int, ...] = (),
+    on_loss: Callable[[str], object] = lambda loss: None,
+) -> Picture:
+    """The picture that a viewer shows. A large JPEG is decoded at a reduced scale, down to `at_least`.
+
+    `value_range` and `bands` are those of a `Preprocess`. `on_loss` is told of any content that the picture lacks.
+    """
+    try:
+        if isinstance(source, np.ndarray):
+            if source.dtype != np.uint8:
+                raise BadImageError(f"an array must be uint8 RGB, height × width × 3, not {source.dtype}")
+            source, bands = Image.fromarray(source), ()
+        with open_image(source) as image:
+            if image is None or bands or is_deep(image) or image.format == "TIFF":
+                if picture := read_deep_image(source, image, value_range, bands, on_loss):
+                    return picture
+            assert image is not None
+            width, height = image.size
+            orientation = image.getexif().get(EXIF_ORIENTATION, 1)
+            if at_least and image is not source:  # the caller's own image is left as it is
+                image.draft(None, at_least if orientation in (5, 6, 7, 8) else at_least[::-1])
+            upright = image if orientation == 1 else ImageOps.exif_transpose(image)
+            return Picture(on_white(upright, on_loss), (height, width), image.mode)
+    except (BadImageError, ImportError):  # a missing library is no fault of the file
+        raise
+    except READ_ERRORS as error:
+        raise BadImageError(f"cannot be read: {str(error) or type(error).__name__}") from error
+
+
+def read_for(
+    source: ImageSource,
+    preprocess: Preprocess,
+    at_least: Size | None = None,
+    on_loss: Callable[[str], object] = lambda loss: None,
+) -> Picture:
+    """The picture as the model of this `Preprocess` sees it, before it is resized."""
+    return read_image(source, at_least or preprocess.decode_size, preprocess.value_range, preprocess.bands, on_loss)
+
+
+def open_image(source: ImageSource) -> AbstractContextManager[Image.Image | None]:
+    """The image with its header read; or None for a format that Pillow does not read for us."""
+    try:
+        image = source if isinstance(source, Image.Image) else Image.open(str(source), formats=_FORMATS)
+    except UnidentifiedImageError:
+        return nullcontext()
+    check_size(*image.size)
+    if image.format == "TIFF":  # the decoder takes memory for a whole tile, however small the picture is
+        check_size(*(getattr(image, "tag_v2", {}).get(tag, 1) for tag in _TIFF_TILE_SIZE))
+    return nullcontext(image) if image is source else image

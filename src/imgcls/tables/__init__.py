@@ -1,0 +1,1 @@
+"""From files to rows of text, and back. Nothing here imports torch."""
