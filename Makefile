@@ -51,11 +51,11 @@ bench: $(READY)
 	$(BIN)/python scripts/benchmarks/checking.py "$(FASHION)"
 	$(BIN)/python scripts/benchmarks/duplicates.py "$(CLOTHING)" "$(LEAVES)"
 
-rename: $(READY)
-	$(BIN)/python scripts/rename.py "$(NAME)"
-	$(BIN)/pip uninstall --quiet --yes imgcls
-	$(MAKE) --silent format PIP_QUIET=1
-	@echo 'Renamed. Now: source .venv/bin/activate; git add -A; git commit -m "Rename"; $(NAME) --help'
+# It needs no environment. One that is there loses the old name, and `make setup` installs the new one.
+rename:
+	$(if $(wildcard $(READY)),$(BIN)/python,$(PYTHON)) scripts/rename.py "$(NAME)"
+	$(if $(wildcard $(READY)),$(BIN)/pip uninstall --quiet --yes imgcls)
+	@echo 'Renamed. Now: make setup format; source .venv/bin/activate; git add -A; git commit -m "Rename"'
 
 # TORCH=cu126 or TORCH=cpu installs that build of the pinned torch, from PyTorch's own index. Later commands keep it.
 .venv/.torch-%:

@@ -19,6 +19,7 @@ from imgcls.data.folder import FolderDataModule
 from imgcls.data.store import disk_images
 from imgcls.data.store.entries import CacheEntry
 from imgcls.spec import Preprocess
+from imgcls.tasks.interface import ModelNeeds
 
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="Windows deletes no open file, and has short paths")
 
@@ -73,7 +74,7 @@ def test_so_does_a_spawned_worker(photos, delete_cache_after):
 def test_so_do_the_digits_whose_files_are_in_the_cache(delete_cache_after):
     delete_cache_after(FolderDataModule, "list_samples")
     digits = DigitsDataModule(cache="memory")
-    digits.load(Preprocess((8, 8)))
+    digits.connect(ModelNeeds(Preprocess((8, 8))))
     assert len(digits.inventory.samples) == 1797
 
 

@@ -12,6 +12,7 @@ from helpers import assert_same_run, class_folders, cli, log_of, quick, rows, tr
 
 from imgcls.data.folder import FolderDataModule
 from imgcls.spec import Preprocess
+from imgcls.tasks.interface import ModelNeeds
 
 FOLDER = ["data=folder", "data.root=photos"]
 
@@ -90,7 +91,7 @@ def test_an_old_cache_is_removed_unless_it_is_in_use(cache):
     class_folders("photos")
     unused = cache_entry(train(*FOLDER, "data.image_size=9"))
     reader = FolderDataModule("photos")
-    reader.load(Preprocess((10, 10)))
+    reader.connect(ModelNeeds(Preprocess((10, 10))))
     age(cache)
     gc.collect()
     entry = cache_entry(train(*FOLDER))

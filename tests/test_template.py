@@ -57,9 +57,10 @@ def assert_it_resumed_predicted_and_exported(name):
 
 
 def test_the_guides_modules(clone):
-    follow_the_guide("docs/extending.md", lambda line: re.search("runs/(heads|worst)", line))
+    follow_the_guide("docs/extending.md", lambda line: re.search("runs/(heads|worst|by_hand)", line))
     assert_it_resumed_predicted_and_exported("heads")
     assert_it_resumed_predicted_and_exported("worst")
+    assert metrics("runs/by_hand")["val"]["accuracy"] > 0.9
     first, *_, last = rows("runs/heads/history.csv")
     assert float(last["train_number_loss"]) < float(first["train_number_loss"])
     recalls = [float(row["val_worst_recall"]) for row in rows("runs/worst/history.csv")]
@@ -91,7 +92,9 @@ def test_the_guides_other_examples(clone):
 @pytest.mark.skipif(PROJECT != "img" + "cls", reason="a project is renamed only once")
 def test_a_renamed_project_opens_the_runs_from_before(clone, trained, photos):
     shutil.copytree(trained, "old")
-    subprocess.run([sys.executable, "scripts/rename.py", "petals"], check=True)
+    rename = ["make", "rename", "NAME=petals", f"PYTHON={sys.executable}"]
+    subprocess.run(rename if shutil.which("make") else [sys.executable, "scripts/rename.py", "petals"], check=True)
+    assert not Path(".venv").exists()
     files = [file for file in Path().rglob("*") if file.is_file() and not {"old", "stored_runs"} & set(file.parts)]
     assert [file for file in files if PROJECT.encode() in file.read_bytes().lower() and file.name != "LICENSE"] == []
 

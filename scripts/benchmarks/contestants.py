@@ -173,14 +173,13 @@ def bare_resnet(count: str) -> dict[str, float]:
 
 
 def our_loader(root: str) -> dict[str, float]:
-    from imgcls.data.augment import DeviceAugmentation
     from imgcls.data.folder import FolderDataModule
     from imgcls.spec import Preprocess
+    from imgcls.tasks.interface import ModelNeeds
 
     started = time.perf_counter()
-    data = FolderDataModule(root, val_fraction=0)
-    data.augmentation = DeviceAugmentation(0.77, 1.15, horizontal_flip=True)
-    data.load(Preprocess((224, 224), margin=data.augmentation.margin))
+    data = FolderDataModule(root, val_fraction=0, can_flip=True)
+    data.connect(ModelNeeds(Preprocess((224, 224))))
     return two_passes(
         started, lambda: (data.augment(batch).images.sub_(0.5).div_(0.25) for batch in data.train_dataloader())
     )

@@ -9,7 +9,9 @@ from helpers import cli, column, forgetful, loose_images, metrics, refused, rows
 from sklearn.metrics import average_precision_score, f1_score
 
 from imgcls import ClassifierModule, CsvDataModule
+from imgcls.spec import Preprocess
 from imgcls.tasks.batch import Batch
+from imgcls.tasks.interface import ModelNeeds
 
 TABLE = ["data=csv", "data.table=train.csv"]
 FILES = [f"p{number}.png" for number in range(20)]
@@ -49,7 +51,7 @@ def test_the_probabilities_of_predict_are_soft_labels_unless_a_label_was_changed
     loose_images("more", ["x.png", "y.png"])
     write("pseudo.csv", "image_id,label,confidence,p_a,p_b\nx.png,a,0.6,0.6,0.4\ny.png,b,0.6,0.6,0.4\n")
     data = CsvDataModule("train.csv", images="images", extra="pseudo.csv", image_size=8, group_duplicates=False)
-    data.prepare_data()
+    data.connect(ModelNeeds(Preprocess((8, 8))))
     assert data.training_targets[[0, -2, -1]].flatten().tolist() == pytest.approx([1, 0, 0.6, 0.4, 0, 1])
 
 

@@ -19,6 +19,7 @@ from imgcls.commands.cli import main
 from imgcls.data.folder import FolderDataModule
 from imgcls.evaluation.step_results import StepResults
 from imgcls.spec import Preprocess
+from imgcls.tasks.interface import ModelNeeds
 from imgcls.training import devices
 
 
@@ -114,7 +115,7 @@ def test_balanced_sampling():
     class_folders("photos", ("cat",), each=90)
     class_folders("photos", ("dog",), each=10, seed=1)
     data = FolderDataModule("photos", balance=True, val_fraction=0)
-    data.load(Preprocess((8, 8)))
+    data.connect(ModelNeeds(Preprocess((8, 8))))
     assert 35 < sum(batch.targets.sum() for batch in data.train_dataloader()) < 65
 
 

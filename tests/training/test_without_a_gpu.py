@@ -85,11 +85,16 @@ def build(task_name, *words):
     classes = () if task_name == "regression" else tuple(sorted(set(" ".join(LABELS[task_name]).split())))
     task = task_for(DataSpec(task_name, classes))
     targets = task.encode([tuple(cell.split()) for cell in LABELS[task_name]])
-    inventory = SimpleNamespace(splits=["train", "val"], indices=lambda _: torch.arange(4))
     cfg.data.can_flip = True
     augmentation, preprocess = instantiate(cfg.augment, _convert_="all"), Preprocess((8, 8))
     data = SimpleNamespace(
-        task=task, targets=targets, inventory=inventory, can_flip=True, preprocess=preprocess, augmentation=augmentation
+        task=task,
+        targets=targets,
+        count=lambda _: 4,
+        indices=lambda _: torch.arange(4),
+        can_flip=True,
+        preprocess=preprocess,
+        augmentation=augmentation,
     )
     net = torch.nn.Sequential(
         torch.nn.Conv2d(3, 2, 3), torch.nn.BatchNorm2d(2), torch.nn.Flatten(), torch.nn.Linear(72, task.outputs)

@@ -12,9 +12,10 @@ from pytorch_lightning import Callback, Trainer
 from pytorch_lightning.loggers import TensorBoardLogger
 from torch.utils.tensorboard import SummaryWriter
 
+from ..data.datamodule import data_of
 from ..images.resizing import stretch
+from ..models.module import ClassifierModule
 from ..runs.folder import RunFolder
-from .pictures import pixels_of
 
 _MOST_EMBEDDED = 1000
 
@@ -39,7 +40,7 @@ class BoardExtras(Callback):
     histograms: bool = True
     embeddings: bool = True
 
-    def on_train_start(self, trainer: Trainer, module: Any) -> None:
+    def on_train_start(self, trainer: Trainer, module: ClassifierModule) -> None:
         """Write the graph."""
         boards = [logger for logger in trainer.loggers if isinstance(logger, TensorBoardLogger)]
         self.writer = boards[0].experiment if boards and trainer.is_global_zero else None
@@ -49,7 +50,7 @@ class BoardExtras(Callback):
             with warnings.catch_warnings(action="ignore"):
                 self.writer.add_graph(model, torch.zeros(1, *model.preprocess.input_shape, device=module.device))
 
-    def on_before_optimizer_step(self, trainer: Trainer, module: Any, optimizer: Any) -> None:
+    def on_before_optimizer_step(self, trainer: Trainer, module: ClassifierModule, optimizer: Any) -> None:
         """Write the histograms, at each epoch's last step."""
         if self.writer and self.histograms and trainer.is_last_batch:
             for name, parameter in module.classifier.net.named_parameters():
@@ -58,19 +59,17 @@ class BoardExtras(Callback):
                         self.writer.add_histogram(f"{kind}/{name}", values, trainer.current_epoch + 1)
 
     @torch.no_grad()
-    def on_train_end(self, trainer: Any, module: Any) -> None:
+    def on_train_end(self, trainer: Trainer, module: ClassifierModule) -> None:
         """Write the embeddings of up to 1,000 images."""
         if not (self.writer and self.embeddings):
             return
-        inventory, model = trainer.datamodule.inventory, copy.deepcopy(module.classifier).eval()
-        split = inventory.indices("val" if "val" in inventory.splits else "train")
-        chosen = np.random.default_rng(0).permutation(split)[:_MOST_EMBEDDED]
-        features, sprites = [], []
-        for part in np.array_split(chosen, len(chosen) // 32 + 1):
-            pixels = pixels_of(inventory, part.tolist())
-            images = torch.from_numpy(pixels).permute(0, 3, 1, 2).to(module.device)
-            features.append(model.logits_and_features(images)[1].float().cpu())
-            sprites += [] if model.preprocess.takes_points else [stretch(image, (48, 48)) for image in pixels]
-        labels = [" ".join(", ".join(inventory.samples[at].labels).split()) or "none" for at in chosen]
+        data, model = data_of(trainer), copy.deepcopy(module.classifier).eval()
+        chosen = np.random.default_rng(0).permutation(data.indices("val" if data.count("val") else "train"))
+        chosen, features, sprites = chosen[:_MOST_EMBEDDED], [], []
+        for batch in data.batches(chosen, 32):
+            features.append(model.logits_and_features(batch.images.to(module.device))[1].float().cpu())
+            if not model.preprocess.takes_points:
+                sprites += [stretch(image, (48, 48)) for image in batch.images.permute(0, 2, 3, 1).numpy()]
+        labels = [" ".join(", ".join(data.samples[at].labels).split()) or "none" for at in chosen]
         pictures = torch.from_numpy(np.stack(sprites)).permute(0, 3, 1, 2) / 255 if sprites else None
         self.writer.add_embedding(torch.cat(features), labels, pictures, trainer.current_epoch, tag="features")

@@ -114,18 +114,18 @@ def _copy_findings(inventory: Inventory, copies: np.ndarray) -> Iterator[Finding
     ids = [sample.id for sample in inventory.samples]
     for first, second in copies:
         yield Finding("duplicate", f"{ids[second]} is a copy of {ids[first]}", ids[second], ids[first])
-    yield from conflicts(inventory, copies)
+    yield from conflicts(inventory.samples, copies)
 
     splits = list(inventory.splits)  # as they would be, had nothing been withheld
     for at in inventory.withheld:
         splits[at] = "val" if inventory.samples[at].split == "val" else "train"
     leaks = dict(across_splits(splits, connect(len(ids), np.concatenate([copies, own_pairs(inventory.samples)]))))
     for one, other in leaks.items():
-        detail = f"{placed(inventory, one)} is a copy of {placed(inventory, other)}, or is in the same group"
+        detail = f"{placed(inventory.samples, splits, one)} is a copy of {placed(inventory.samples, splits, other)}, or is in the same group"
         yield Finding("leak", detail, ids[one], ids[other])
     for one, other in across_splits(splits, inventory.groups):
         if one not in leaks:
-            detail = f"{placed(inventory, one)} looks like {placed(inventory, other)}"
+            detail = f"{placed(inventory.samples, splits, one)} looks like {placed(inventory.samples, splits, other)}"
             yield Finding("alike_across_splits", detail, ids[one], ids[other])
 
     copy_groups = connect(len(ids), copies)

@@ -10,13 +10,16 @@ import torch
 from pytorch_lightning import Callback, Trainer
 from torch import Tensor, nn
 
+from ..data.datamodule import data_of
+from ..models.module import ClassifierModule
 from ..system.console import as_table, log
+from ..tasks.batch import Batch
 
 
 class Trace(Callback):
     """Logs each module's output and gradient for the first batch, and for the first that has a NaN."""
 
-    def on_train_start(self, trainer: Trainer, module: Any) -> None:
+    def on_train_start(self, trainer: Trainer, module: ClassifierModule) -> None:
         """Watch every layer."""
         self.rows: list[dict[str, str]] = []
         self.first_nan = ""
@@ -43,7 +46,7 @@ class Trace(Callback):
         if not self.first_nan and not tensor.isfinite().all():
             self.first_nan = f"The first NaN or infinity is in the {kind} of {name}."
 
-    def on_after_backward(self, trainer: Trainer, module: Any) -> None:
+    def on_after_backward(self, trainer: Trainer, module: ClassifierModule) -> None:
         """Show the table, now that it has the gradients."""
         if not self.shown or self.first_nan:
             log.info("\n".join([f"Step {trainer.global_step + 1}:", *as_table(self.rows)]))
@@ -60,17 +63,18 @@ class Trace(Callback):
 class Profile(Callback):
     """Times each part of a step, and says which key would speed up the longest."""
 
-    def on_train_start(self, trainer: Any, module: Any) -> None:
+    def on_train_start(self, trainer: Trainer, module: ClassifierModule) -> None:
         """Put a clock between loading and augmenting."""
         self.seconds: dict[str, list[float]] = defaultdict(list)
         self.device, self.mark = module.device, time.perf_counter()
-        augment = trainer.datamodule.augment
+        data = data_of(trainer)
+        augment = data.augment
 
-        def timed_augment(batch: Any) -> Any:
+        def timed_augment(batch: Batch) -> Batch:
             self._lap("loading")
             return augment(batch)
 
-        trainer.datamodule.augment = timed_augment
+        data.augment = timed_augment  # type: ignore[method-assign]
 
     def _lap(self, part: str) -> None:
         if self.device.type != "cpu":
@@ -87,7 +91,7 @@ class Profile(Callback):
         """The step is done."""
         self._lap("computing")
 
-    def on_train_end(self, trainer: Any, module: Any) -> None:
+    def on_train_end(self, trainer: Trainer, module: ClassifierModule) -> None:
         """Show the median of each part."""
         parts = {part: median(times) for part, times in self.seconds.items()}  # the first steps warm up
         total = sum(parts.values())
@@ -95,7 +99,7 @@ class Profile(Callback):
             {"part": part, "ms a step": f"{1000 * s:.1f}", "share": f"{s / total:.0%}"} for part, s in parts.items()
         ]
         slowest = max(parts, key=parts.__getitem__)
-        decodes = trainer.datamodule.options.cache == "none"
+        decodes = data_of(trainer).options.cache == "none"
         advice = {
             "loading": "Set data.cache=disk." if decodes else "Raise data.num_workers, or use augment=light.",
             "augmenting on the device": "Use augment=light or augment=none, or lower data.image_size.",

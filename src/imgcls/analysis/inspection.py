@@ -52,7 +52,7 @@ def time_training(trial: Trial, epochs: int, devices: int) -> tuple[float, float
                 logits = trial.module.eval()(batch.images.to(trial.device))
             yield logits.sum()
 
-    batches = math.ceil(data.inventory.splits.count("val") / data.batch_size / devices)
+    batches = math.ceil(data.count("val") / data.batch_size / devices)
     validation = batches * _seconds_each(scoring(), 1.0) if batches else 0.0
     started = time.perf_counter()
     torch.save([model.state_dict(), trial.optimizer.state_dict()], io.BytesIO())

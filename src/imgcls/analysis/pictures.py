@@ -5,7 +5,6 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from ..data.batches import Batches, BatchPlan
 from ..data.datamodule import ImageDataModule
 from ..data.inventory import Inventory
 from ..images.picture import BadImageError
@@ -42,12 +41,9 @@ def original_picture(inventory: Inventory, position: int, side: int, most_bytes:
 
 def augmented_samples(data: ImageDataModule, count: int = 16) -> tuple[np.ndarray, list[str]]:
     """Training images after augmentation, and their labels."""
-    inventory, preprocess = data.inventory, data.preprocess
-    chosen = np.random.default_rng(0).permutation(inventory.indices("train"))[:count]
-    no_targets = torch.zeros(len(inventory.samples))
-    batches = Batches(inventory.store, inventory.rows, no_targets, preprocess.train_size, data.augmentation)
+    chosen = np.random.default_rng(0).permutation(data.indices("train"))[:count]
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)
-        images = data.augment(batches[BatchPlan(chosen, seed=(0,))]).images
+        images = data.training_batch(chosen).images
     images = (images * 255).round().clamp(0, 255).byte() if images.is_floating_point() else images
-    return images.permute(0, 2, 3, 1).contiguous().numpy(), [", ".join(inventory.samples[at].labels) for at in chosen]
+    return images.permute(0, 2, 3, 1).contiguous().numpy(), [", ".join(data.samples[at].labels) for at in chosen]

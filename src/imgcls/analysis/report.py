@@ -195,8 +195,8 @@ def _describe(model: Classifier, trained: list[RunFolder]) -> dict[str, Any]:
 
 
 def _decision_regions(model: Classifier, data: ImageDataModule) -> Figure:
-    training = data.inventory.indices("train")
-    points = pixels_of(data.inventory, training.tolist()).reshape(-1, 2)
+    training = data.indices("train")
+    points = data.batch(training).images.reshape(-1, 2).numpy()
     reach = 1.1 * float(abs(points).max())
     grid = np.stack(np.meshgrid(*[np.linspace(-reach, reach, 200, dtype=np.float32)] * 2), axis=-1)
     probability = model.activate(model(torch.from_numpy(grid).reshape(-1, 2, 1, 1)))[:, -1].reshape(200, 200)

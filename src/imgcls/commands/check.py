@@ -6,12 +6,11 @@ from omegaconf import DictConfig
 
 from ..analysis.data_check import write_check
 from ..config.instantiate import instantiate_datamodule, instantiate_model_plan
-from ..config.nodes import plain
 from ..config.resolve import resolve_input, resolve_seed
 from ..config.stored import repeat_command
-from ..data.preprocessing import choose_preprocess
 from ..data.samples import raise_or_warn, stops_training
 from ..runs.folder import new_run
+from ..tasks.interface import ModelNeeds
 from .lifecycle import announce, recording
 
 
@@ -21,12 +20,9 @@ def run(cfg: DictConfig) -> Path:
     plan = instantiate_model_plan(cfg)
     resolve_input(cfg, plan)
     data = instantiate_datamodule(cfg)
-    preprocess = choose_preprocess(plain(cfg.data), plan.expected_input(), data.augmentation, data.channel_choices)
-    inventory = data.survey(preprocess)
-    if not any(finding.severity == "fatal" for finding in inventory.findings):
-        data.choose_flips()
+    data.connect(ModelNeeds(plan.expected_input(), plan.has_weights), strict=False)
     with new_run(cfg.run_dir, f"check_{data.name}", data.listing.class_parents) as folder, recording(cfg, folder):
         announce(cfg, folder, write_check(folder, data, repeat_command(cfg)))
     skip = data.options.on_bad_image == "skip"
-    raise_or_warn((finding for finding in inventory.findings if stops_training(finding, skip)), skip)
+    raise_or_warn((finding for finding in data.inventory.findings if stops_training(finding, skip)), skip)
     return folder.path

@@ -49,9 +49,7 @@ def run(cfg: DictConfig) -> Path:
         queue.run(folds)
         queue.raise_failures("Resuming tries them again.")
 
-        seen = (
-            sample for sample, is_seen in zip(data.inventory.samples, data.inventory.is_seen, strict=True) if is_seen
-        )
+        seen = (sample for sample, is_seen in zip(data.samples, data.inventory.is_seen, strict=True) if is_seen)
         metrics = pool_folds(
             folder, data.listing.excluded, sum(sample.split not in ("test", "extra") for sample in seen)
         )

@@ -28,7 +28,7 @@ from ..data.targets import encode_targets
 from ..errors import UserError, did_you_mean, some
 from ..evaluation.advice import advise
 from ..evaluation.scored import Scored, describe_task, save_predictions, summarise
-from ..evaluation.top_classes import has_too_many_probabilities, keep_top_classes
+from ..evaluation.top_classes import Predictions, has_too_many_probabilities, join_predictions, keep_top_classes
 from ..images.picture import ImageSource
 from ..inference.predictor import Predictor
 from ..models.parallel import gather
@@ -123,7 +123,7 @@ def _fair_shares(predictor: Predictor, samples: list[Sample], store: ImageStore 
     return shares
 
 
-def _predict(predictor: Predictor, sources: list[ImageSource], shares: Tensor, devices: Trainer) -> Any:
+def _predict(predictor: Predictor, sources: list[ImageSource], shares: Tensor, devices: Trainer) -> Predictions:
     """Whole batches are shared out, so that each image is computed alike for any number of ranks."""
     own = [at for at in range(len(sources)) if at // predictor.batch_size % devices.world_size == devices.global_rank]
     own_sources = (sources[at] for at in progress(own, "Scoring"))
@@ -134,7 +134,7 @@ def _predict(predictor: Predictor, sources: list[ImageSource], shares: Tensor, d
     if errors := [error for _, _, reasons in shards for error in reasons if error]:
         raise UserError(f"{len(errors):,} images cannot be scored: {errors[0]}.")
     order = torch.tensor([at for positions, _, _ in shards for at in positions]).argsort()
-    return torch.cat([part for _, part, _ in shards])[order]
+    return join_predictions([part for _, part, _ in shards])[order]
 
 
 def _unpicked_scores(checkpoint: str | list[str], ids: list[str], names: Sequence[str]) -> Iterator[str]:
@@ -174,15 +174,15 @@ def _choose_samples(cfg: DictConfig, predictor: Predictor) -> tuple[ImageDataMod
     if cfg.data.task not in TASKS or TASKS[cfg.data.task].headline != predictor.task.headline:
         raise UserError(f"data.task={cfg.data.task}, but the model is {predictor.task.spec.task}. Remove data.task.")
     data = instantiate_datamodule(cfg)
-    data.follow(predictor.task.spec, predictor.members[0].classifier.preprocess)
+    model = predictor.members[0].classifier.needs()
 
     splits: dict[str, str] = {}
     if typed_keys(cfg) & _SPLIT_KEYS:
-        inventory = data.survey(predictor.members[0].classifier.preprocess)
+        inventory = data.survey(model.preprocess, model)
         listing = data.listing
         splits = {sample.id: split for sample, split in zip(inventory.samples, inventory.splits, strict=True)}
     else:
-        listing = data.make_listing()
+        listing = data.make_listing(model)
         splits = splits_of(own_run) if own_run else {}
         if own_run and sum(member.entry == 0 for member in predictor.members) > 1:
             for fold in RunFolder(own_run.path.parent).folds():  # a cross-validation has validated on every fold

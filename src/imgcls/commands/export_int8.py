@@ -64,8 +64,8 @@ def _samples_of_run(
         raise UserError(f"{needs}, and there are none. Train with data.val_fraction above 0.")
     try:
         data = instantiate_stored_data(load_config(run), run)
-        data.follow(classifier.task.spec, classifier.preprocess)
-        listed = {sample.id: sample for sample in data.make_listing().samples if sample.path or not sample.fault}
+        samples = data.make_listing(classifier.needs()).samples
+        listed = {sample.id: sample for sample in samples if sample.path or not sample.fault}
     except UserError as error:
         raise UserError(f"{needs}. Put them back where {run.config} says.\n{error}") from error
 

@@ -6,10 +6,8 @@ from pathlib import Path
 from omegaconf import DictConfig
 
 from ..analysis.inspection import layer_table, time_training
-from ..config.instantiate import instantiate_classifier, instantiate_data, instantiate_model_plan, instantiate_module
-from ..config.own_optimizer import require_keys_are_read
-from ..config.resolve import resolve_devices, resolve_input, resolve_recipe, resolve_seed
-from ..config.stored_data import inherited_images
+from ..config.build import build
+from ..config.resolve import resolve_devices
 from ..config.values import require_int
 from ..models.sizing import step_memory
 from ..system.console import log, say
@@ -19,14 +17,8 @@ from .training_run import log_recipe
 
 def run(cfg: DictConfig) -> Path:
     devices = resolve_devices(cfg)
-    resolve_seed(cfg)
-    plan = instantiate_model_plan(cfg)
-    resolve_input(cfg, plan)
-    data = instantiate_data(cfg, plan, inherited_images(cfg))
-    classifier = instantiate_classifier(cfg, plan, data)
-    resolve_recipe(cfg, data, classifier, devices)
-    module = instantiate_module(cfg, classifier, data)
-    require_keys_are_read(cfg, module, data)
+    data, module, _ = build(cfg, devices)
+    classifier = module.classifier
     log_recipe(cfg, data, module, devices)
     say(layer_table(classifier, require_int(cfg, "depth", 1)))
 

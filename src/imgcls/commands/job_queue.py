@@ -7,22 +7,12 @@ from pathlib import Path
 
 from omegaconf import DictConfig
 
-from ..config.build import at_unit_rate
+from ..config.build import at_unit_rate, build
 from ..config.compose import compose_jobs
-from ..config.instantiate import (
-    instantiate_callbacks,
-    instantiate_classifier,
-    instantiate_data,
-    instantiate_model_plan,
-    instantiate_module,
-    require_validation_split,
-)
 from ..config.nodes import plain
 from ..config.overrides import split_override
-from ..config.own_optimizer import require_keys_are_read
-from ..config.resolve import resolve_devices, resolve_from_data, resolve_input, resolve_seed
+from ..config.resolve import resolve_devices
 from ..config.stored import make_paths_absolute, save_config
-from ..config.stored_data import inherited_images
 from ..config.values import require_choice, require_int
 from ..data.datamodule import ImageDataModule
 from ..errors import UserError
@@ -39,18 +29,10 @@ _NOT_FOR_JOBS = re.compile(r"run_dir|resume|trials|prune|(queue|space)(\..*)?")
 def dry_run(cfg: DictConfig) -> tuple[ImageDataModule, ClassifierModule]:
     """Instantiate all that a job will, so that a mistake is refused once, and the cache and weights are ready."""
     cfg = at_unit_rate(cfg)
-    resolve_seed(cfg)
     if not cfg.queue.cluster:  # a login node lacks the GPUs
         resolve_devices(cfg, take_gpu=False)
     cfg.resume = None  # a queue's folder holds no checkpoint of its own
-    plan = instantiate_model_plan(cfg)
-    resolve_input(cfg, plan)
-    data = instantiate_data(cfg, plan, inherited_images(cfg))
-    classifier = instantiate_classifier(cfg, plan, data)
-    resolve_from_data(cfg, data)
-    require_validation_split(cfg, data, instantiate_callbacks(cfg))
-    module = instantiate_module(cfg, classifier, data)
-    require_keys_are_read(cfg, module, data)
+    data, module, _ = build(cfg, devices=None)
     return data, module
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
 
 from omegaconf import DictConfig
 
@@ -10,15 +9,13 @@ from ..config.environment import references, shareable
 from ..config.nodes import set_text
 from ..config.stored import RESUMABLE, load_config, repeat_command, resume_command, save_config
 from ..config.targets import instantiate_partial
+from ..data.datamodule import ImageDataModule
 from ..errors import JobsFailedError
 from ..models.accelerators import describe_hardware
 from ..runs.folder import RunFolder
 from ..runs.provenance import save_provenance, save_readme
 from ..system.console import log, save_log_to
 from ..system.processes import Stopped
-
-if TYPE_CHECKING:
-    from ..data.datamodule import ImageDataModule
 
 
 @contextmanager
@@ -47,7 +44,7 @@ def shareable_note(cfg: DictConfig) -> str | None:
     return references(cfg).get("note") or cfg.get("note")
 
 
-def write_report(cfg: DictConfig, folder: RunFolder, data: "ImageDataModule") -> None:
+def write_report(cfg: DictConfig, folder: RunFolder, data: ImageDataModule) -> None:
     if cfg.get("report"):
         try:
             settings = shareable(load_config((folder.folds() or [folder])[0]))

@@ -16,6 +16,7 @@ from ..models.checkpoint import read_checkpoint, restore_classifier
 from ..runs.folder import RunFolder
 from ..system.console import log
 from ..system.files import existing_path
+from ..tasks.interface import ModelNeeds
 
 
 def run(cfg: DictConfig) -> Path:
@@ -43,5 +44,5 @@ def run(cfg: DictConfig) -> Path:
 def _load_data(run: RunFolder) -> ImageDataModule:
     data, checkpoint = instantiate_stored_data(load_config(run), run), checkpoint_files(run.path)[0]
     classifier = restore_classifier(read_checkpoint(checkpoint), checkpoint)
-    data.load_for(classifier.preprocess, has_weights=True, seen=classifier.record.inherited)
+    data.connect(ModelNeeds(classifier.preprocess, record=classifier.record))
     return data

@@ -1,5 +1,6 @@
 """What surrounds `trainer.fit`: the run's folder, DDP's other ranks, and the records at the start and the end."""
 
+import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,17 +13,17 @@ from pytorch_lightning.loggers import TensorBoardLogger, WandbLogger
 from ..config.environment import shareable
 from ..config.nodes import flatten, plain, set_text
 from ..config.own_optimizer import is_unread
-from ..config.resume import prepare_to_resume
 from ..config.stored import load_config
 from ..data.datamodule import ImageDataModule
 from ..data.split_files import save_split
 from ..errors import UserError
 from ..evaluation.advice import advise
 from ..evaluation.scored import summarise
+from ..models.checkpoint import read_checkpoint
 from ..models.module import ClassifierModule
 from ..runs.folder import RunFolder, new_run
 from ..system.console import keep_quiet, log
-from ..system.files import write_json
+from ..system.files import keep_aside, write_json
 from ..training.devices import naming_lost_ranks, share_with_ranks
 from ..training.rate_finder import RangeTest
 from .lifecycle import announce, recording, write_report
@@ -48,7 +49,7 @@ def claim_folder(
         yield RunFolder(Path(cfg.resume))
     elif cfg.resume:
         with RunFolder(Path(cfg.resume)).held() as folder:
-            prepare_to_resume(cfg, folder, data, module)
+            _prepare_to_resume(cfg, folder, data, module)
             yield folder
     else:
         with new_run(cfg.run_dir, _run_name(cfg, data), data.listing.class_parents, _logger_files(cfg)) as folder:
@@ -63,7 +64,7 @@ def recording_training(
     data: ImageDataModule,
     module: ClassifierModule,
     devices: Trainer,
-    range_test: "RangeTest | None",
+    range_test: RangeTest | None,
 ) -> Iterator[None]:
     """The first rank writes the run's config and split, and then starts the other ranks."""
     if not devices.is_global_zero:
@@ -87,7 +88,7 @@ def log_recipe(cfg: DictConfig, data: ImageDataModule, module: ClassifierModule,
         f"Model: {cfg.model.get('name') or network.name}, {total:,} parameters ({trained:,} trained), "
         f"input {'×'.join(map(str, data.preprocess.input_shape))}"
     )
-    count, images = devices.world_size * data.gpus_per_process, data.inventory.splits.count("train")
+    count, images = devices.world_size * data.gpus_per_process, data.count("train")
     log.info(
         f"Devices: {count} × {cfg.trainer.accelerator}, {cfg.trainer.precision}; batch {data.batch_size} each, "
         f"effective batch size {data.batch_size * count * devices.accumulate_grad_batches}; "
@@ -148,3 +149,34 @@ def _log_hyperparameters(cfg: DictConfig, trainer: Trainer, metrics: dict[str, A
         logger.finalize("success")
         if isinstance(logger, WandbLogger):  # or the next run of this process would continue it
             logger.experiment.finish()
+
+
+def _prepare_to_resume(cfg: DictConfig, run: RunFolder, data: ImageDataModule, module: ClassifierModule) -> None:
+    """Refuse a run that cannot be carried on, before anything in its folder is changed."""
+    if not run.last.exists():
+        _require_first_epoch(run, best_epoch=read_checkpoint(run.best)["epoch"] + 1 if run.best.exists() else 0)
+        if run.log.exists():
+            log.info("No epoch was finished, so the run starts afresh.")
+        if run.best.exists():
+            log.info(f"The weights of its first epoch are kept as {keep_aside(run.best)}")
+        return
+    checkpoint = read_checkpoint(run.last)
+    module.require_same_inputs(checkpoint.get("inputs_digest"))
+    state = checkpoint[type(data).__qualname__]
+    data.require_digest(state["digest"])
+    done, before, now = state["next_epoch"], load_config(run).trainer.max_epochs, cfg.trainer.max_epochs
+    if done > now:
+        raise UserError(f"trainer.max_epochs={now} is below the {done} epochs that are done.")
+    stretched = f"; the schedule stretches from {before} epochs to {now}" if now != before else ""
+    batches = f" and {state['batches_done']:,} batches" if state.get("batches_done") else ""
+    log.info(f"Resuming after epoch {done}{batches}{stretched}")
+
+
+def _require_first_epoch(run: RunFolder, best_epoch: int) -> None:
+    """Without last.ckpt a run would start afresh, which is right only if it never got past its first epoch."""
+    if run.metrics.exists() or len(run.read_history()) > 1 or best_epoch > 1:
+        fix = f"To train on from its best weights, start a new run with init_from={shlex.quote(str(run.path))}."
+        raise UserError(
+            f"{run.last} is gone, and a run cannot be resumed without it. Nothing was changed. "
+            + (fix if run.best.exists() else "It has no best.ckpt for init_from= either, so start a new run.")
+        )

@@ -34,7 +34,7 @@ def run(cfg: DictConfig) -> Path:
     make_paths_absolute(cfg)
     trials, prune, space = require_int(cfg, "trials", 1), require_bool(cfg, "prune"), _free_space(cfg)
     data, module = dry_run(cfg)
-    if "val" not in data.inventory.splits:
+    if not data.count("val"):
         raise UserError("tune needs a validation split. Raise data.val_fraction above 0.")
     require_same_data(cfg, data, module)
     require_keys_are_read(cfg, module, data, searched=space)

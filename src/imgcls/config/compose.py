@@ -1,11 +1,9 @@
 """Lets Hydra compose the config. The command then runs outside Hydra, which would wrap its errors."""
 
-import os
 import re
 import sys
 import tempfile
 from collections.abc import Callable, Sequence
-from unittest.mock import patch
 
 import hydra
 from hydra.conf import HydraConf
@@ -16,6 +14,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from ..errors import UserError
 from ..system.files import CONFIGS
+from ..system.processes import setting_environment
 from .groups import groups
 from .hints import explain, unknown_key
 from .overrides import is_override, quote_override, split_override
@@ -28,9 +27,8 @@ _QUIET = ["hydra.run.dir=.", "hydra.output_subdir=null", "hydra/job_logging=none
 def configs_for(command: str, arguments: Sequence[str]) -> list[DictConfig]:
     """How every command, job and call of `imgcls.train` gets its config: the stored one to resume, or Hydra's."""
     others = [argument for argument in arguments if not argument.startswith("resume=")]
-    if any(split_override(argument)[0] == "resume" for argument in arguments):
-        if stored := resumed_config(command, arguments):
-            return [stored]
+    if stored := resumed_config(command, arguments):
+        return [stored]
     return compose_jobs(command, others)
 
 
@@ -74,13 +72,15 @@ def _run_hydra_main(
 
     with tempfile.TemporaryDirectory() as unused:
         argv = [f"imgcls {command}", *overrides, *_QUIET, quote_override(f"hydra.sweep.dir={unused}"), *flags]
+        own_argv, sys.argv = sys.argv, argv  # hydra.main takes its arguments from nowhere else
         try:
-            with patch.object(sys, "argv", argv), patch.dict(os.environ, HYDRA_FULL_ERROR="1"):
+            with setting_environment(HYDRA_FULL_ERROR="1"):
                 main()
         except SystemExit as stop:
             if stop.code:  # argparse knows no such flag
                 raise UserError(f"Keys take no dashes: write key=value. See `imgcls {command} --help`.") from None
         finally:
+            sys.argv = own_argv
             HydraConfig.instance().cfg = None  # or Lightning would start DDP's ranks with Hydra's arguments
 
 

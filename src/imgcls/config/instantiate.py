@@ -1,23 +1,19 @@
-"""From the config to the objects of a run. Nothing here changes the config, beyond making its paths absolute."""
+"""From the config to the data, the network and the module. Only its paths are changed, to absolute ones."""
 
 import copy
 import inspect
-from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
 from omegaconf import DictConfig
-from pytorch_lightning import Callback, Trainer
-from pytorch_lightning.callbacks import EarlyStopping
 from torch import nn
 from torch.optim.lr_scheduler import ReduceLROnPlateau
 
 from ..data.augment import Augmentation
 from ..data.datamodule import ImageDataModule
 from ..errors import UserError
-from ..images.fingerprints import ImageSet
 from ..inference.members import single_checkpoint
 from ..models.classifier import Classifier
 from ..models.losses import class_weights_for
@@ -25,30 +21,14 @@ from ..models.module import ClassifierModule
 from ..models.optimization import changes_each_step, parameter_groups
 from ..models.plan import ModelPlan
 from ..runs.folder import RunFolder
-from ..training.batch_norm import TimmSyncBatchNorm
-from ..training.checkpoints import AtomicCheckpointIO
 from ..training.devices import prefers_plain_attention
-from ..training.exact_resume import ExactResume
-from ..training.fit_head import FitHead
-from ..training.frozen_cache import FrozenCache
-from ..training.guards import KeepSigtermHandler, StopOnNan
-from ..training.history import History
-from ..training.mid_epoch import MidEpochCheckpoints
 from .environment import references
 from .hints import losses_for
 from .nodes import plain
 from .stored import make_paths_absolute
 from .targets import checking_keys, instantiate, instantiate_partial
+from .trainer import parallel_gpus
 from .values import require_bool, require_number
-
-# Where we differ from Lightning's defaults. Each can be set, as in +trainer.num_sanity_val_steps=2.
-_TRAINER_DEFAULTS = {
-    "_target_": "pytorch_lightning.Trainer",  # for a file of the group that names none
-    "enable_progress_bar": False,  # callbacks.progress shows one for the whole run
-    "enable_model_summary": False,  # `imgcls inspect` prints one
-    "enable_autolog_hparams": False,  # they are logged at the end, with the scores
-    "num_sanity_val_steps": 0,
-}
 
 
 def instantiate_model_plan(cfg: DictConfig) -> ModelPlan:
@@ -77,13 +57,6 @@ def _instantiate_augmentation(cfg: DictConfig, can_flip: bool) -> Augmentation:
     cfg = copy.deepcopy(cfg)
     cfg.data.can_flip = can_flip
     return instantiate(cfg.augment, "augment")
-
-
-def instantiate_data(cfg: DictConfig, plan: ModelPlan, seen: ImageSet | None = None) -> ImageDataModule:
-    """The DataModule, with its images read, checked and split. The `seen` ones are never scored."""
-    data = instantiate_datamodule(cfg)
-    data.load_for(plan.expected_input(), plan.has_weights, seen)
-    return data
 
 
 def instantiate_classifier(cfg: DictConfig, plan: ModelPlan, data: ImageDataModule) -> Classifier:
@@ -137,7 +110,7 @@ def _instantiate_optimizer_and_scheduler(
         scheduler = instantiate_partial(cfg.scheduler, "scheduler")
         with checking_keys("scheduler", cfg.scheduler):
             tried = scheduler(tried, total_steps=100) if changes_each_step(scheduler) else scheduler(tried)
-    if isinstance(tried, ReduceLROnPlateau) and "val" not in data.inventory.splits:
+    if isinstance(tried, ReduceLROnPlateau) and not data.count("val"):
         raise UserError("scheduler=plateau needs a validation split. Remove it, or raise data.val_fraction above 0.")
     return optimizer, scheduler
 
@@ -154,7 +127,7 @@ def _instantiate_loss(cfg: DictConfig, data: ImageDataModule) -> nn.Module:
         if "task" in inspect.signature(loss.func).parameters:
             arguments["task"] = task
         if class_weights is not None:
-            arguments["weight"] = class_weights_for(class_weights, task, data.targets[data.inventory.indices("train")])
+            arguments["weight"] = class_weights_for(class_weights, task, data.targets[data.indices("train")])
         return loss.func(**arguments)
 
     with checking_keys("loss", cfg.loss):
@@ -169,52 +142,3 @@ def _instantiate_mixing(cfg: DictConfig) -> Any:
     from ..models.mixing import Mixing
 
     return instantiate({"_target_": f"{Mixing.__module__}.Mixing", **plain(cfg.mixing)}, "mixing")
-
-
-def instantiate_callbacks(cfg: DictConfig) -> list[Callback]:
-    """Those that every run has, and then those of the `callbacks` group."""
-    chosen = [instantiate(node, f"callbacks.{name}") for name, node in (cfg.get("callbacks") or {}).items() if node]
-    minutes = None if cfg.get("checkpoint_minutes") is None else require_number(cfg, "checkpoint_minutes", "or null")
-    always = [ExactResume(cfg.seed), KeepSigtermHandler(), StopOnNan(), History()]
-    return [*always, *_fine_tuning_callbacks(cfg), *chosen, MidEpochCheckpoints(minutes)]
-
-
-def _fine_tuning_callbacks(cfg: DictConfig) -> Iterator[Callback]:
-    if cfg.model.cache_frozen:
-        yield FrozenCache()
-    if cfg.model.fit_head:
-        yield FitHead()
-
-
-def instantiate_trainer(cfg: DictConfig, callbacks: list[Callback], folder: RunFolder) -> Trainer:
-    logger = instantiate(cfg.logger, "logger", save_dir=str(folder.path)) if cfg.get("logger") else False
-    plugins: list[Any] = [AtomicCheckpointIO()]
-    if cfg.trainer.sync_batchnorm:
-        plugins.append(TimmSyncBatchNorm())
-    return trainer_factory(cfg)(callbacks=callbacks, logger=logger, plugins=plugins, default_root_dir=folder.path)
-
-
-def trainer_factory(cfg: DictConfig) -> partial[Trainer]:
-    keys = _TRAINER_DEFAULTS | plain(cfg.trainer)
-    if clashes := keys.keys() & {"callbacks", "logger", "default_root_dir", "plugins", "overfit_batches"}:
-        raise UserError(f"trainer.{clashes.pop()} is set by the project: see callbacks=, logger=, run_dir= and debug=.")
-    if keys["strategy"] == "dp":  # Lightning drives one GPU, and the module spreads each batch over all of them
-        keys |= {"strategy": "auto", "devices": parallel_gpus(cfg)[:1] or 1}
-    return partial(instantiate, keys, "trainer")
-
-
-def parallel_gpus(cfg: DictConfig) -> list[int]:
-    """Those of `trainer=dp`."""
-    return list(cfg.trainer.devices) if (cfg.trainer.strategy, cfg.trainer.accelerator) == ("dp", "cuda") else []
-
-
-def require_validation_split(cfg: DictConfig, data: ImageDataModule, callbacks: list[Callback]) -> None:
-    """Refuse the settings that would do nothing without one, and a test that would have no image left."""
-    if cfg.score_test:
-        data.require_unseen_test()
-    if cfg.metric_floor is not None:
-        require_number(cfg, "metric_floor", "such as 0.8", least=None)
-    stops_early = any(isinstance(each, EarlyStopping) and each.monitor.startswith("val_") for each in callbacks)
-    for name, used in {"metric_floor": cfg.metric_floor is not None, "early stopping": stops_early}.items():
-        if used and "val" not in data.inventory.splits:
-            raise UserError(f"{name} needs a validation split. Remove it, or raise data.val_fraction above 0.")

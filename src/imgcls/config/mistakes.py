@@ -31,7 +31,7 @@ def mistake_in_keys(error: Exception, key: str, node: dict[str, Any]) -> UserErr
     if isinstance(cause, ValidationError) and cause.title == "DataOptions":
         return _invalid_options(cause, key)
 
-    from ..models.classifier import NETS, TIMM_NET  # only now, so that early.py imports no torch
+    from ..models.classifier import NETS, TIMM_NET  # only now, as early.py must import no torch
 
     called = get_object(target)
     if _is_library(called) or target == f"{NETS}.{TIMM_NET}" or _is_bad_call(cause, called, node):

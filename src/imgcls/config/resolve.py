@@ -5,6 +5,7 @@ Each value comes from a `choose_` function, which takes facts and knows nothing 
 
 import os
 import secrets
+from functools import partial
 from typing import Any
 
 from omegaconf import DictConfig, OmegaConf
@@ -18,14 +19,13 @@ from ..evaluation.metrics import choose_metric
 from ..models.accelerators import choose_precision, require_working_gpu
 from ..models.classifier import Classifier
 from ..models.plan import ModelPlan
+from ..models.sizing import images_that_fit
 from ..system.console import log
 from ..system.files import CONFIGS
 from ..training.devices import choose_accelerator, choose_devices, choose_fused, configure_lightning
-from ..training.rate_finder import RangeTest
 from ..training.slurm import fit_to_slurm_job
-from .build import run_range_test
-from .instantiate import parallel_gpus, trainer_factory
 from .nodes import plain
+from .trainer import parallel_gpus, trainer_factory
 from .values import require_bool, require_int
 
 
@@ -87,15 +87,7 @@ def resolve_from_data(cfg: DictConfig, data: ImageDataModule) -> None:
     require_bool(cfg, "model.cache_frozen")
 
 
-def resolve_recipe(
-    cfg: DictConfig, data: ImageDataModule, classifier: Classifier, devices: Trainer
-) -> "RangeTest | None":
-    """From the data, and from trying the model on the device. Under `optimizer.lr=find` it returns that test."""
-    resolve_from_data(cfg, data)
-    data.fit_to_devices(devices, classifier, max(1, len(parallel_gpus(cfg))))
+def resolve_batches(cfg: DictConfig, data: ImageDataModule, classifier: Classifier, devices: Trainer) -> None:
+    """From trying the model on the device."""
+    data.fit_to_devices(devices, partial(images_that_fit, classifier), len(parallel_gpus(cfg)) or 1)
     cfg.data.update(batch_size=data.batch_size, num_workers=data.num_workers)
-    if cfg.optimizer.get("lr") != "find":
-        return None
-    range_test = run_range_test(cfg, data, classifier, devices.strategy.root_device)
-    cfg.optimizer.lr = range_test.chosen
-    return range_test

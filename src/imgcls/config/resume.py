@@ -1,8 +1,6 @@
 """`resume=`: the stored config takes the place of a composed one."""
 
-import shlex
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from omegaconf import DictConfig, OmegaConf
 
@@ -10,16 +8,12 @@ from ..errors import UserError, some
 from ..runs.folder import RunFolder
 from ..runs.outputs import vouch_for
 from ..system.console import log
-from ..system.files import absolute_path, keep_aside
+from ..system.files import absolute_path
 from .environment import note_references
 from .nodes import set_text
 from .overrides import PATH_KEYS, override_value, quote_override, split_override
 from .received import require_harmless_to_resume
 from .stored import RESUMABLE, load_config
-
-if TYPE_CHECKING:
-    from ..data.datamodule import ImageDataModule
-    from ..models.module import ClassifierModule
 
 # What may change without changing what is learned, beside the run's length. Moved data is checked by content.
 _MAY_CHANGE = {
@@ -83,39 +77,6 @@ def resumed_config(command: str, arguments: Sequence[str]) -> DictConfig | None:
     for job_config in run.path.glob("*/config.yaml") if trusted else []:
         vouch_for(job_config)
     return cfg
-
-
-def prepare_to_resume(cfg: DictConfig, run: RunFolder, data: "ImageDataModule", module: "ClassifierModule") -> None:
-    """Refuse a run that cannot be carried on, before anything in its folder is changed."""
-    from ..models.checkpoint import read_checkpoint
-
-    if not run.last.exists():
-        _require_first_epoch(run, best_epoch=read_checkpoint(run.best)["epoch"] + 1 if run.best.exists() else 0)
-        if run.log.exists():
-            log.info("No epoch was finished, so the run starts afresh.")
-        if run.best.exists():
-            log.info(f"The weights of its first epoch are kept as {keep_aside(run.best)}")
-        return
-    checkpoint = read_checkpoint(run.last)
-    module.require_same_inputs(checkpoint.get("inputs_digest"))
-    state = checkpoint[type(data).__qualname__]
-    data.require_digest(state["digest"])
-    done, before, now = state["next_epoch"], load_config(run).trainer.max_epochs, cfg.trainer.max_epochs
-    if done > now:
-        raise UserError(f"trainer.max_epochs={now} is below the {done} epochs that are done.")
-    stretched = f"; the schedule stretches from {before} epochs to {now}" if now != before else ""
-    batches = f" and {state['batches_done']:,} batches" if state.get("batches_done") else ""
-    log.info(f"Resuming after epoch {done}{batches}{stretched}")
-
-
-def _require_first_epoch(run: RunFolder, best_epoch: int) -> None:
-    """Without last.ckpt a run would start afresh, which is right only if it never got past its first epoch."""
-    if run.metrics.exists() or len(run.read_history()) > 1 or best_epoch > 1:
-        fix = f"To train on from its best weights, start a new run with init_from={shlex.quote(str(run.path))}."
-        raise UserError(
-            f"{run.last} is gone, and a run cannot be resumed without it. Nothing was changed. "
-            + (fix if run.best.exists() else "It has no best.ckpt for init_from= either, so start a new run.")
-        )
 
 
 def _raw(cfg: DictConfig) -> list[str]:

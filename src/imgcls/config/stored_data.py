@@ -66,8 +66,8 @@ def record_of(checkpoint: Path, descendants: set[Path] | None = None) -> Trainin
         return TrainingRecord()
     try:
         data = instantiate_stored_data(cfg, run)
-        data.follow(classifier.task.spec, classifier.preprocess)
-        samples = [sample for sample in data.make_listing().samples if sample.id in trained and not sample.fault]
+        listed = data.make_listing(classifier.needs()).samples
+        samples = [sample for sample in listed if sample.id in trained and not sample.fault]
         store = load_thumbnails([data.source(sample) for sample in samples], classifier.preprocess)
         rows = np.flatnonzero([not facts.error for facts in store.facts])
         found = ImageSet(store.fingerprints(rows), frozenset(trained - {samples[row].id for row in rows}))

@@ -1,4 +1,7 @@
-"""Reads a key that a command uses itself, and refuses a value of the wrong kind."""
+"""Reads a key that a command uses itself, and refuses a value of the wrong kind.
+
+pydantic checks the keys under `data`. Here it would accept `no` and `"3"`, which other readers of the key get as text.
+"""
 
 from typing import Any
 

@@ -10,6 +10,7 @@ from torch.nn.functional import grid_sample
 
 from ..errors import SettingError
 from ..spec import Size
+from ..system.files import made_from_yaml
 
 
 class Augmentation:
@@ -87,9 +88,9 @@ class DeviceAugmentation(Augmentation):
         return torch.where((chosen < self.erasing) & across & down, shade, images)
 
 
-def light_augmentation(can_flip: bool) -> DeviceAugmentation:
-    """What configs/augment/light.yaml gives."""
-    return DeviceAugmentation(min_area=0.77, max_aspect=1.15, horizontal_flip=can_flip)
+def light_augmentation(can_flip: bool) -> Augmentation:
+    """What `augment=light` gives, for a DataModule that is made without Hydra."""
+    return made_from_yaml("augment/light", horizontal_flip=can_flip)
 
 
 def _centres(pixels: int, like: Tensor) -> Tensor:

@@ -20,13 +20,15 @@ from torch.utils.data import Dataset, DistributedSampler
 
 from ..spec import Size
 from ..system.hardware import usable_cores
-from ..tasks.batch import Batch, BatchWithColumns
+from ..tasks.batch import Batch, Columns
 from .augment import Augmentation
 from .samples import Sample
 from .splits import strata
 from .store.images import ImageStore
 
 _BATCHES_IN_FLIGHT = 4  # for each worker: two of training, and two of validation
+_LARGEST_BATCH = {"cuda": 256, "mps": 64, "cpu": 32}  # beyond these, a larger batch is hardly faster
+_FEWEST_STEPS = 16  # an epoch; with fewer, a short run learns too little
 
 
 class BatchPlan(NamedTuple):
@@ -122,19 +124,22 @@ class Batches(Dataset[Batch]):
     augmentation: Augmentation
     columns: dict[str, Any] = field(default_factory=dict)
 
-    def __getitem__(self, plan: BatchPlan) -> Any:
-        images = self.store.take(self.rows[plan.indices], self.size)
-        images = self.augmentation.per_image(images, self.store.preprocess.size, plan.seed)
-        indices = torch.from_numpy(plan.indices)
-        batch = Batch(torch.from_numpy(images).permute(0, 3, 1, 2), self.targets[indices], indices, plan.weight)
-        if not self.columns:
-            return batch
-        columns = {name: cells[plan.indices] for name, cells in self.columns.items()}
-        return BatchWithColumns(*batch, {name: c if torch.is_tensor(c) else c.tolist() for name, c in columns.items()})
+    def __getitem__(self, plan: BatchPlan) -> Batch:
+        pixels = self.store.take(self.rows[plan.indices], self.size)
+        pixels = self.augmentation.per_image(pixels, self.store.preprocess.size, plan.seed)
+        indices, columns = torch.from_numpy(plan.indices), Columns()
+        for name, cells in self.columns.items():
+            columns[name] = cells[indices] if torch.is_tensor(cells) else cells[plan.indices].tolist()
+        return Batch(torch.from_numpy(pixels).permute(0, 3, 1, 2), self.targets[indices], indices, plan.weight, columns)
 
 
 def as_it_is(batch: Batch) -> Batch:
     return batch
+
+
+def choose_batch_size(device_type: str, images_that_fit: float, images_per_device: int) -> int:
+    limit = min(images_that_fit, _LARGEST_BATCH[device_type], max(32, images_per_device / _FEWEST_STEPS))
+    return 2 ** max(1, int(max(limit, 1)).bit_length() - 1)
 
 
 def choose_workers(device_type: str, processes: int, busy_loader: bool, batch_bytes: int) -> int:
@@ -147,12 +152,11 @@ def choose_workers(device_type: str, processes: int, busy_loader: bool, batch_by
     return max(0, workers)
 
 
-def position(trainer: Trainer | None) -> tuple[int, int]:
+def position(trainer: Trainer) -> tuple[int, int]:
     """Where training goes on: the epoch, from 0, and how many of its batches are done."""
-    if trainer is None:
-        return 0, 0
     loop: Any = trainer.fit_loop  # Lightning's annotations lack some of its counters
     epochs, batches = loop.epoch_progress.current, loop.epoch_loop.batch_progress
-    if epochs.started <= epochs.processed:  # between two epochs
-        return epochs.processed, 0
-    return (epochs.started, 0) if batches.is_last_batch else (epochs.processed, batches.current.processed)
+    if epochs.started > epochs.processed:
+        return (epochs.started, 0) if batches.is_last_batch else (epochs.processed, batches.current.processed)
+    # Between two epochs. A resumed run's loader is made before Lightning restores its counters, so ask the data too.
+    return max((epochs.processed, 0), getattr(trainer.datamodule, "resume_at", (0, 0)))  # type: ignore[attr-defined]

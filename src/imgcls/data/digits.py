@@ -11,7 +11,9 @@ from PIL import Image
 from ..errors import UserError
 from ..spec import Preprocess
 from ..system.cache_folders import own_cache_folder
+from ..tasks.interface import ModelNeeds
 from .folder import FolderDataModule
+from .inventory import Inventory
 from .samples import Listing
 
 _COUNT = 1797
@@ -27,15 +29,15 @@ class DigitsDataModule(FolderDataModule):
         _digits_folder()  # seconds have passed, and the cache may be deleted at any time
         return super().list_samples()
 
-    def load(self, preprocess: Preprocess) -> None:
+    def survey(self, preprocess: Preprocess, model: ModelNeeds | None = None) -> Inventory:
         try:
-            super().load(preprocess)
+            inventory = super().survey(preprocess, model)
             if _is_complete(self.root):
-                return
+                return inventory
         except (UserError, FileNotFoundError):
             if _is_complete(self.root):
                 raise
-        super().load(preprocess)  # the files were deleted while they were being read
+        return super().survey(preprocess, model)  # the files were deleted while they were being read
 
 
 def _digits_folder() -> Path:

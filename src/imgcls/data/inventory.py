@@ -28,7 +28,7 @@ class Inventory:
         for sample, facts in zip(readable, store.facts, strict=True):
             if facts.error:
                 sample.mark("unreadable", f"{sample.id!r}: {facts.error}" if sample.row else facts.error)
-        self.store, self.numeric = store, listing.task == "regression"
+        self.store, self.numeric = store, not listing.has_classes
         self.corrections = listing.corrections
         self.faults = [sample.fault for sample in listing.samples if sample.fault]
         self.samples = [sample for sample in readable if not sample.fault]
@@ -36,13 +36,12 @@ class Inventory:
 
         self.grouping = find_groups(self.samples, store, self.rows, options)
         self.groups = self.grouping.numbers
-        self.has_own_split = any(sample.split in ("val", "test") or sample.fold is not None for sample in self.samples)
         self.is_seen = seen_samples(self.samples, store, self.rows, seen)
         self.splits, self.withheld = self.split(options)
-        self.findings = [*listing.findings, *self.faults, *withhold_extra_copies(self)]
+        self.findings = [*listing.findings, *self.faults, *withhold_extra_copies(self.grouping, self.splits)]
         self.assigned = list(self.splits)  # before any scored image is left out
         self.left_out = self._leave_out_seen(options)
-        self.findings += copy_findings(self)
+        self.findings += copy_findings(self.grouping, self.splits, self.withheld)
         self.spec = self._make_spec(listing)
         self.findings += [*self._size_findings(listing, options), *self._loss_findings()]
         if not self.numeric:
@@ -50,22 +49,22 @@ class Inventory:
         elif options.balance:
             detail = "data.balance=true needs classes, and the task is regression. Remove it."
             self.findings.append(Finding("task", detail, severity="fatal"))
-        self.columns = {}
-        if listing.kept_columns:
-            self.columns = read_columns(self.samples, listing.kept_columns)
+        self.columns = read_columns(self.samples, listing.kept_columns)
 
     def split(self, options: DataOptions) -> tuple[list[str], dict[int, int]]:
         """Each sample's split. And those that are withheld, each with the scored sample that it would give away."""
         if options.grouping_version < 3:
             return assign_splits(self.samples, self.groups.tolist(), self.numeric, options), {}
-        withheld = tied_to(self, np.array([sample.split == "test" for sample in self.samples], bool))
+        withheld = tied_to(self.grouping, np.array([sample.split == "test" for sample in self.samples], bool))
         kept = [at for at in range(len(self.samples)) if at not in withheld]
         seen_groups = set(self.groups[self.is_seen].tolist())
         splits = np.full(len(self.samples), "", object)
         splits[kept] = assign_splits(
             [self.samples[at] for at in kept], self.groups[kept].tolist(), self.numeric, options, seen_groups
         )
-        withheld |= {at: other for at, other in tied_to(self, splits == "val").items() if splits[at] == "train"}
+        withheld |= {
+            at: other for at, other in tied_to(self.grouping, splits == "val").items() if splits[at] == "train"
+        }
         splits[list(withheld)] = ""
         return splits.tolist(), withheld
 
@@ -73,7 +72,7 @@ class Inventory:
         """Take the images that the model has learned from out of the scored splits, and count them."""
         is_seen, scored = self.is_seen.copy(), ["val", "test"]
         if options.grouping_version < 3:  # such a run withheld nothing, and must go on validating as it began
-            is_seen[list(tied_to(self, np.array(self.splits) == "train"))], scored = True, ["test"]
+            is_seen[list(tied_to(self.grouping, np.array(self.splits) == "train"))], scored = True, ["test"]
         left_out = Counter[str]()
         for at in np.flatnonzero(is_seen):
             if self.splits[at] in scored:
@@ -84,15 +83,18 @@ class Inventory:
     @cached_property
     def digest(self) -> str:
         """Of the ids, labels, split and image content, but not of where the files are."""
-        checksums = [self.store.facts[row].checksum for row in self.rows]
+        checksums = self.checksums(np.arange(len(self.samples)))
         described = [(sample.id, sample.labels + sample.kept) for sample in self.samples], self.assigned, checksums
         doubts = [(sample.probabilities, sample.uncertain) for sample in self.samples]
         return hashlib.sha256(ascii((described, doubts) if any(map(any, doubts)) else described).encode()).hexdigest()
 
-    def training_images(self) -> ImageSet:
+    def checksums(self, indices: np.ndarray) -> list[int]:
+        return [self.store.facts[row].checksum for row in self.rows[indices]]
+
+    def images_of(self, indices: np.ndarray) -> ImageSet:
         """Points are no pictures, and have no copies."""
         is_points = self.store.preprocess.takes_points
-        return ImageSet() if is_points else ImageSet(self.store.fingerprints(self.rows[self.indices("train")]))
+        return ImageSet() if is_points else ImageSet(self.store.fingerprints(self.rows[indices]))
 
     def describe(self) -> str:
         counts = [f"{self.splits.count(split):,} {split}" for split in ("train", "val", "test") if split in self.splits]

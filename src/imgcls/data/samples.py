@@ -12,6 +12,7 @@ from natsort import natsorted
 from ..errors import UserError
 from ..system.console import log
 from ..tables.writer import NUMBER
+from ..tasks.kinds import TASKS
 
 SPLIT_SPELLINGS = {
     **dict.fromkeys(["train", "training"], "train"),
@@ -64,7 +65,7 @@ class Sample:
     def set_probabilities(self, probabilities: dict[str, float], task: str) -> None:
         """The labels, which are scored and which the split keeps in proportion, become the likeliest ones."""
         self.probabilities = probabilities
-        if task == "multilabel":
+        if TASKS[task].several_labels:
             self.labels = tuple(name for name, share in probabilities.items() if share > 0.5)
         else:
             self.labels = (max(probabilities, key=probabilities.__getitem__),)
@@ -98,9 +99,17 @@ class Listing:
     decisions: dict[str, Any] = field(default_factory=dict)  # for the DataSpec
     guessed_groups: str = ""  # what the samples' groups were taken from, where no key named them
 
+    @property
+    def has_classes(self) -> bool:
+        return TASKS[self.task].has_classes
+
+    @property
+    def several_labels(self) -> bool:
+        return TASKS[self.task].several_labels
+
     def check_numbers(self) -> None:
         """Regression may be asked of any source, such as folders named by age."""
-        for sample in self.samples if self.task == "regression" else []:
+        for sample in [] if self.has_classes else self.samples:
             if not sample.fault and not NUMBER.fullmatch(sample.labels[0]):
                 sample.mark("bad_label", f"{sample.labels[0]!r} is not a number, which regression needs")
             elif not sample.fault and abs(float(sample.labels[0])) > _LARGEST_NUMBER:
@@ -109,7 +118,7 @@ class Listing:
 
 def class_names(listing: Listing) -> tuple[str, ...]:
     """Those that the source fixes, and then the other labels of its usable samples, in natural order."""
-    if listing.task == "regression":
+    if not listing.has_classes:
         return ()
     labels = {name for sample in listing.samples if not sample.fault for name in sample.labels}
     names = sorted(labels - set(listing.classes))

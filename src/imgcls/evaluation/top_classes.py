@@ -1,6 +1,6 @@
 """Predictions for so many images and classes that only each image's likeliest classes are kept."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -32,9 +32,9 @@ def probability_header(task: Task, images: int) -> list[str]:
 
 @dataclass
 class TopClasses:
-    """Stands in for the images × classes tensor of probabilities. Any class that is not kept has probability 0.
+    """Each image's likeliest classes. Any other has probability 0.
 
-    It has those of a tensor's methods that the tasks and the reports use.
+    A subclass's `compute_metrics` may be given one, so `argmax`, `amax` and `gather` mean what they do on a tensor.
     """
 
     probabilities: Tensor  # images × KEPT, the highest first
@@ -42,8 +42,8 @@ class TopClasses:
     class_count: int
 
     @classmethod
-    def of(cls, predictions: Any) -> "TopClasses":
-        if isinstance(predictions, cls):
+    def of(cls, predictions: "Predictions") -> "TopClasses":
+        if isinstance(predictions, TopClasses):
             return predictions
         probabilities, classes = predictions.topk(KEPT, dim=1)
         return cls(probabilities, classes, predictions.shape[1])
@@ -70,19 +70,6 @@ class TopClasses:
     def dense(self) -> Tensor:
         return self.probabilities.new_zeros(len(self), self.class_count).scatter_(1, self.classes, self.probabilities)
 
-    @classmethod
-    def __torch_function__(
-        cls, function: Callable[..., Any], _: Any, arguments: tuple[Any, ...], keywords: Any = None
-    ) -> Any:
-        """`torch.cat` and `torch.stack`, with which cross-validation pools its folds."""
-        if function not in (torch.cat, torch.stack):
-            return NotImplemented
-        parts = [cls.of(part) for part in arguments[0]]
-        if function is torch.stack:
-            return torch.stack([part.dense() for part in parts])
-        probabilities, classes = zip(*((part.probabilities, part.classes) for part in parts), strict=True)
-        return cls(torch.cat(probabilities), torch.cat(classes), parts[0].class_count)
-
     def columns(self, task: Task) -> dict[str, list[Any]]:
         """What follows `label` and `confidence` in a table, in place of the `p_` columns."""
         columns: dict[str, list[Any]] = {}
@@ -107,6 +94,19 @@ class TopClasses:
         if name == "top5_accuracy":
             return (self.classes == targets[:, None]).any(dim=1).float().mean()
         return metric(self.argmax(dim=1), targets)
+
+
+Predictions = Tensor | TopClasses
+
+
+def join_predictions(parts: Sequence[Predictions]) -> Predictions:
+    """The rows of all the parts. If one has only the likeliest classes, so has the result."""
+    tensors = [part for part in parts if isinstance(part, Tensor)]
+    if len(tensors) == len(parts):
+        return torch.cat(tensors)
+    tops = [TopClasses.of(part) for part in parts]
+    probabilities, classes = torch.cat([top.probabilities for top in tops]), torch.cat([top.classes for top in tops])
+    return TopClasses(probabilities, classes, tops[0].class_count)
 
 
 def keep_top_classes(batches: Iterable[tuple[Tensor, list[str]]]) -> tuple[TopClasses, list[str]]:

@@ -7,7 +7,7 @@ import torch
 
 from ..errors import UserError
 from ..evaluation.scored import Scored, describe_task, read_predictions, save_predictions
-from ..evaluation.top_classes import TopClasses
+from ..evaluation.top_classes import TopClasses, join_predictions
 from ..runs.folder import RunFolder
 from ..tables.writer import read_written_table, write_table
 from .suspects import save_suspects
@@ -49,19 +49,19 @@ def pool_folds(folder: RunFolder, excluded: list[str], learned: int = 0) -> dict
 
 def _joined(parts: list[Scored]) -> Scored:
     ids = [image_id for part in parts for image_id in part.ids]
-    predictions = torch.cat([part.predictions for part in parts])
+    predictions = join_predictions([part.predictions for part in parts])
     return Scored(parts[0].task, ids, predictions, torch.cat([part.targets for part in parts]))
 
 
 def _averaged(parts: list[Scored]) -> Scored:
-    """A block of rows at a time, since stacking a `TopClasses` fills in every class that it left out."""
+    """A block of rows at a time, since the classes that a `TopClasses` left out must be filled in."""
     averages = []
     for blocks in zip(*(part.blocks() for part in parts), strict=True):
         first = blocks[0]
-        average = first.task.rounded(torch.stack([block.predictions for block in blocks]).mean(dim=0))
-        if isinstance(first.predictions, TopClasses):
-            average = TopClasses.of(average)
-        averages.append(first._replace(predictions=average))
+        is_top = isinstance(first.predictions, TopClasses)
+        stacked = torch.stack([block.predictions.dense() if is_top else block.predictions for block in blocks])
+        average = first.task.rounded(stacked.mean(dim=0))
+        averages.append(first._replace(predictions=TopClasses.of(average) if is_top else average))
     return _joined(averages)
 
 

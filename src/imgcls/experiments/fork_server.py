@@ -1,6 +1,7 @@
 """Starts jobs by forking a process that has done their imports, which saves each job seconds.
 
 That process only ever imports. It has touched neither CUDA nor a pool of threads, which a fork would break.
+The forkserver of multiprocessing would run the user's own script again in every job, unless that has a `__main__` guard.
 """
 
 import gc

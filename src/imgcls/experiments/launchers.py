@@ -10,14 +10,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
-from unittest.mock import patch
 
 import psutil
 
 from ..runs.folder import RunFolder
 from ..system.files import PACKAGE
 from ..system.hardware import JOBS_ON_GPU, JOBS_ON_MACHINE
-from ..system.processes import PARENT, SAFE_PATH, kill_children
+from ..system.processes import PARENT, SAFE_PATH, kill_children, setting_environment
 from ..training.slurm import OWN_RANKS
 from .fork_server import ForkServer
 
@@ -119,7 +118,7 @@ class ClusterSlot:
         executor = submitit.AutoExecutor(job.path / "submitit", self.cluster, slurm_max_num_timeout=_MOST_REQUEUES)
         executor.update_parameters(**self.parameters)
         # Without clean_env, a queue inside a SLURM job would pass that job's settings on.
-        with submitit.helpers.clean_env(), patch.dict(os.environ, SAFE_PATH):
+        with submitit.helpers.clean_env(), setting_environment(**SAFE_PATH):
             return _Submitted(executor.submit(_OnNode(job.path)))
 
 

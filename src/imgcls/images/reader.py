@@ -10,7 +10,7 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 from ..spec import Preprocess, Size, ValueRange
 from ..system.file_names import IMAGE_SUFFIXES
 from .deep_images import read_deep_image
-from .picture import EXIF_ORIENTATION, BadImageError, ImageSource, Picture, check_size, is_deep, on_white
+from .picture import EXIF_ORIENTATION, BadImageError, ImageSource, Picture, check_size, on_white
 
 Image.MAX_IMAGE_PIXELS = None  # Pillow's own limit is lower; ours is checked below
 logging.getLogger("PIL.TiffImagePlugin").setLevel(logging.CRITICAL)  # it logs each file that tifffile then reads
@@ -44,9 +44,8 @@ def read_image(
                 raise BadImageError(f"an array must be uint8 RGB, height × width × 3, not {source.dtype}")
             source, bands = Image.fromarray(source), ()
         with open_image(source) as image:
-            if image is None or bands or is_deep(image) or image.format == "TIFF":
-                if picture := read_deep_image(source, image, value_range, bands, on_loss):
-                    return picture
+            if picture := read_deep_image(source, image, value_range, bands, on_loss):
+                return picture
             assert image is not None
             width, height = image.size
             orientation = image.getexif().get(EXIF_ORIENTATION, 1)

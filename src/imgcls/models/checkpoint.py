@@ -20,7 +20,7 @@ from ..spec import DataSpec, Preprocess
 from ..system.console import log
 from ..system.files import write_atomically
 from .accelerators import AUTOCAST_TYPES
-from .classifier import Classifier, Network
+from .classifier import Classifier, Network, in_evaluation_mode
 
 FORMAT_VERSION = 3
 _PREFIX = "classifier.net."
@@ -61,34 +61,30 @@ def _stored_images(images: ImageSet) -> dict[str, Any]:
     return {"fingerprints": torch.from_numpy(images.fingerprints.view(np.uint8).copy()), "ids": sorted(images.ids)}
 
 
-def add_description(checkpoint: dict[str, Any], module: Any, forward_is_overridden: bool) -> None:
-    """Complete the checkpoint that Lightning has made of a `ClassifierModule`."""
-    checkpoint.update(describe(module.classifier))
-    saved, precision = checkpoint["classifier"], module.trainer.precision
+def add_description(checkpoint: dict[str, Any], classifier: Classifier, precision: str, own_forward: str) -> None:
+    """Complete the checkpoint that Lightning has made. `own_forward` names a module that changes the logits."""
+    checkpoint.update(describe(classifier))
+    saved = checkpoint["classifier"]
     saved["precision"] = precision if precision in AUTOCAST_TYPES else "32-true"
-    if shape := module.classifier.seen_shape:
+    if shape := classifier.seen_shape:
         saved["preprocess"] |= {"channels": shape[0], "size": shape[1:]}
-    if (extremes := module.classifier.seen_extremes) is not None and (extremes[0] < -0.1 or extremes[1] > 1.1):
+    if (extremes := classifier.seen_extremes) is not None and (extremes[0] < -0.1 or extremes[1] > 1.1):
         saved["mismatch"] = (
             "Its DataLoader gave values outside 0 to 1, and a checkpoint cannot repeat what that loader did. Use "
             "trainer.predict with the loader, or train on one of our DataModules."
         )
-    if forward_is_overridden and _changes_the_logits(module, tuple(shape or module.classifier.preprocess.input_shape)):
-        saved["own_forward"] = type(module).__name__
+    if own_forward:
+        saved["own_forward"] = own_forward
     # One object among them, such as a Path, and the checkpoint would not load with weights_only=True.
     hyperparameters = checkpoint.get("hyper_parameters", {})
     checkpoint["hyper_parameters"] = {name: value for name, value in hyperparameters.items() if _is_plain(value)}
 
 
-def restore_calibration(module: Any, checkpoint: dict[str, Any]) -> None:
-    """Also drops the class weights of a loss that was not passed again, which prediction does not need."""
-    module.classifier.temperature = checkpoint["classifier"]["temperature"]
-    module.classifier.thresholds = checkpoint["classifier"]["thresholds"]
-    module.classifier.record = training_record(checkpoint)
-    weights = checkpoint["state_dict"]
-    if lost := [name for name in weights if name.startswith("loss.") and name not in module.state_dict()]:
-        log.warning(f"The checkpoint's loss had {', '.join(lost)}. To train on with it, pass that loss= again.")
-        checkpoint["state_dict"] = {name: tensor for name, tensor in weights.items() if name not in lost}
+def restore_calibration(classifier: Classifier, checkpoint: dict[str, Any]) -> None:
+    """All that training changes beside the weights."""
+    classifier.temperature = checkpoint["classifier"]["temperature"]
+    classifier.thresholds = checkpoint["classifier"]["thresholds"]
+    classifier.record = training_record(checkpoint)
 
 
 def write_checkpoint(path: Path, content: dict[str, Any]) -> None:
@@ -131,8 +127,9 @@ def restore_classifier(content: dict[str, Any], path: Path, net: nn.Module | Non
             )
         classifier = Classifier(network, DataSpec(**saved["spec"]), Preprocess(**saved["preprocess"]), net)
         classifier.precision, classifier.own_forward = saved["precision"], saved.get("own_forward", "")
-        classifier.mismatch, classifier.record = saved.get("mismatch", ""), training_record(content)
-        _fill(classifier, content)
+        classifier.mismatch, weights = saved.get("mismatch", ""), content["state_dict"].items()
+        classifier.net.load_state_dict({k.removeprefix(_PREFIX): v for k, v in weights if k.startswith(_PREFIX)})
+        restore_calibration(classifier, content)
     except (KeyError, TypeError, ValueError, RuntimeError) as error:
         raise UserError(
             f"{path} does not fit the network that it names. If that network's code has changed since, "
@@ -169,27 +166,18 @@ def weights_digest(classifier: Classifier) -> str:
     return digest.hexdigest()
 
 
-def _fill(classifier: Classifier, content: dict[str, Any]) -> None:
-    weights = content["state_dict"].items()
-    classifier.net.load_state_dict({k.removeprefix(_PREFIX): v for k, v in weights if k.startswith(_PREFIX)})
-    classifier.temperature = content["classifier"]["temperature"]
-    classifier.thresholds = content["classifier"]["thresholds"]
-
-
 @torch.no_grad()
-def _changes_the_logits(module: Any, shape: tuple[int, ...]) -> bool:
+def changes_the_logits(module: nn.Module, classifier: Classifier) -> bool:
     """A forward() that differs only while training, as one that adds noise does, still travels."""
-    modes = {layer: layer.training for layer in module.modules()}
-    images = torch.rand(2, *shape, generator=torch.Generator().manual_seed(0)).to(module.device)
-    if not (module.classifier.preprocess.by_loader or module.classifier.preprocess.takes_points):
+    shape = classifier.seen_shape or classifier.preprocess.input_shape
+    images = torch.rand(2, *shape, generator=torch.Generator().manual_seed(0)).to(classifier.scale.device)
+    if not (classifier.preprocess.by_loader or classifier.preprocess.takes_points):
         images = (images * 255).byte()  # as in validation
     try:
-        return not torch.allclose(module.eval()(images), module.classifier(images), rtol=1e-3, atol=1e-5)
+        with in_evaluation_mode(module):
+            return not torch.allclose(module(images), classifier(images), rtol=1e-3, atol=1e-5)
     except (TypeError, RuntimeError):  # it takes or returns something else, and that must not cost the checkpoint
         return True
-    finally:
-        for layer, mode in modes.items():
-            layer.training = mode
 
 
 def _is_plain(value: Any) -> bool:

@@ -1,7 +1,8 @@
 """A network, with all that it takes to go from uint8 pixels to calibrated predictions."""
 
 import importlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,6 +12,7 @@ from torch import Tensor, nn
 from ..errors import UserError
 from ..images.fingerprints import TrainingRecord
 from ..spec import DataSpec, Preprocess
+from ..tasks.interface import ModelNeeds
 from ..tasks.kinds import task_for
 
 NETS = f"{__package__}.nets"
@@ -92,6 +94,10 @@ class Classifier(nn.Module):
         self.mismatch = ""  # why predicting from files would not give what was scored, if it would not
         self.shortcut: Callable[[Tensor], Tensor | None] | None = None  # past the frozen layers; see FrozenCache
 
+    def needs(self) -> ModelNeeds:
+        """What a DataModule must know to serve this model."""
+        return ModelNeeds(self.preprocess, spec=self.task.spec, record=self.record)
+
     def forward(self, images: Tensor) -> Tensor:
         """Logits for N×C×H×W images: uint8, or floats in 0..1."""
         if self.preprocess.by_loader and self.training and images.ndim == 4:
@@ -152,3 +158,15 @@ class Classifier(nn.Module):
         for name, parameter in self.net.named_parameters():
             if name not in head and (head_only or f"{name}.".startswith(prefixes)):
                 parameter.requires_grad_(False)
+
+
+@contextmanager
+def in_evaluation_mode(model: nn.Module) -> Iterator[None]:
+    """Afterwards each layer has the mode that it had, which `model.train()` would not give back."""
+    modes = {layer: layer.training for layer in model.modules()}
+    model.eval()
+    try:
+        yield
+    finally:
+        for layer, mode in modes.items():
+            layer.training = mode

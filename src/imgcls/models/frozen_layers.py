@@ -1,12 +1,13 @@
 """Cuts a classifier in two: its frozen layers, and the layers that train on their output."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from .classifier import Classifier
+from .classifier import Classifier, in_evaluation_mode
 
 
 class Halves(NamedTuple):
@@ -50,11 +51,9 @@ def _cut_between_blocks(classifier: Classifier, trained: set[str]) -> Halves | N
 
 
 @torch.no_grad()
-def can_run_once(halves: Halves, module: Any, images: Tensor) -> bool:
+def can_run_once(halves: Halves, module: nn.Module, classifier: Classifier, images: Tensor) -> bool:
     """Whether the halves give the true logits, and the frozen one gives in training what it gives in evaluation."""
-    classifier, modes = module.classifier, {layer: layer.training for layer in module.modules()}
-    try:
-        module.eval()
+    with in_evaluation_mode(module), suppress(RuntimeError):  # the head takes something other than a row of features
         logits, features = classifier(images), halves.frozen(images)
         if not torch.allclose(halves.top(features).float(), logits, rtol=1e-3, atol=1e-4):
             return False
@@ -62,8 +61,4 @@ def can_run_once(halves: Halves, module: Any, images: Tensor) -> bool:
         if any(layer.training and getattr(layer, "track_running_stats", False) for layer in classifier.modules()):
             return False
         return torch.equal(halves.frozen(images), features)  # dropout would make them differ
-    except RuntimeError:  # the head takes something other than a row of features
-        return False
-    finally:
-        for layer, mode in modes.items():
-            layer.training = mode
+    return False

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from ..errors import UserError, some
+from ..system.files import made_from_yaml
 from ..tasks.kinds import Task
 
 
@@ -40,13 +41,8 @@ def mask_uncertain(loss: nn.Module, inputs: tuple[Tensor, ...]) -> tuple[Tensor,
 
 
 def default_loss(task: Task) -> nn.Module:
-    """What `loss=auto` gives."""
-    losses = {
-        "label_smoothing": nn.CrossEntropyLoss(label_smoothing=0.1),
-        "bce": BinaryCrossEntropy(),
-        "l1": nn.L1Loss(),
-    }
-    return losses[task.default_loss]
+    """What `loss=auto` gives, for a module that is made without Hydra."""
+    return made_from_yaml(f"loss/{task.default_loss}", without=("tasks", "class_weights"))
 
 
 def class_weights_for(setting: object, task: Task, training_targets: Tensor) -> Tensor:

@@ -1,25 +1,31 @@
 """The LightningModule, around any network and any task."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
 import torch
-from pytorch_lightning import Callback, LightningModule
+from pytorch_lightning import LightningModule
 from torch import Tensor, nn
 from torch.optim.lr_scheduler import ReduceLROnPlateau
 
 from ..errors import UserError
 from ..evaluation.metrics import choose_metric, gain, metric_names, score
 from ..evaluation.step_results import StepResults
+from ..evaluation.top_classes import Predictions
+from ..spec import DataSpec
+from ..system.console import log
 from ..tasks.batch import Batch, as_batch
-from .checkpoint import add_description, read_checkpoint, restore_calibration, restore_classifier
+from ..tasks.interface import TrainingData
+from .checkpoint import add_description, changes_the_logits, read_checkpoint, restore_calibration, restore_classifier
 from .classifier import Classifier
 from .losses import default_loss, mask_uncertain
 from .optimization import choose_rate, parameter_groups, schedule_config
 from .parallel import data_parallel, gather_columns
 from .plan import classifier_for
 from .schedules import default_schedule
+from .sizing import images_that_fit
 from .split_results import SplitResults, results_for, training_score_stride
 
 
@@ -34,14 +40,13 @@ class ClassifierModule(LightningModule):
     def __init__(
         self,
         classifier: Classifier,
+        *,
         loss: nn.Module | None = None,
         optimizer: Callable[..., torch.optim.Optimizer] | None = None,
         scheduler: Callable[..., Any] | None = default_schedule,
         mixing: Callable[[Tensor, Tensor], tuple[Tensor, Tensor]] | None = None,
         metric: str = "auto",
         head_only: bool = False,
-        seed: int | None = None,
-        *,
         lr: float | None = None,
         metric_mode: str | None = None,
         frozen: Sequence[str] = (),
@@ -58,10 +63,10 @@ class ClassifierModule(LightningModule):
         self.make_optimizer, self.make_scheduler, self.mixing = optimizer or torch.optim.AdamW, scheduler, mixing
         self.lr, self.head_lr_scale, self.head_only = lr, head_lr_scale, head_only
         self.metric, self.metric_mode = choose_metric(self.task, metric, metric_mode)
-        self.seed, self.parallel_gpus = seed, list(parallel_gpus)
+        self.parallel_gpus = list(parallel_gpus)
 
         self.scores: dict[str, float] = {}  # of the epoch in progress
-        self.scored: list[Any] = []  # the indices, predictions and targets of the split that was scored last
+        self.scored: tuple[Tensor, Predictions, Tensor] | None = None  # the last split's, with its indices and targets
         self.train_steps, self.val_steps = StepResults(), SplitResults()
         self.calibrates = False  # whether validation outside of training fits the temperature too
         self.inputs_digest = ""  # of what a subclass learns from beside the data, which a resume must find unchanged
@@ -71,7 +76,13 @@ class ClassifierModule(LightningModule):
             self.train()
 
     @classmethod
-    def for_data(cls, data: Any, net: str | nn.Module, pretrained: bool | str | Path = True, **arguments: Any) -> Self:
+    def for_data(
+        cls,
+        data: TrainingData | DataSpec | Sequence[str],
+        net: str | nn.Module,
+        pretrained: bool | str | Path = True,
+        **arguments: Any,
+    ) -> Self:
         """A module whose network is sized for `data`: a DataModule of ours, a list of class names or a `DataSpec`.
 
         `net` is a timm name, or a network with an output for each class. `arguments` go to the constructor.
@@ -114,9 +125,20 @@ class ClassifierModule(LightningModule):
                 layer.eval()
         return self
 
+    def prepare_data(self) -> None:
+        """Lightning calls this in one process of each machine, which so builds the image cache for the others."""
+        if data := self._data():
+            data.connect(self.classifier.needs())
+
+    def setup(self, stage: str) -> None:
+        """Tell the DataModule, in every process, what the model expects and how many images fit on the device."""
+        if data := self._data():
+            data.connect(self.classifier.needs())
+            data.fit_to_devices(self.trainer, partial(images_that_fit, self.classifier), len(self.parallel_gpus) or 1)
+
     def on_train_epoch_start(self) -> None:
         """Record which images the weights learn from, and forget the scores of the epoch before."""
-        if hasattr(data := self.trainer.datamodule, "record_after_training"):  # type: ignore[attr-defined]
+        if data := self._data():
             self.classifier.record = data.record_after_training(self.classifier.record)
         self.scores, self.train_steps = {}, StepResults()
         self.score_stride = training_score_stride(self.trainer.train_dataloader, self.task)
@@ -185,12 +207,17 @@ class ClassifierModule(LightningModule):
             name: current[name] for name in current if name not in (*self.scores, "step", "val_score")
         }
 
+    def _data(self) -> TrainingData | None:
+        """The Trainer's DataModule, if it is one of ours."""
+        data = getattr(self._trainer, "datamodule", None)
+        return data if isinstance(data, TrainingData) else None
+
     def _score_split(self, stage: str, calibrating: bool) -> None:
         if not self.val_steps.rows:  # a subclass's step did not call ours
             return
-        indices, losses, predictions, targets = self.val_steps.finish(self, calibrating)
-        self.scored = [indices, predictions, targets]
-        self._log_scores(stage, losses, self.compute_metrics(predictions, targets))
+        indices, losses, predictions, targets = self.val_steps.finish(self.classifier, self.trainer, calibrating)
+        self.scored = indices, predictions, targets
+        self._log_scores(stage, losses, self.compute_metrics(predictions, targets))  # type: ignore[arg-type]
 
     def _log_scores(self, stage: str, losses: Tensor, metrics: dict[str, float]) -> None:
         scores = {f"{stage}_{name}": float(value) for name, value in ({"loss": losses.mean()} | metrics).items()}
@@ -209,22 +236,27 @@ class ClassifierModule(LightningModule):
         if not isinstance(scheduler, ReduceLROnPlateau):
             scheduler.step()
 
-    def configure_callbacks(self) -> list[Callback]:
-        """With a `seed`, add the callback that makes a resumed run repeat an unbroken one."""
-        from ..training.exact_resume import ExactResume
-
-        return [] if self.seed is None else [ExactResume(self.seed)]
-
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         """Describe the model, so that the checkpoint predicts with no config, no data and none of this class."""
-        add_description(checkpoint, self, forward_is_overridden=type(self).forward is not ClassifierModule.forward)
+        has_own_forward = type(self).forward is not ClassifierModule.forward and changes_the_logits(
+            self, self.classifier
+        )
+        add_description(
+            checkpoint, self.classifier, self.trainer.precision, type(self).__name__ if has_own_forward else ""
+        )
         checkpoint["inputs_digest"] = self.inputs_digest
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        """Restore what is not a tensor."""
+        """Restore what is not a tensor. The class weights of a loss that was not passed again are dropped."""
+        restore_calibration(self.classifier, checkpoint)
         if self._trainer and self.trainer.state.fn == "fit":
             self.require_same_inputs(checkpoint.get("inputs_digest"))
-        restore_calibration(self, checkpoint)
+        elif data := self._data():  # these weights may have learned from images that are about to be scored
+            data.connect(self.classifier.needs())
+        weights = checkpoint["state_dict"]
+        if lost := [name for name in weights if name.startswith("loss.") and name not in self.state_dict()]:
+            log.warning(f"The checkpoint's loss had {', '.join(lost)}. To train on with it, pass that loss= again.")
+            checkpoint["state_dict"] = {name: tensor for name, tensor in weights.items() if name not in lost}
 
     def require_same_inputs(self, digest: str | None) -> None:
         if digest and digest != self.inputs_digest:

@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
+from pytorch_lightning import Trainer
 from torch import nn
 from torch.optim import Optimizer
 
@@ -46,7 +47,7 @@ def changes_each_step(make_scheduler: Callable[..., Any]) -> bool:
     return "total_steps" in inspect.signature(make_scheduler).parameters
 
 
-def schedule_config(make_scheduler: Callable[..., Any], optimizer: Optimizer, trainer: Any) -> dict[str, Any]:
+def schedule_config(make_scheduler: Callable[..., Any], optimizer: Optimizer, trainer: Trainer) -> dict[str, Any]:
     if changes_each_step(make_scheduler):
         scheduler = make_scheduler(optimizer, total_steps=trainer.estimated_stepping_batches)
         return {"scheduler": scheduler, "interval": "step"}

@@ -12,9 +12,11 @@ from torch import nn
 from ..errors import UserError
 from ..spec import DataSpec, Preprocess
 from ..system.files import existing_path
+from ..tasks.interface import ModelNeeds, TrainingData
 from .checkpoint import read_checkpoint, restore_classifier
-from .classifier import NETS, TIMM_NET, Classifier, Network
+from .classifier import NETS, TIMM_NET, Classifier, Network, in_evaluation_mode
 from .hub_models import ORIGINALS, find_on_hub, normalisation_of
+from .weights import load_from_run, load_pretrained
 
 _SMALL_SIZE, _USUAL_SIZE = (32, 32), (224, 224)
 
@@ -114,15 +116,15 @@ class ModelPlan:
     def _load_weights(self, classifier: Classifier) -> None:
         if not self.has_weights:
             return
-        from .weights import load_from_run, load_pretrained
-
         if self.donor and self.checkpoint:
             load_from_run(classifier, self.donor, self.checkpoint)
         else:
             load_pretrained(classifier, self.weights_file, self.repository)
 
 
-def classifier_for(data: Any, net: str | nn.Module, pretrained: bool | str | Path) -> Classifier:
+def classifier_for(
+    data: TrainingData | DataSpec | Sequence[str], net: str | nn.Module, pretrained: bool | str | Path
+) -> Classifier:
     """What `ClassifierModule.for_data` trains. A network that is given as an object keeps the weights that it has."""
     if isinstance(net, str):
         plan = ModelPlan(f"{NETS}.{TIMM_NET}", "timm", name=net, pretrained=pretrained, channels_last=True)
@@ -131,9 +133,9 @@ def classifier_for(data: Any, net: str | nn.Module, pretrained: bool | str | Pat
         published = getattr(net, "pretrained_cfg", {})  # timm's networks have one
         expected, has_weights = _published_input(published, _USUAL_SIZE), bool(published)
 
-    if hasattr(data, "load_for"):
-        preprocess = data.load_for(expected, has_weights)
-        spec = data.task.spec
+    if isinstance(data, TrainingData):
+        task, preprocess = data.connect(ModelNeeds(expected, has_weights))
+        spec = task.spec
     else:
         preprocess = replace(expected, mean=(0.0,), std=(1.0,), by_loader=True)
         spec = data if isinstance(data, DataSpec) else DataSpec("multiclass", tuple(map(str, data)))
@@ -160,10 +162,10 @@ def _has_linear_head(classifier: Classifier) -> bool:
 
 
 def _check_output(classifier: Classifier) -> None:
-    shape, modes = classifier.preprocess.input_shape, {layer: layer.training for layer in classifier.modules()}
+    shape = classifier.preprocess.input_shape
     try:
-        with torch.no_grad():
-            logits = classifier.eval()(torch.zeros(2, *shape, device=classifier.scale.device))
+        with torch.no_grad(), in_evaluation_mode(classifier):
+            logits = classifier(torch.zeros(2, *shape, device=classifier.scale.device))
     except (RuntimeError, AssertionError, ValueError) as error:
         if classifier.network.builder != TIMM_NET:  # the user's own network keeps its traceback
             error.add_note(f"The network was given two images of {shape}. data.image_size and data.channels set that.")
@@ -172,5 +174,3 @@ def _check_output(classifier: Classifier) -> None:
         raise UserError(f"The network cannot take inputs of {shape}: {error}\nTry data.image_size={size}.") from error
     if logits.shape != (2, classifier.task.outputs):
         raise UserError(f"The network gives {tuple(logits.shape)} for 2 images, not (2, {classifier.task.outputs}).")
-    for layer, mode in modes.items():
-        layer.training = mode

@@ -8,11 +8,8 @@ from ..system.hardware import usable_memory
 from .accelerators import autocast, usable_gpu_memory
 from .classifier import Classifier
 
-_LARGEST = {"cuda": 256, "mps": 64, "cpu": 32}  # beyond these, a larger batch is hardly faster
-_FEWEST_STEPS = 16  # an epoch; with fewer, a short run learns too little
 
-
-def step_memory(classifier: "Classifier", device: torch.device) -> tuple[int, int]:
+def step_memory(classifier: Classifier, device: torch.device) -> tuple[int, int]:
     """Bytes for the weights, gradients and Adam's state; and bytes that each image adds."""
     model = copy.deepcopy(classifier).to(device).train()
 
@@ -43,9 +40,8 @@ def step_memory(classifier: "Classifier", device: torch.device) -> tuple[int, in
     return fixed, max(1, activations(3) - of_two)
 
 
-def choose_batch_size(classifier: "Classifier", device: torch.device, images_per_device: int) -> int:
+def images_that_fit(classifier: Classifier, device: torch.device) -> float:
+    """In one training step."""
     fixed, per_image = step_memory(classifier, device)
     free = usable_gpu_memory(device) if device.type == "cuda" else usable_memory()
-    fitting = (0.6 * free - fixed) / per_image  # the rest is for workspaces and fragmentation
-    limit = min(fitting, _LARGEST[device.type], max(32, images_per_device / _FEWEST_STEPS))
-    return 2 ** max(1, int(max(limit, 1)).bit_length() - 1)
+    return (0.6 * free - fixed) / per_image  # the rest is for workspaces and fragmentation

@@ -2,12 +2,13 @@
 
 from typing import Any
 
+from pytorch_lightning import Trainer
 from torch import Tensor
 
 from ..errors import DivergedError
-from ..evaluation import columns
+from ..evaluation import top_classes
 from ..evaluation.step_results import StepResults
-from ..evaluation.top_classes import TopClasses
+from ..evaluation.top_classes import Predictions, TopClasses, has_too_many_probabilities
 from ..tasks.kinds import Task
 from .calibration import calibrate
 from .classifier import Classifier
@@ -19,20 +20,22 @@ _CALIBRATION_VALUES = 2_000_000
 class SplitResults(StepResults):
     """Is given the indices, losses, logits and targets of each step."""
 
-    def finish(self, module: Any, calibrating: bool) -> tuple[Tensor, Tensor, Any, Tensor]:
+    def finish(
+        self, classifier: Classifier, trainer: Trainer, calibrating: bool
+    ) -> tuple[Tensor, Tensor, Predictions, Tensor]:
         """The indices, losses, predictions and targets of all ranks, with each image once."""
-        indices, losses, logits, targets = gather_once(self, module.trainer.world_size > 1)
+        indices, losses, logits, targets = gather_once(self, trainer.world_size > 1)
         if not logits.isfinite().all():
-            raise DivergedError(module.current_epoch)
+            raise DivergedError(trainer.current_epoch)
         if calibrating:
-            calibrate(module.classifier, logits, targets)
-        return indices, losses, module.task.rounded(module.classifier.activate(logits)), targets
+            calibrate(classifier, logits, targets)
+        return indices, losses, classifier.task.rounded(classifier.activate(logits)), targets
 
 
 def results_for(loader: Any, classifier: Classifier, metric: str) -> SplitResults:
     """AUROC needs every probability, however many there are."""
     images = _count_images(loader)
-    if metric != "auroc" and columns.has_too_many_probabilities(classifier.task, images):
+    if metric != "auroc" and has_too_many_probabilities(classifier.task, images):
         return TopResults(classifier, images)
     return SplitResults()
 
@@ -40,7 +43,7 @@ def results_for(loader: Any, classifier: Classifier, metric: str) -> SplitResult
 def training_score_stride(loader: Any, task: Task) -> int:
     """Every how many batches one counts in the training scores. In multi-label, these need each probability."""
     probabilities = _count_images(loader) * task.outputs if task.several_labels else 0
-    return probabilities // columns.MOST_PROBABILITIES + 1
+    return probabilities // top_classes.MOST_PROBABILITIES + 1
 
 
 def _count_images(loader: Any) -> int:
@@ -49,7 +52,10 @@ def _count_images(loader: Any) -> int:
 
 
 class TopResults(SplitResults):
-    """Keeps each image's likeliest classes, and all the logits of a few images, to calibrate on."""
+    """For a split whose images × classes logits would not fit in memory.
+
+    It keeps each image's likeliest classes, and all the logits of a few images, to calibrate on.
+    """
 
     def __init__(self, classifier: Classifier, images: int) -> None:
         super().__init__()
@@ -63,12 +69,19 @@ class TopResults(SplitResults):
         top = TopClasses.of(self.classifier.activate(logits))
         super().append(indices, losses, top.probabilities, top.classes, targets)
 
-    def finish(self, module: Any, calibrating: bool) -> tuple[Tensor, Tensor, Any, Tensor]:
+    def finish(
+        self, classifier: Classifier, trainer: Trainer, calibrating: bool
+    ) -> tuple[Tensor, Tensor, Predictions, Tensor]:
         """A new temperature holds from the next scoring on. It changes no class's place, and so no metric."""
-        across_ranks = module.trainer.world_size > 1
+        across_ranks = trainer.world_size > 1
         indices, losses, probabilities, classes, targets = gather_once(self, across_ranks)
         if not probabilities.isfinite().all():
-            raise DivergedError(module.current_epoch)
+            raise DivergedError(trainer.current_epoch)
         if calibrating:
             calibrate(self.classifier, *gather_columns(self.sample, across_ranks))
-        return indices, losses, TopClasses(module.task.rounded(probabilities), classes, module.task.outputs), targets
+        return (
+            indices,
+            losses,
+            TopClasses(classifier.task.rounded(probabilities), classes, classifier.task.outputs),
+            targets,
+        )

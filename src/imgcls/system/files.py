@@ -3,6 +3,7 @@
 import itertools
 import json
 import os
+import pkgutil
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -77,3 +78,12 @@ def write_json(path: Path, content: Any) -> None:
     """JSON has no NaN and no Infinity, so these become null."""
     content = json.loads(json.dumps(content), parse_constant=lambda _: None)
     write_text(path, json.dumps(content, indent=2, ensure_ascii=False) + "\n")
+
+
+def made_from_yaml(choice: str, without: tuple[str, ...] = (), **changes: Any) -> Any:
+    """Call the `_target_` of a plain file in configs/, so that Python need not repeat its values."""
+    import yaml
+
+    keys = yaml.safe_load((CONFIGS / f"{choice}.yaml").read_text("utf-8")) | changes
+    target = pkgutil.resolve_name(keys.pop("_target_"))
+    return target(**{name: value for name, value in keys.items() if name not in without})

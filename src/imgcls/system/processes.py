@@ -6,7 +6,7 @@ import signal
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from types import FrameType
 
 import psutil
@@ -92,13 +92,21 @@ def _exit_with(parent: int) -> None:
 
 
 @contextmanager
-def children_follow_us() -> Iterator[None]:
-    """Commands started in here exit when this process does, even if it is killed."""
-    os.environ[PARENT] = str(os.getpid())
+def setting_environment(**variables: str) -> Iterator[None]:
+    """Set environment variables for a while, as for a process that is about to be started."""
+    before = {name: os.environ[name] for name in variables if name in os.environ}
+    os.environ.update(variables)
     try:
         yield
     finally:
-        del os.environ[PARENT]
+        for name in variables:
+            del os.environ[name]
+        os.environ.update(before)
+
+
+def children_follow_us() -> AbstractContextManager[None]:
+    """Commands started in here exit when this process does, even if it is killed."""
+    return setting_environment(**{PARENT: str(os.getpid())})
 
 
 def kill_children(pid: int | None = None) -> bool:

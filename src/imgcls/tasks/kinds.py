@@ -24,6 +24,7 @@ class Task(ABC):
 
     default_loss: str  # a file in configs/loss
     headline: tuple[str, ...]  # the metrics of every epoch; by default the first picks the best one
+    has_classes = True
     several_labels = False
 
     def __init__(self, spec: DataSpec) -> None:
@@ -209,6 +210,7 @@ class Regression(Task):
 
     default_loss = "l1"
     headline = ("mae", "rmse")
+    has_classes = False
 
     @property
     def outputs(self) -> int:

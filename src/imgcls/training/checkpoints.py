@@ -1,42 +1,127 @@
-"""Keeps best.ckpt and last.ckpt, each always whole."""
+"""Saves a run, and takes it up again. best.ckpt and last.ckpt are always whole."""
 
 import math
+import time
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import torch
 from pytorch_lightning import Trainer
 from pytorch_lightning.callbacks import Checkpoint
 from pytorch_lightning.plugins import TorchCheckpointIO
 
+from ..data.datamodule import data_of
 from ..errors import UserError, some
 from ..evaluation.metrics import gain
 from ..models.checkpoint import write_checkpoint
+from ..models.module import ClassifierModule
+from ..models.parallel import gather, largest_of_ranks
 from ..runs.folder import RunFolder
 from ..system.console import log
+from ..system.processes import Stopped, stop_signal
+from .guards import require_finite_weights
 
 
 class Checkpoints(Checkpoint):
-    """In place of ModelCheckpoint, which forgets the best score when a run's folder is moved."""
+    """In place of ModelCheckpoint, which forgets the best score when a run's folder is moved.
 
-    def __init__(self, floor: float | None = None) -> None:
-        self.floor = floor
+    It writes to checkpoints/ in the Trainer's `default_root_dir`, in this order:
+
+    1. Between two steps it writes last.ckpt, every few `minutes` and when the run is told to stop.
+    2. Once the module has scored an epoch, it writes best.ckpt if that is due, and then last.ckpt.
+    3. Only after a checkpoint does it let Ctrl-C or SIGTERM stop the run.
+
+    Lightning calls a `Checkpoint` after all other callbacks, wherever it is listed.
+    """
+
+    def __init__(self, floor: float | None = None, minutes: float | None = None) -> None:
+        self.floor, self.seconds = floor, math.inf if minutes is None else 60 * minutes
         self.best = (-math.inf, -math.inf)
+        self.saved_at = 0.0
+        self.ranks: list[dict[str, Any]] = []  # filled only while a checkpoint within an epoch is written or taken up
 
-    def on_train_start(self, trainer: Trainer, module: Any) -> None:
-        """Lightning would carry on a run that had stopped early."""
-        if any(callback.stopped_epoch for callback in trainer.early_stopping_callbacks):
+    def on_train_start(self, trainer: Trainer, module: ClassifierModule) -> None:
+        """From here on a signal waits for a checkpoint."""
+        self.saved_at = time.monotonic()
+        stop_signal.defer()
+        if any(callback.stopped_epoch for callback in trainer.early_stopping_callbacks):  # Lightning would carry on
             log.info("This run has stopped early, so it trains no further.")
             trainer.should_stop = True
+        if self.ranks:
+            _start_the_epoch_again(trainer)
+            data_of(trainer).before_next_batch(partial(_restore_rank, module, self.ranks[trainer.global_rank]))
+            self.ranks = []
 
-    def on_train_epoch_end(self, trainer: Trainer, module: Any) -> None:
-        """Write to checkpoints/ in the Trainer's `default_root_dir`."""
-        run = RunFolder(Path(trainer.default_root_dir))
-        # Best first: a run killed between the two repeats this epoch, and writes both again.
+    def on_train_epoch_start(self, trainer: Trainer, module: ClassifierModule) -> None:
+        """The epoch before is saved and logged, so the run may stop."""
+        (signal,) = largest_of_ranks([stop_signal.pending], module.device)
+        _stop_for(signal, trainer)
+
+    def on_train_batch_end(
+        self, trainer: Trainer, module: ClassifierModule, outputs: Any, batch: Any, batch_idx: int
+    ) -> None:
+        """Save if it is time. A checkpoint has no place for gradients, and Lightning's skips a pending validation."""
+        if (batch_idx + 1) % trainer.accumulate_grad_batches or trainer.is_last_batch:
+            return
+        is_due = time.monotonic() - self.saved_at >= self.seconds
+        signal, due = largest_of_ranks([stop_signal.pending, is_due], module.device)
+        if signal or due:
+            require_finite_weights(module)
+            self.ranks = gather([_state_of_rank(module)])
+            self._save_last(trainer)
+            self.ranks = []
+            _stop_for(signal, trainer)
+
+    def on_train_epoch_end(self, trainer: Trainer, module: ClassifierModule) -> None:
+        """Best first: a run that is killed between the two repeats this epoch, and writes both again."""
         if trainer.strategy.broadcast(self._is_best(trainer, module)):
-            trainer.save_checkpoint(run.best, weights_only=True)
-        trainer.save_checkpoint(run.last, weights_only=False)
+            trainer.save_checkpoint(RunFolder(Path(trainer.default_root_dir)).best, weights_only=True)
+        self._save_last(trainer)
 
-    def _is_best(self, trainer: Trainer, module: Any) -> bool:
+    def on_train_end(self, trainer: Trainer, module: ClassifierModule) -> None:
+        """A signal stops the process at once again."""
+        self.on_train_epoch_start(trainer, module)
+        stop_signal.release()
+
+    def on_exception(self, trainer: Trainer, module: ClassifierModule, exception: BaseException) -> None:
+        """The same. After a signal, a RuntimeError only says that a worker or a rank has ended first."""
+        if not isinstance(exception, RuntimeError):
+            stop_signal.pending = 0
+        stop_signal.release()
+
+    def on_save_checkpoint(self, trainer: Trainer, module: ClassifierModule, checkpoint: dict[str, Any]) -> None:
+        """Within an epoch, add each rank's random state and training scores."""
+        if self.ranks:
+            checkpoint["mid_epoch"] = self.ranks
+
+    def on_load_checkpoint(self, trainer: Trainer, module: ClassifierModule, checkpoint: dict[str, Any]) -> None:
+        """Keep those for `on_train_start`, unless the epoch is now cut into other batches."""
+        if "mid_epoch" not in checkpoint or trainer.state.fn != "fit":
+            return
+        _, batches_done = data_of(trainer).resume_at
+        if batches_done:
+            self.ranks = checkpoint["mid_epoch"]
+            return
+        log.info("The batch size or the devices have changed, so the epoch starts again, from the saved weights.")
+        loop = checkpoint["loops"]["fit_loop"]
+        for epochs in loop["epoch_progress"].values():
+            epochs["ready"] = epochs["started"] = epochs["processed"]
+        loop["epoch_loop.batch_progress"]["total"]["completed"] += 1  # the batch at whose end it was saved
+
+    def state_dict(self) -> dict[str, Any]:
+        """The best score so far goes into last.ckpt."""
+        return {"best": self.best}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        """So a resumed run replaces best.ckpt only with a better one."""
+        self.best = state_dict["best"]
+
+    def _save_last(self, trainer: Trainer) -> None:
+        trainer.save_checkpoint(RunFolder(Path(trainer.default_root_dir)).last, weights_only=False)
+        self.saved_at = time.monotonic()
+
+    def _is_best(self, trainer: Trainer, module: ClassifierModule) -> bool:
         scores, name = module.epoch_scores(), f"val_{module.metric}"
         if "val_loss" not in scores:
             return not sum(trainer.num_val_batches)  # with no validation, the last epoch is the best
@@ -50,14 +135,6 @@ class Checkpoints(Checkpoint):
         self.best = rank
         return True
 
-    def state_dict(self) -> dict[str, Any]:
-        """The best score so far goes into last.ckpt."""
-        return {"best": self.best}
-
-    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        """So a resumed run replaces best.ckpt only with a better one."""
-        self.best = state_dict["best"]
-
 
 class AtomicCheckpointIO(TorchCheckpointIO):
     """A plug-in under which a kill or a full disk leaves the earlier checkpoint whole."""
@@ -65,3 +142,34 @@ class AtomicCheckpointIO(TorchCheckpointIO):
     def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
         """Write beside the file, and rename."""
         write_checkpoint(Path(path), checkpoint)
+
+
+def _stop_for(signal: int, trainer: Trainer) -> None:
+    if signal:
+        stop_signal.release()
+        if trainer.is_global_zero:  # another rank got the signal. The ranks that we started end with this one
+            raise Stopped(signal)
+
+
+def _start_the_epoch_again(trainer: Trainer) -> None:
+    """Or Lightning would call no `on_train_epoch_start` for it. Its count of the batches that are done stays."""
+    loop: Any = trainer.fit_loop
+    loop.reset_restart_stage()
+    for epochs in (loop.epoch_progress.total, loop.epoch_progress.current):
+        epochs.ready = epochs.started = epochs.processed
+
+
+def _state_of_rank(module: ClassifierModule) -> dict[str, Any]:
+    random = {"cpu": torch.get_rng_state()}
+    if module.device.type != "cpu":
+        random[module.device.type] = torch.get_device_module(module.device).get_rng_state(module.device)
+    return {"random": random, "train_steps": module.train_steps.columns()}
+
+
+def _restore_rank(module: ClassifierModule, state: dict[str, Any]) -> None:
+    device, random = module.device, state["random"]
+    torch.set_rng_state(random["cpu"])
+    if device.type != "cpu" and device.type in random:
+        torch.get_device_module(device).set_rng_state(random[device.type], device)
+    if state["train_steps"]:
+        module.train_steps.append(*(column.to(device) for column in state["train_steps"]))

@@ -13,6 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from ..data.cache import load_images
+from ..data.datamodule import ImageDataModule, data_of
 from ..data.finder import find_images
 from ..data.store.features import load_features
 from ..data.store.images import ImageStore
@@ -71,13 +72,13 @@ class DistilModule(ClassifierModule):
 
     def on_train_start(self) -> None:
         """Ask the teacher about the training images and the unlabelled ones."""
-        data = self.trainer.datamodule  # type: ignore[attr-defined]
+        data = data_of(self.trainer)
         teacher = Predictor(self.teacher_path, str(self.device).replace("mps:0", "mps"), self.trainer.precision)
-        training = data.inventory.indices("train")
-        self.answer_rows = torch.zeros(len(data.inventory.samples), dtype=torch.long, device=self.device)
+        training = data.indices("train")
+        self.answer_rows = torch.zeros(len(data.samples), dtype=torch.long, device=self.device)
         self.answer_rows[training] = torch.arange(len(training), device=self.device)
-        sources = [data.source(data.inventory.samples[at]) for at in training]
-        checksums = [data.inventory.store.facts[row].checksum for row in data.inventory.rows[training]]
+        sources = [data.source(data.samples[at]) for at in training]
+        checksums = data.inventory.checksums(training)
 
         self.unlabelled_rows, self.unlabelled_images = np.zeros(0, int), ImageSet()
         if self.unlabelled_files:
@@ -120,7 +121,7 @@ class DistilModule(ClassifierModule):
 
     def _draw_unlabelled(self, labelled: int) -> tuple[Tensor, Tensor]:
         """In proportion to how many there are, but no more than the labelled ones. They are augmented alike."""
-        data = self.trainer.datamodule  # type: ignore[attr-defined]
+        data = data_of(self.trainer)
         count = min(labelled, math.ceil(labelled * len(self.unlabelled_rows) / self.first_unlabelled))
         chosen, seed = torch.randint(len(self.unlabelled_rows), (count,)), int(torch.randint(2**31, ()))
         pixels = self.unlabelled_store.take(self.unlabelled_rows[chosen.numpy()], data.preprocess.train_size)
@@ -156,16 +157,15 @@ def _list_unlabelled(folder: str | Path) -> list[str]:
     return [str(root / name) for name in names]
 
 
-def _usable_rows(store: ImageStore, data: Any) -> np.ndarray:
+def _usable_rows(store: ImageStore, data: ImageDataModule) -> np.ndarray:
     """Without the files that cannot be read, and without copies of those that are scored."""
-    inventory = data.inventory
     if unreadable := [
         f"{file} {facts.error}" for file, facts in zip(store.sources, store.facts, strict=True) if facts.error
     ]:
         log.warning(f"{len(unreadable):,} unlabelled images are left out: {some(unreadable, 3)}")
     rows = np.flatnonzero([not facts.error for facts in store.facts])
-    scored = np.concatenate([inventory.indices("val"), inventory.indices("test")])
-    is_copy = ImageSet(inventory.store.fingerprints(inventory.rows[scored])).holds(store.fingerprints(rows))
+    scored = np.concatenate([data.indices("val"), data.indices("test")])
+    is_copy = data.inventory.images_of(scored).holds(store.fingerprints(rows))
     if is_copy.any():
         log.warning(f"{is_copy.sum():,} unlabelled images are left out, as they are also validation or test images.")
     return rows[~is_copy]

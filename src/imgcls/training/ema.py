@@ -7,10 +7,11 @@ from pytorch_lightning import Callback, Trainer
 from torch import Tensor
 
 from ..errors import SettingError
+from ..models.module import ClassifierModule
 
 
 class Ema(Callback):
-    """Lightning's own has no warm-up, and leaves the average out of a weights-only checkpoint.
+    """Lightning's WeightAveraging would leave the average out of best.ckpt, which holds only weights.
 
     The network holds the live weights while it trains and the average at all other times; `spare` holds
     the other set.
@@ -25,8 +26,8 @@ class Ema(Callback):
         self.showing_average = False
         self.step = 0
 
-    def on_train_start(self, trainer: Trainer, module: Any) -> None:
-        """The average starts as a copy of the weights."""
+    def on_train_epoch_start(self, trainer: Trainer, module: ClassifierModule) -> None:
+        """The average starts as a copy of the weights, once every callback has prepared them."""
         self.held = [tensor for tensor in module.classifier.net.state_dict().values() if tensor.is_floating_point()]
         in_network = set(module.classifier.parameters())
         self.held += [

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 import torch
@@ -10,9 +9,13 @@ from pytorch_lightning import Callback, Trainer
 from torch import Tensor, nn
 
 from ..data.batches import balanced_odds
+from ..data.datamodule import ImageDataModule, data_of
 from ..models.accelerators import autocast
+from ..models.classifier import in_evaluation_mode
+from ..models.module import ClassifierModule
 from ..models.parallel import gather
 from ..system.console import log, progress
+from .frozen_cache import FrozenCache
 
 Loss = Callable[[Tensor, Tensor], Tensor]
 _MOST_IMAGES = 20_000  # the epochs that follow learn from the rest
@@ -27,11 +30,11 @@ class FitHead(Callback):
     noise into the blocks that are tuned after it. It needs one of our DataModules.
     """
 
-    def on_train_start(self, trainer: Any, module: Any) -> None:
+    def on_train_start(self, trainer: Trainer, module: ClassifierModule) -> None:
         """A resumed run has its head already."""
         if trainer.global_step:
             return
-        data = trainer.datamodule
+        data = data_of(trainer)
         indices = _choose_images(data)
         distinct, repeats = np.unique(indices, return_inverse=True)
         features = _features_of(distinct, trainer, module)[repeats].to(module.device)
@@ -48,7 +51,7 @@ class FitHead(Callback):
         bias = fitted.bias.detach() - weight @ centre
         weight, bias = trainer.strategy.broadcast((weight.cpu(), bias.cpu()))
         head = module.classifier.head
-        head.load_state_dict({"weight": weight.view_as(head.weight), "bias": bias})
+        head.load_state_dict({"weight": weight.view_as(head.get_parameter("weight")), "bias": bias})
         log.info(f"Fitted the head to {len(distinct):,} training images, with a penalty of {penalty:.2g}")
 
 
@@ -93,28 +96,25 @@ def fit_linear(
     return layer
 
 
-def _choose_images(data: Any) -> np.ndarray:
-    indices, random = data.inventory.indices("train"), np.random.default_rng(data.seed)
+def _choose_images(data: ImageDataModule) -> np.ndarray:
+    indices, random = data.indices("train"), np.random.default_rng(data.seed)
     if data.options.balance:
-        odds = balanced_odds([data.inventory.samples[at] for at in indices])
+        odds = balanced_odds([data.samples[at] for at in indices])
         return random.choice(indices, min(4 * len(indices), _MOST_IMAGES), p=odds)
     return random.permutation(indices)[:_MOST_IMAGES]
 
 
 @torch.no_grad()
-def _features_of(indices: np.ndarray, trainer: Trainer, module: Any) -> Tensor:
+def _features_of(indices: np.ndarray, trainer: Trainer, module: ClassifierModule) -> Tensor:
     """What the head is given for each image, with no augmentation. The ranks share the work."""
-    data = trainer.datamodule  # type: ignore[attr-defined]
+    data, parts = data_of(trainer), []
     own = np.array_split(indices, trainer.world_size)[trainer.global_rank]
-    modes, parts = {layer: layer.training for layer in module.modules()}, []
-    module.eval()
-    for start in progress(range(0, len(own), data.batch_size), "Fitting the head"):
-        pixels = data.inventory.store.take(
-            data.inventory.rows[own[start : start + data.batch_size]], data.preprocess.size
-        )
-        with autocast(module.device.type, trainer.precision):
-            images = torch.from_numpy(pixels).to(module.device).permute(0, 3, 1, 2)
-            parts.append(module.classifier.logits_and_features(images)[1].float().cpu())
-    for layer, mode in modes.items():
-        layer.training = mode
+    caches = [each for each in trainer.callbacks if isinstance(each, FrozenCache)]  # type: ignore[attr-defined]
+    for cache in caches:  # so that it helps here too, wherever it is listed
+        cache.on_train_start(trainer, module)
+    for batch in progress(data.batches(own, data.batch_size), "Fitting the head", len(own) // data.batch_size):
+        for cache in caches:
+            cache.on_train_batch_start(trainer, module, batch)
+        with in_evaluation_mode(module), autocast(module.device.type, trainer.precision):
+            parts.append(module.classifier.logits_and_features(batch.images.to(module.device))[1].float().cpu())
     return torch.cat(gather(parts) if trainer.world_size > 1 else parts)

@@ -8,28 +8,31 @@ import torch
 from pytorch_lightning import Callback, Trainer
 
 from ..errors import DivergedError
+from ..models.module import ClassifierModule
 
 
 class StopOnNan(Callback):
     """Raises before a checkpoint can be overwritten with NaN."""
 
-    def on_train_start(self, trainer: Trainer, module: Any) -> None:
+    def on_train_start(self, trainer: Trainer, module: ClassifierModule) -> None:
         """Make room for the loss on the CPU."""
         self.latest = torch.zeros((), pin_memory=module.device.type == "cuda")
 
-    def on_train_batch_end(self, trainer: Trainer, module: Any, outputs: Any, batch: Any, batch_idx: int) -> None:
+    def on_train_batch_end(
+        self, trainer: Trainer, module: ClassifierModule, outputs: Any, batch: Any, batch_idx: int
+    ) -> None:
         """Look at every fourth loss."""
         if batch_idx % 4 == 0 and outputs and "loss" in outputs:
             self.latest.copy_(outputs["loss"], non_blocking=module.device.type == "cuda")
             if not self.latest.isfinite():  # on a GPU this reads an earlier step's loss, and so never waits
                 raise DivergedError(trainer.current_epoch)
 
-    def on_train_epoch_end(self, trainer: Trainer, module: Any) -> None:
+    def on_train_epoch_end(self, trainer: Trainer, module: ClassifierModule) -> None:
         """Look at the weights, which the last step may have ruined."""
         require_finite_weights(module)
 
 
-def require_finite_weights(module: Any) -> None:
+def require_finite_weights(module: ClassifierModule) -> None:
     if not torch.stack([parameter.detach().sum() for parameter in module.parameters()]).isfinite().all():
         raise DivergedError(module.current_epoch)
 

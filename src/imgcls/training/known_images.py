@@ -8,8 +8,10 @@ import torch
 from pytorch_lightning import Trainer
 from torch import Tensor
 
+from ..data.datamodule import ImageDataModule
 from ..data.splits import in_turns
 from ..models.checkpoint import weights_digest
+from ..models.module import ClassifierModule
 from ..runs.folder import RunFolder
 from ..system.files import write_atomically
 from ..tasks.batch import Batch
@@ -17,7 +19,7 @@ from ..tasks.batch import Batch
 _MOST_NUMBERS = 4_000_000  # for each split, so the file stays under 16 MB
 
 
-def save_known_images(trainer: Trainer, module: Any, data: Any, run: RunFolder) -> None:
+def save_known_images(trainer: Trainer, module: ClassifierModule, data: ImageDataModule, run: RunFolder) -> None:
     """Call it once the module has its final weights."""
     counts = {"train": min(max(400, 10 * len(data.classes)), 20_000), "val": 400}
     embeddings: dict[str, Any] = {
@@ -28,25 +30,23 @@ def save_known_images(trainer: Trainer, module: Any, data: Any, run: RunFolder) 
             np.savez(file, weights=weights_digest(module.classifier), **embeddings)
 
 
-def _shuffled(data: Any, split: str) -> np.ndarray:
+def _shuffled(data: ImageDataModule, split: str) -> np.ndarray:
     """Training images are drawn from the classes in turn, so that a rare class does not count as unknown."""
-    indices = data.inventory.indices(split)
+    indices = data.indices(split)
     if split == "train":
-        return indices[in_turns([data.inventory.samples[at] for at in indices], data.inventory.numeric)]
+        return indices[in_turns([data.samples[at] for at in indices], not data.task.has_classes)]
     return np.random.default_rng(0).permutation(indices)
 
 
-def _embed(trainer: Trainer, module: Any, data: Any, indices: np.ndarray) -> np.ndarray:
+def _embed(trainer: Trainer, module: ClassifierModule, data: ImageDataModule, indices: np.ndarray) -> np.ndarray:
     """Through the Trainer, so that the device, the precision and any cache of frozen layers are the run's own."""
     seen: list[Tensor] = []
 
     def batches() -> Iterator[Batch]:
-        for start in range(0, len(indices), data.batch_size):
+        for batch in data.batches(indices, data.batch_size):
             if sum(part.numel() for part in seen) > _MOST_NUMBERS:
                 return
-            own = indices[start : start + data.batch_size]
-            pixels = data.inventory.store.take(data.inventory.rows[own], data.preprocess.size)
-            yield Batch(torch.from_numpy(pixels).permute(0, 3, 1, 2), data.targets[own], torch.from_numpy(own))
+            yield batch
 
     with module.classifier.head.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0].cpu())):
         trainer.predict(module, batches(), return_predictions=False)

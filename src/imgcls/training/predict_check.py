@@ -42,7 +42,7 @@ def check_predictions(run: RunFolder, data: ImageDataModule, scored: dict[str, S
 def _difference(predictor: Predictor, data: ImageDataModule, scored: Scored, count: int) -> float:
     """The mean, over a few images, of the largest difference in any class; in regression, in deviations."""
     some = scored.select(range(0, len(scored.ids), -(-len(scored.ids) // count)))
-    samples = {sample.id: sample for sample in data.inventory.samples if sample.id in some.ids}
+    samples = {sample.id: sample for sample in data.samples if sample.id in some.ids}
     sources = [samples[image_id].path or data.source(samples[image_id]) for image_id in some.ids]
     predicted, errors = predictor.predict_all(sources)
     expected = some.predictions

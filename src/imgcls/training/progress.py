@@ -6,14 +6,15 @@ from pytorch_lightning import Callback, Trainer
 from tqdm import tqdm
 
 from ..data.batches import position
+from ..models.module import ClassifierModule
 
 
 class Progress(Callback):
     """Shows the share of the whole run that is done, and the time left."""
 
-    bar: Any = None
+    bar: Any = None  # a tqdm, while training runs
 
-    def on_train_start(self, trainer: Trainer, module: Any) -> None:
+    def on_train_start(self, trainer: Trainer, module: ClassifierModule) -> None:
         """Open the bar, at the batch that a resumed run has reached."""
         steps = int(trainer.num_training_batches)
         epoch, batches_done = position(trainer)
@@ -28,7 +29,7 @@ class Progress(Callback):
             disable=None if trainer.is_global_zero else True,
         )
 
-    def on_train_epoch_start(self, trainer: Trainer, module: Any) -> None:
+    def on_train_epoch_start(self, trainer: Trainer, module: ClassifierModule) -> None:
         """Name the epoch."""
         self.bar.set_description_str(f"Epoch {trainer.current_epoch + 1}/{trainer.max_epochs}", refresh=False)
 

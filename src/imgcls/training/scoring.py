@@ -37,9 +37,9 @@ def validate_and_test(
         logged = (trainer.test if split == "test" else trainer.validate)(module, data, verbose=False)[0]
         if not module.scored:
             raise UserError(f"{type(module).__name__} scored nothing. Its steps and hooks must call super().")
-        (indices, predictions, targets), module.scored = module.scored, []
+        (indices, predictions, targets), module.scored = module.scored, None
         if trainer.is_global_zero:
-            ids = [data.inventory.samples[at].id for at in indices.tolist()]
+            ids = [data.samples[at].id for at in indices.tolist()]
             scored[split] = Scored(module.task, ids, predictions, targets)
             entry = save_predictions(run, name, scored[split], data.inventory.left_out[split])
             own = {key.partition("_")[2]: value for key, value in logged.items() if key.startswith(("val_", "test_"))}
@@ -50,7 +50,7 @@ def validate_and_test(
     # Only a count of batches limits the final scoring, as the debug presets set it.
     limit = trainer.limit_test_batches if isinstance(trainer.limit_test_batches, int) else 1.0
     trainer.limit_val_batches = trainer.limit_test_batches = limit
-    splits = set(data.inventory.splits) if limit else set()
+    splits = [split for split in ("val", "test") if limit and data.count(split)]
     precision, is_averaged = trainer.precision, _has_averaged_weights(trainer)
 
     with _without_loggers(trainer):  # their curves have these epochs already

@@ -1,13 +1,11 @@
 """The web server: the endpoint /predict, with the Gradio page mounted beside it."""
 
 import errno
-import os
 import re
 import socket
 import tempfile
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 import gradio
 import uvicorn
@@ -19,6 +17,7 @@ from starlette.requests import ClientDisconnect
 from ...errors import UserError
 from ...images.picture import BadImageError
 from ...system.console import log
+from ...system.processes import setting_environment
 from .answers import ServedModel
 from .guard import Guard, cut_off, too_large
 from .page import make_page
@@ -51,7 +50,7 @@ def serve(
     """Answer requests until the process is stopped. Uploads go to a temporary folder, which is then deleted."""
     with tempfile.TemporaryDirectory() as folder:
         uploads = Path(folder).resolve()
-        with patch.dict(os.environ, GRADIO_TEMP_DIR=str(uploads)):
+        with setting_environment(GRADIO_TEMP_DIR=str(uploads)):
             app = make_endpoint(model, uploads, max_upload_bytes)
             app.middleware("http")(Guard(uploads, max_upload_bytes, host_names(host)))
             gradio.mount_gradio_app(

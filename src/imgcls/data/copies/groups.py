@@ -13,8 +13,11 @@ from .look_alikes import LARGEST_NEAR_GROUP, find_duplicates
 
 
 class Grouping(NamedTuple):
-    """Pairs are positions in the list of samples."""
+    """Some samples, and which of them belong together. Pairs are positions in the list of samples."""
 
+    samples: list[Sample]
+    store: ImageStore
+    rows: np.ndarray  # each sample's row in the store
     numbers: np.ndarray  # each sample's group
     alike: np.ndarray  # the pairs that look alike
     identical: np.ndarray  # those of them whose files are the same
@@ -22,16 +25,15 @@ class Grouping(NamedTuple):
 
 
 def find_groups(samples: list[Sample], store: ImageStore, rows: np.ndarray, options: DataOptions) -> Grouping:
-    """`rows` are the samples' rows in the store."""
     count, own = len(samples), own_pairs(samples)
     if not (options.group_duplicates and count):
-        return Grouping(connect(count, own), own[:0], own[:0], 0)
+        return Grouping(samples, store, rows, connect(count, own), own[:0], own[:0], 0)
     facts, thumbnails = [store.facts[row] for row in rows], store.arrays["thumbnails"]
     sides = np.array([min(fact.height, fact.width) for fact in facts])
     checksums = np.array([fact.checksum for fact in facts])
 
     if options.grouping_version == 1:
-        alike, held = look_alikes_of_format_1(thumbnails, rows, sides)
+        alike, held = _look_alikes_of_format_1(thumbnails, rows, sides)
     else:
         alike = find_duplicates(thumbnails, rows, sides)
         # Under a fixed camera most images may form one group, which would leave nothing to validate on.
@@ -45,7 +47,7 @@ def find_groups(samples: list[Sample], store: ImageStore, rows: np.ndarray, opti
         held[~held] = [np.array_equal(*thumbnails[rows[pair]]) for pair in alike[~held]]
     numbers = connect(count, np.concatenate([alike[held], own]))
     parted = alike[numbers[alike[:, 0]] != numbers[alike[:, 1]]]
-    return Grouping(numbers, alike, alike[same_file], len(np.unique(parted)))
+    return Grouping(samples, store, rows, numbers, alike, alike[same_file], len(np.unique(parted)))
 
 
 def seen_samples(samples: list[Sample], store: ImageStore, rows: np.ndarray, seen: ImageSet) -> np.ndarray:
@@ -63,7 +65,7 @@ def own_pairs(samples: list[Sample]) -> np.ndarray:
     return np.array(pairs, int).reshape(-1, 2)
 
 
-def look_alikes_of_format_1(
+def _look_alikes_of_format_1(
     thumbnails: np.ndarray, rows: np.ndarray, short_sides: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The pairs that look alike, and which of them a split held together: none in a group of over 50."""

@@ -2,23 +2,19 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ...errors import some
 from ...runs.groups import connect
-from ..samples import Finding
+from ..samples import Finding, Sample
 from .confirm import confirm_copies
-from .groups import own_pairs
-
-if TYPE_CHECKING:
-    from ..inventory import Inventory
+from .groups import Grouping, own_pairs
 
 _FEW_LOOK_ALIKES = 0.1  # of the images. More are parts under a fixed camera, which training cannot do without
 
 
-def tied_to(inventory: "Inventory", is_scored: np.ndarray) -> dict[int, int]:
+def tied_to(grouping: Grouping, is_scored: np.ndarray) -> dict[int, int]:
     """The other samples that would give a scored one away, each with that one: its copies, and its group."""
 
     def in_groups_of_scored(groups: np.ndarray) -> dict[int, int]:
@@ -26,19 +22,20 @@ def tied_to(inventory: "Inventory", is_scored: np.ndarray) -> dict[int, int]:
         others = np.flatnonzero(np.isin(groups, groups[is_scored]) & ~is_scored)
         return {at: scored[groups[at]] for at in others.tolist()}
 
-    count, alike, own = len(is_scored), inventory.grouping.alike, own_pairs(inventory.samples)
-    if not in_groups_of_scored(inventory.groups) and not inventory.has_own_split:
+    count, alike, own = len(is_scored), grouping.alike, own_pairs(grouping.samples)
+    has_own_split = any(sample.split in ("val", "test") or sample.fold is not None for sample in grouping.samples)
+    if not in_groups_of_scored(grouping.numbers) and not has_own_split:
         return {}
     tied = in_groups_of_scored(connect(count, np.concatenate([alike, own])))
     if len(tied) <= _FEW_LOOK_ALIKES * (~is_scored).sum():
         return tied
-    copies = confirm_copies(inventory.store, inventory.rows, alike[np.isin(alike, list(tied)).any(axis=1)])
-    return in_groups_of_scored(connect(count, np.concatenate([copies, inventory.grouping.identical, own])))
+    copies = confirm_copies(grouping.store, grouping.rows, alike[np.isin(alike, list(tied)).any(axis=1)])
+    return in_groups_of_scored(connect(count, np.concatenate([copies, grouping.identical, own])))
 
 
-def withhold_extra_copies(inventory: "Inventory") -> Iterator[Finding]:
+def withhold_extra_copies(grouping: Grouping, splits: list[str]) -> Iterator[Finding]:
     """An image of `data.extra` that looks like a scored one is taken out of training."""
-    samples, groups, splits = inventory.samples, inventory.groups, inventory.splits
+    samples, groups = grouping.samples, grouping.numbers
     held_out = {groups[at]: at for at, split in enumerate(splits) if split in ("val", "test")}
     for at, sample in enumerate(samples):
         if sample.split == "extra" and splits[at] and groups[at] in held_out:
@@ -48,14 +45,14 @@ def withhold_extra_copies(inventory: "Inventory") -> Iterator[Finding]:
             yield Finding("extra_is_held_out", detail, sample.id, other)
 
 
-def copy_findings(inventory: "Inventory") -> Iterator[Finding]:
-    samples, grouping = inventory.samples, inventory.grouping
-    yield from conflicts(inventory, grouping.identical)
-    for one, other in inventory.withheld.items():
-        detail = f"{samples[one].id} is withheld: it looks like {placed(inventory, other)}, or is in its group"
+def copy_findings(grouping: Grouping, splits: list[str], withheld: dict[int, int]) -> Iterator[Finding]:
+    samples = grouping.samples
+    yield from conflicts(samples, grouping.identical)
+    for one, other in withheld.items():
+        detail = f"{samples[one].id} is withheld: it looks like {placed(samples, splits, other)}, or is in its group"
         yield Finding("leak", detail, samples[one].id, samples[other].id)
-    for one, other in across_splits(inventory.splits, inventory.groups):
-        detail = f"{placed(inventory, one)} looks like {placed(inventory, other)}"
+    for one, other in across_splits(splits, grouping.numbers):
+        detail = f"{placed(samples, splits, one)} looks like {placed(samples, splits, other)}"
         yield Finding("alike_across_splits", detail, samples[one].id, samples[other].id)
     if grouping.unheld and not any(sample.group for sample in samples):
         detail = (
@@ -66,10 +63,10 @@ def copy_findings(inventory: "Inventory") -> Iterator[Finding]:
         yield Finding("many_alike", detail)
 
 
-def conflicts(inventory: "Inventory", copies: np.ndarray) -> Iterator[Finding]:
+def conflicts(samples: list[Sample], copies: np.ndarray) -> Iterator[Finding]:
     """The pairs of copies whose labels differ."""
     for first, second in copies:
-        one, other = inventory.samples[second], inventory.samples[first]
+        one, other = samples[second], samples[first]
         if one.labels != other.labels:
             detail = f"{one.id} is {some(one.labels)}, but its copy {other.id} is {some(other.labels)}"
             yield Finding("conflicting_labels", detail, one.id, other.id)
@@ -87,5 +84,5 @@ def across_splits(splits: list[str], groups: np.ndarray) -> Iterator[tuple[int, 
         yield from ((at, by_split[last][0]) for split in earlier for at in by_split[split])
 
 
-def placed(inventory: "Inventory", at: int) -> str:
-    return f"{inventory.samples[at].id} ({inventory.splits[at] or 'withheld'})"
+def placed(samples: list[Sample], splits: list[str], at: int) -> str:
+    return f"{samples[at].id} ({splits[at] or 'withheld'})"

@@ -58,7 +58,7 @@ def _are_subjects(subjects: Sequence[str | None], listing: Listing) -> bool:
     for subject, sample in zip(subjects, listing.samples, strict=True):
         of_label[sample.labels].add(subject or sample.id)
     spread = sum(len(of_label[sample.labels]) > 1 for sample in listing.samples)
-    return listing.task in ("regression", "multilabel") or 2 * spread > len(subjects)
+    return listing.several_labels or not listing.has_classes or 2 * spread > len(subjects)
 
 
 def _set_groups(listing: Listing, groups: Sequence[str | None], origin: str) -> None:

@@ -22,7 +22,7 @@ def merge_classes(listing: Listing, new_names: Mapping[str, str], must_exist: bo
             merged = dict.fromkeys(renamed(sample.probabilities), 0.0)
             for name, share in sample.probabilities.items():
                 new = new_names.get(name, name)
-                merged[new] = max(merged[new], share) if listing.task == "multilabel" else merged[new] + share
+                merged[new] = max(merged[new], share) if listing.several_labels else merged[new] + share
             sample.set_probabilities(merged, listing.task)
     listing.decisions["merge_classes"] = dict(new_names)
     log.info(f"data.merge_classes: {some((f'{old} becomes {new}' for old, new in new_names.items()), 20)}")
@@ -32,7 +32,7 @@ def drop_classes(listing: Listing, names: Sequence[str], must_exist: bool) -> No
     """Leave out the images of these classes. In multi-label the images stay, and lose those labels."""
     _require_classes(listing, names if must_exist else (), "data.drop_classes")
     dropped, before = set(names), len(listing.samples)
-    if listing.task != "multilabel":
+    if not listing.several_labels:
         listing.samples = [sample for sample in listing.samples if dropped.isdisjoint(sample.labels)]
     listing.classes = tuple(name for name in listing.classes if name not in dropped)
     for sample in listing.samples:
@@ -40,7 +40,7 @@ def drop_classes(listing: Listing, names: Sequence[str], must_exist: bool) -> No
         sample.uncertain = tuple(name for name in sample.uncertain if name not in dropped)
         if sample.probabilities:
             kept = {name: share for name, share in sample.probabilities.items() if name not in dropped}
-            total = 1.0 if listing.task == "multilabel" else sum(kept.values())
+            total = 1.0 if listing.several_labels else sum(kept.values())
             sample.probabilities = {name: share / total for name, share in kept.items()}
     listing.decisions["drop_classes"] = list(names)
     log.info(f"data.drop_classes leaves out {some(names, 20)}, and with them {before - len(listing.samples):,} images")
@@ -61,7 +61,7 @@ def order_classes(listing: Listing, order: Sequence[str] | str, must_be_whole: b
 
 
 def _require_classes(listing: Listing, names: Iterable[str], key: str) -> None:
-    if listing.task == "regression":
+    if not listing.has_classes:
         raise UserError(f"{key} needs classes, and the task is regression. Remove it.")
     classes = {*listing.classes, *(name for sample in listing.samples for name in sample.labels)}
     if unknown := [name for name in names if name not in classes]:

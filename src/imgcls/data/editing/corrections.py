@@ -23,14 +23,14 @@ def apply_corrections(listing: Listing, path: Path, encoding: str, merged: Mappi
     ids, cells = (table.column(table.position(name, "data.corrections")) for name in ("image_id", "label"))
     rows = [Sample(image_id, "", (), row=table.where(at)) for at, image_id in enumerate(ids)]
     classes = {*listing.classes, *(name for sample in listing.samples for name in sample.labels)}
-    if listing.task == "regression":
+    if not listing.has_classes:
         read_numbers(rows, cells)
     else:
-        _read_classes(rows, cells, classes, merged, several=listing.task == "multilabel")
+        _read_classes(rows, cells, classes, merged, several=listing.several_labels)
 
     chosen = _match_ids(rows, listing)
     for row in rows:
-        if not row.labels and not row.fault and listing.task != "multilabel":
+        if not row.labels and not row.fault and not listing.several_labels:
             row.mark("empty_label", f"{row.id!r} has no label. To leave an image out, use data.exclude")
     if faults := [row.fault.detail for row in rows if row.fault]:
         count = f"data.corrections: {len(faults):,} of the rows of {path} cannot be used. Mend or remove them."

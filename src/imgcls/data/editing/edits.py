@@ -47,7 +47,7 @@ def complete_listing(
 
 def check_class_limit(listing: Listing) -> list[Finding]:
     count = len({name for sample in listing.samples for name in sample.labels})
-    if listing.task == "regression" or count <= MAX_CLASSES:
+    if not listing.has_classes or count <= MAX_CLASSES:
         return []
     fix = "Is the label column right? For a quantity, set data.task=regression."
     return [

@@ -30,7 +30,7 @@ def add_extra(listing: Listing, options: DataOptions, images: Path | None) -> No
         strangers = sorted(
             {name for sample in extra.samples for name in sample.probabilities or sample.labels} - classes
         )
-        if strangers and listing.task != "regression":
+        if strangers and listing.has_classes:
             raise UserError(
                 f"data.extra: {entry} has the class {some(map(repr, strangers))}, which the data lacks and could not "
                 f"score.{did_you_mean(strangers[0], classes)} Rename or remove it."
@@ -78,7 +78,7 @@ def _list_entry(
 
 def _pass_over_unlabelled(extra: Listing, table: Table) -> None:
     """`predict min_confidence=` leaves a label empty. In a multi-label table of the user's own, that means none."""
-    if extra.task == "multilabel" and not is_prediction_file(table):
+    if extra.several_labels and not is_prediction_file(table):
         return
     count = len(extra.samples)
     is_malformed = {sample.id for sample in extra.samples if sample.fault and sample.fault.kind == "bad_label"}

@@ -51,7 +51,7 @@ def _read_flags(listing: Listing, rows: list[dict[str, str]], task: str, uncerta
             counts.add(len(sample.labels))
     is_one_hot = counts == {1} and not any(sample.uncertain for sample in listing.samples)
     listing.task = task if task != "auto" else "multiclass" if is_one_hot else "multilabel"
-    for sample in listing.samples if listing.task != "multilabel" else []:
+    for sample in listing.samples if not listing.several_labels else []:
         sample.uncertain = ()  # the one class that is set rules out the others
         if len(sample.labels) > 1:
             sample.mark("bad_label", f"{some(sample.labels)} are all set; keep one, or use data.task=multilabel")
@@ -88,7 +88,7 @@ def _read_probabilities(listing: Listing, rows: list[dict[str, str]], task: str)
         )
     listing.task = "multiclass" if task == "auto" else task
     for sample, cells, row, is_whole in zip(listing.samples, rows, shares, sums_to_one, strict=True):
-        if row and (is_whole or listing.task == "multilabel"):
+        if row and (is_whole or listing.several_labels):
             sample.set_probabilities(row, listing.task)
         elif row:
             sample.mark("bad_label", f"the probabilities add up to {sum(row.values()):.3g}, and not to 1")

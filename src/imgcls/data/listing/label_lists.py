@@ -42,7 +42,7 @@ def read_lists(listing: Listing, cells: list[str], column: str, task: str) -> li
         sample.labels = tuple(sorted(lists[cell] or ()))
         if lists[cell] is None:
             sample.mark("bad_label", f"{cell[:80]!r} is no list of labels, such as ['rust', 'scab']")
-        elif len(sample.labels) > 1 and listing.task != "multilabel":
+        elif len(sample.labels) > 1 and not listing.several_labels:
             sample.mark("bad_label", f"it lists {some(sample.labels)}; keep one, or use data.task=multilabel")
     return [sample.labels[0] if sample.labels else "" for sample in listing.samples]
 

@@ -37,20 +37,19 @@ def read_labels(
     column = f"{table.path}: the column {title!r}"
     if uncertain is not None and all(cell.lower() in FLAGS or cell in MINUS_ONE for cell in set(cells)):
         cells = _without_minus_one(listing.samples, cells, title, uncertain)
-    if any(map(_MAY_BE_A_LIST.match, set(cells) - set(known_classes))):
-        if holds_lists(set(cells) - {""}):
-            cells = read_lists(listing, cells, column, task)
-            if listing.task == "multilabel":
-                listing.findings += _spellings(listing.samples)
-                return
+    if any(map(_MAY_BE_A_LIST.match, set(cells) - set(known_classes))) and holds_lists(set(cells) - {""}):
+        cells = read_lists(listing, cells, column, task)
+        if listing.several_labels:
+            listing.findings += _spellings(listing.samples)
+            return
 
     listing.task = _infer_task(cells, column) if task == "auto" else task
-    if listing.task == "regression":
+    if not listing.has_classes:
         read_numbers(listing.samples, cells)
         return
     for sample, cell in zip(listing.samples, cells, strict=True):
         sample.labels = (cell,) if cell else ()
-    if listing.task == "multilabel":
+    if listing.several_labels:
         _read_several(listing, cells, set(known_classes), column)
     elif task == "auto":
         listing.findings += _other_readings(set(cells) - {""}, title)

@@ -81,9 +81,9 @@ def list_tables(sources: Sequence[TableSource], task: str, keys: TableKeys) -> L
         attach_probabilities(listing, joined, list(range(len(labels), len(joined.header))))
     for sample, fault in zip(listing.samples, file_faults, strict=True):
         sample.fault = fault or sample.fault
-        if not sample.labels and not sample.fault and listing.task != "multilabel":
+        if not sample.labels and not sample.fault and not listing.several_labels:
             sample.mark("empty_label", f"{sample.id!r} has no label")
-    if listing.task != "multilabel":  # an image whose only label is uncertain has nothing to teach
+    if not listing.several_labels:  # an image whose only label is uncertain has nothing to teach
         listing.samples = [sample for sample in listing.samples if not sample.uncertain]
     merge_repeats(listing)
     cells = {title: [by_path.get(sample.path, "") for sample in listing.samples] for title, by_path in subjects.items()}

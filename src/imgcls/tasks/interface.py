@@ -1,0 +1,37 @@
+"""How a model and its data meet. The two never import each other, and neither looks into the other."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Protocol, runtime_checkable
+
+import torch
+
+from ..images.fingerprints import TrainingRecord
+from ..spec import DataSpec, Preprocess
+from .kinds import Task
+
+if TYPE_CHECKING:
+    from pytorch_lightning import Trainer
+
+
+@dataclass(frozen=True)
+class ModelNeeds:
+    """What a model expects of its data."""
+
+    preprocess: Preprocess  # the data's keys that were left at `auto` follow this
+    has_weights: bool = True  # without any, the pixels are normalised by the data's own mean and deviation
+    spec: DataSpec | None = None  # None while the network has yet to be sized for the data
+    record: TrainingRecord = field(default_factory=TrainingRecord)  # no score may count these images
+
+
+@runtime_checkable
+class TrainingData(Protocol):
+    """What the module uses of a DataModule. `ImageDataModule` has all of it, and explains it."""
+
+    def connect(self, model: ModelNeeds) -> tuple[Task, Preprocess]: ...
+
+    def fit_to_devices(
+        self, trainer: "Trainer", images_that_fit: Callable[[torch.device], float], gpus: int
+    ) -> None: ...
+
+    def record_after_training(self, record: TrainingRecord) -> TrainingRecord: ...
