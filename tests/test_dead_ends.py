@@ -52,7 +52,7 @@ def delete_cache_after(monkeypatch, tmp_path):
         (disk_images, "decode"),
         (CacheEntry, "use"),
         (disk_images.DiskImages, "__init__"),
-        (FolderDataModule, "load"),
+        (FolderDataModule, "connect"),
     ],
     ids=lambda moment: moment[1],
 )

@@ -13,7 +13,7 @@ from imgcls.data.cache import load_images
 from imgcls.data.copies.confirm import confirm_copies
 from imgcls.data.copies.look_alikes import find_duplicates
 from imgcls.data.finder import find_images
-from imgcls.runs.groups import connect
+from imgcls.runs.groups import connected_groups
 from imgcls.spec import Preprocess
 
 # A scale, a JPEG quality, and whether it is mirrored.
@@ -79,7 +79,7 @@ def measure(folder: Path, each: int, seed: int) -> None:
             plant(files[at], Path(scratch, f"{at}.jpg"), *CHANGES[kind])
             for at, kind in zip(originals, kinds, strict=True)
         ]
-        groups = connect(len(files) + len(copies), matches(files + copies)[1])
+        groups = connected_groups(len(files) + len(copies), matches(files + copies)[1])
     found = Counter(kind for n, kind in enumerate(kinds) if groups[originals[n]] == groups[len(files) + n])
     print(f"  found {found.total()} of {len(kinds)}: " + ", ".join(f"{k} {found[k]}/{kinds.count(k)}" for k in CHANGES))
 

@@ -13,14 +13,16 @@ import numpy as np
 import pytest
 from helpers import class_folders, cli, picture, save, write
 
+from imgcls.data.augment import Augmentation
 from imgcls.data.cache import load_images
 from imgcls.data.folder import FolderDataModule
 from imgcls.data.store import disk_images, memory_images
 from imgcls.data.store.entries import CacheEntry, list_entries
 from imgcls.data.store.features import load_features
-from imgcls.images import reader as images
 from imgcls.spec import Preprocess
+from imgcls.system import threads
 from imgcls.system.cache_folders import own_cache_folder
+from imgcls.tasks.interface import ModelNeeds
 
 SMALL = Preprocess((8, 8), margin=1.14)
 
@@ -39,8 +41,10 @@ def decoded(monkeypatch):
 
 
 def load(root="photos", preprocess=SMALL, **options):
-    data = FolderDataModule(root, **options)
-    data.load(preprocess)
+    augmentation = Augmentation()
+    augmentation.margin = preprocess.margin
+    data = FolderDataModule(root, augmentation=augmentation, **options)
+    data.connect(ModelNeeds(preprocess))
     return data
 
 
@@ -128,9 +132,9 @@ def test_without_a_cache_many_thumbnails_go_into_a_file(monkeypatch):
 
 @pytest.mark.parametrize(("seconds", "threads_used"), [(0.0001, False), (0.03, True)])
 def test_only_slow_images_are_read_in_threads(monkeypatch, seconds, threads_used):
-    monkeypatch.setattr(images, "time", SimpleNamespace(perf_counter=itertools.count(step=seconds).__next__))
-    numbers, threads = zip(*images.in_threads_if_slow(lambda n: (n, threading.get_ident()), range(50)), strict=True)
-    assert (numbers, len(set(threads)) > 1) == (tuple(range(50)), threads_used)
+    monkeypatch.setattr(threads, "time", SimpleNamespace(perf_counter=itertools.count(step=seconds).__next__))
+    numbers, used = zip(*threads.in_threads_if_slow(lambda n: (n, threading.get_ident()), range(50)), strict=True)
+    assert (numbers, len(set(used)) > 1) == (tuple(range(50)), threads_used)
 
 
 def add_features(name, size):

@@ -11,7 +11,7 @@ import pytest
 from helpers import class_folders, cli, column, forgetful, log_of, loose_images, metrics, refused, rows, train, write
 
 import imgcls
-from imgcls.data import samples
+from imgcls import spec
 from imgcls.data.listing.folders import list_folder
 from imgcls.errors import UserError
 from imgcls.inference.export import metadata
@@ -222,6 +222,6 @@ def test_a_test_folder_of_unknowns_is_not_scored():
 
 def test_the_limit_on_images(monkeypatch):
     layouts.split_lists(ROOT)
-    monkeypatch.setattr(samples, "MAX_IMAGES", 5)
+    monkeypatch.setattr(spec, "MAX_IMAGES", 5)
     assert "set holds over 5 images" in refused(*FOLDER)
     assert "train.txt holds over 5 images" in refused("data=csv", "data.table=set/train.txt")

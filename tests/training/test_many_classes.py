@@ -8,7 +8,7 @@ import torch
 from helpers import class_folders, cli, log_of, loose_images, metrics, quick, rows, train, weights, write
 
 import imgcls
-from imgcls.evaluation import columns, multilabel, scored
+from imgcls.evaluation import multilabel, scored, top_classes
 from imgcls.evaluation.scored import read_predictions
 from imgcls.evaluation.step_results import StepResults
 from imgcls.evaluation.top_classes import TopClasses
@@ -26,7 +26,7 @@ def many(tmp_path_factory):
 
 def test_scores_and_files_agree_with_those_from_every_probability(many, monkeypatch):
     whole = train(*many)
-    monkeypatch.setattr(columns, "MOST_PROBABILITIES", 100)
+    monkeypatch.setattr(top_classes, "MOST_PROBABILITIES", 100)
     top = train(*many, report=True)
     assert "Warning" not in log_of(top)
     assert "With p_ columns it would hold 1,152 numbers" in log_of(top)
@@ -44,7 +44,7 @@ def test_scores_and_files_agree_with_those_from_every_probability(many, monkeypa
 
 
 def test_no_buffer_holds_images_times_classes(many, monkeypatch):
-    monkeypatch.setattr(columns, "MOST_PROBABILITIES", 100)
+    monkeypatch.setattr(top_classes, "MOST_PROBABILITIES", 100)
     monkeypatch.setattr(top_results, "_CALIBRATION_VALUES", 200)
     sizes, take = [], StepResults.take
     monkeypatch.setattr(StepResults, "take", lambda self: sizes.extend(c.numel() for c in self.columns()) or take(self))
@@ -61,7 +61,7 @@ def test_predict_writes_the_likeliest_classes_in_place_of_too_many_columns(many,
     write("new/broken.png", "not an image")
     words = ["predict", f"checkpoint={train(*many)}", "input=new", "probabilities=true", "data.on_bad_image=skip"]
     cli(*words, "output=every.csv")
-    monkeypatch.setattr(columns, "MOST_PROBABILITIES", 10)
+    monkeypatch.setattr(top_classes, "MOST_PROBABILITIES", 10)
     assert "each image's 5 likeliest classes" in cli(*words, "output=few.csv")
     broken, *others = rows("few.csv")
     assert set(broken.values()) == {"broken.png", ""}
@@ -72,7 +72,7 @@ def test_predict_writes_the_likeliest_classes_in_place_of_too_many_columns(many,
 
 
 def test_folds_are_pooled(many, monkeypatch, jobs_in_process):
-    monkeypatch.setattr(columns, "MOST_PROBABILITIES", 100)
+    monkeypatch.setattr(top_classes, "MOST_PROBABILITIES", 100)
     keys = [word for word in many if "val_fraction" not in word]
     cli("crossval", *quick(*keys, "data.folds=2", report=True), "run_dir=cv")
     oof = rows("cv/predictions/oof.csv")
@@ -82,7 +82,7 @@ def test_folds_are_pooled(many, monkeypatch, jobs_in_process):
 
 
 def test_the_folds_test_predictions_are_averaged_a_few_rows_at_a_time(many, monkeypatch, jobs_in_process):
-    monkeypatch.setattr(columns, "MOST_PROBABILITIES", 100)
+    monkeypatch.setattr(top_classes, "MOST_PROBABILITIES", 100)
     monkeypatch.setattr(scored, "_ROWS_AT_ONCE", 10)
     lengths, dense = [], TopClasses.dense
     monkeypatch.setattr(TopClasses, "dense", lambda self: lengths.append(len(self)) or dense(self))
@@ -124,7 +124,7 @@ def test_labels_scored_a_few_at_a_time_give_the_same_scores_and_thresholds(seven
 
 def test_a_large_multilabel_epoch_is_scored_on_some_batches_and_trains_on_all(seven_labels, monkeypatch):
     whole = train(*seven_labels)
-    monkeypatch.setattr(columns, "MOST_PROBABILITIES", 60)
+    monkeypatch.setattr(top_classes, "MOST_PROBABILITIES", 60)
     kept, take = {}, StepResults.take
     monkeypatch.setattr(StepResults, "take", lambda self: kept.update({type(self): self.rows}) or take(self))
     sampled = train(*seven_labels)

@@ -16,11 +16,11 @@ from helpers import assert_same_run, class_folders, cli, log_of, metrics, quick,
 
 import imgcls
 from imgcls.commands.cli import main
+from imgcls.data import batches
 from imgcls.data.folder import FolderDataModule
 from imgcls.evaluation.step_results import StepResults
 from imgcls.spec import Preprocess
 from imgcls.tasks.interface import ModelNeeds
-from imgcls.training import devices
 
 
 def config_of(run):
@@ -29,7 +29,9 @@ def config_of(run):
 
 def test_a_runs_folder(trained):
     files = ["README.md", "log.txt", "report.html", "plots/curves.png", "plots/confusion_matrix.pdf", "tensorboard"]
-    assert all((trained / name).exists() for name in [*files, "code/src/imgcls/tasks.py", "code/configs/train.yaml"])
+    assert all(
+        (trained / name).exists() for name in [*files, "code/src/imgcls/tasks/kinds.py", "code/configs/train.yaml"]
+    )
     history = rows(trained / "history.csv")
     assert ",".join(history[0]) == "epoch,train_loss,train_accuracy,val_loss,val_accuracy,lr,epoch_seconds"
     assert [row["epoch"] for row in history] == ["1", "2", "3", "4"]
@@ -213,9 +215,9 @@ def test_runs_that_start_at_once_get_folders_of_their_own():
 
 @pytest.mark.parametrize(("shared_mb", "workers"), [(8000, 8), (64, 1), (8, 0)])
 def test_workers_fit_a_containers_shared_memory(monkeypatch, shared_mb, workers):
-    monkeypatch.setattr(devices, "usable_cores", lambda: 32)
+    monkeypatch.setattr(batches, "usable_cores", lambda: 32)
     monkeypatch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(free=shared_mb * 2**20))
-    assert devices.choose_workers("cuda", 2, True, 32 * 3 * 256 * 256) == workers
+    assert batches.choose_workers("cuda", 2, True, 32 * 3 * 256 * 256) == workers
 
 
 @pytest.mark.parametrize("encoding", ["ascii", "cp1252"])

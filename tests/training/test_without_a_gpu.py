@@ -172,7 +172,7 @@ def test_the_moving_average_does_not_wait():
     module, ema = build("multiclass")[0], Ema()
     module._device = torch.device("cuda:0")
     with on_fake_gpu(module):
-        ema.on_train_start(module.trainer, module)
+        ema.on_train_epoch_start(module.trainer, module)
         ema.on_train_batch_end(SimpleNamespace(global_step=1))
         ema.on_validation_start()
     assert all(tensor.is_cuda for tensor in ema.spare)

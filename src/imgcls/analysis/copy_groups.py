@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..data.inventory import Inventory
-from ..runs.groups import connect
+from ..runs.groups import connected_groups
 from ..system.threads import in_threads
 from ..tasks.kinds import task_for
 from .pictures import original_picture
@@ -18,7 +18,7 @@ _MOST_COPIES, _MOST_LOOK_ALIKES = 1000, 300  # pictures on the page
 def groups_of(count: int, pairs: np.ndarray) -> list[list[int]]:
     """The sets of two or more positions that the pairs join."""
     members: dict[int, list[int]] = defaultdict(list)
-    for at, group in enumerate(connect(count, pairs).tolist()):
+    for at, group in enumerate(connected_groups(count, pairs).tolist()):
         members[group].append(at)
     return [group for group in members.values() if len(group) > 1]
 
@@ -26,7 +26,7 @@ def groups_of(count: int, pairs: np.ndarray) -> list[list[int]]:
 def groups_for_the_page(inventory: Inventory, copies: np.ndarray, spare: set[str], room: int) -> dict[str, Any]:
     """The cards of each group, with pictures that fill at most `room` bytes."""
     samples, task = inventory.samples, task_for(inventory.spec)
-    picture_of = connect(len(samples), copies)
+    picture_of = connected_groups(len(samples), copies)
     look_alikes = groups_of(len(samples), inventory.grouping.alike)
     found = {
         "copies": groups_of(len(samples), copies),

@@ -14,7 +14,7 @@ from ..data.editing.exclusion import write_exclusions
 from ..data.inventory import Inventory
 from ..data.samples import Finding, Sample, stops_training
 from ..runs.folder import RunFolder
-from ..runs.groups import connect
+from ..runs.groups import connected_groups
 from ..tables.writer import write_table
 from ..tasks.kinds import task_for
 from .copy_groups import groups_for_the_page, groups_of
@@ -119,7 +119,9 @@ def _copy_findings(inventory: Inventory, copies: np.ndarray) -> Iterator[Finding
     splits = list(inventory.splits)  # as they would be, had nothing been withheld
     for at in inventory.withheld:
         splits[at] = "val" if inventory.samples[at].split == "val" else "train"
-    leaks = dict(across_splits(splits, connect(len(ids), np.concatenate([copies, own_pairs(inventory.samples)]))))
+    leaks = dict(
+        across_splits(splits, connected_groups(len(ids), np.concatenate([copies, own_pairs(inventory.samples)])))
+    )
     for one, other in leaks.items():
         detail = f"{placed(inventory.samples, splits, one)} is a copy of {placed(inventory.samples, splits, other)}, or is in the same group"
         yield Finding("leak", detail, ids[one], ids[other])
@@ -128,7 +130,7 @@ def _copy_findings(inventory: Inventory, copies: np.ndarray) -> Iterator[Finding
             detail = f"{placed(inventory.samples, splits, one)} looks like {placed(inventory.samples, splits, other)}"
             yield Finding("alike_across_splits", detail, ids[one], ids[other])
 
-    copy_groups = connect(len(ids), copies)
+    copy_groups = connected_groups(len(ids), copies)
     named: set[int] = set()  # each image is named once, and not with each of its many look-alikes
     for first, second in inventory.grouping.alike:
         if copy_groups[first] != copy_groups[second] and not {first, second} <= named:

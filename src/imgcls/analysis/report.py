@@ -170,7 +170,7 @@ def _heat_maps(run: RunFolder, rows: list[int], gallery: Gallery, model: Classif
 
 
 def _model_of(run: RunFolder) -> Classifier:
-    path = run.best if run.best.exists() else run.last
+    path = run.model
     return restore_classifier(read_checkpoint(path), path).requires_grad_(False)
 
 

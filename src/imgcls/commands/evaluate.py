@@ -33,7 +33,7 @@ from ..images.picture import ImageSource
 from ..inference.predictor import Predictor
 from ..models.parallel import gather
 from ..runs.folder import RunFolder, new_run
-from ..runs.groups import connect, save_groups
+from ..runs.groups import connected_groups, save_groups
 from ..system.console import keep_quiet, log, progress
 from ..system.files import absolute_path, write_json
 from ..tables.writer import read_written_table
@@ -92,7 +92,7 @@ def run(cfg: DictConfig) -> Path:
     with new_run(cfg.run_dir, f"evaluate_{data.name}", listing.class_parents) as folder, recording(cfg, folder):
         save_skipped(folder, faults)
         save_corrections(folder, listing.corrections)
-        own_groups = connect(len(scored), own_pairs(scored))
+        own_groups = connected_groups(len(scored), own_pairs(scored))
         save_groups(folder, ids, find_groups(scored, store, rows, data.options).numbers if store else own_groups)
         scores = save_predictions(folder, split, Scored(task, ids, predictions, encode_targets(task, scored)), left_out)
         metrics = describe_task(task) | {"metric": task.headline[0], split: scores}

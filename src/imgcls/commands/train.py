@@ -18,6 +18,7 @@ def run(cfg: DictConfig) -> Path:
         cfg = config_of_first_rank(devices)
     data, module, range_test = build(cfg, devices)
 
+    # The first `with` makes the run's folder, or reopens it. The second writes its config and split, and starts the log.
     with claim_folder(cfg, data, module, devices) as folder:
         trainer = instantiate_trainer(cfg, folder)
         with recording_training(cfg, folder, data, module, devices, range_test):

@@ -30,7 +30,8 @@ class Parts(NamedTuple):
 def build(cfg: DictConfig, devices: Trainer | None) -> Parts:
     """Each `resolve_` step replaces the `auto` values that have just become known. The others only read `cfg`.
 
-    The queue gives no `devices`, as it only looks for mistakes. Nothing is written, so a refusal leaves no run behind.
+    `devices` is a bare Trainer that knows this process's device. The queue gives none, as it only looks for mistakes.
+    No run's folder is made yet, so a refusal leaves none behind.
     """
     resolve_seed(cfg)
 

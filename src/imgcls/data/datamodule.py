@@ -17,7 +17,7 @@ from torch.utils.data import DataLoader, Sampler
 from ..errors import UserError
 from ..images.fingerprints import ImageSet, TrainingRecord
 from ..images.picture import ImageSource
-from ..runs.groups import connect
+from ..runs.groups import connected_groups
 from ..spec import DataSpec, Preprocess
 from ..system.console import log
 from ..system.processes import ignore_signals, stop_signal
@@ -111,7 +111,7 @@ class ImageDataModule(LightningDataModule):
 
         def is_scored() -> list[bool]:
             """By the split that there would be with no copies and no unreadable files, which only reading shows."""
-            groups = connect(len(samples), own_pairs(samples)).tolist()
+            groups = connected_groups(len(samples), own_pairs(samples)).tolist()
             splits = assign_splits(samples, groups, not self.listing.has_classes, self.options)
             return [split != "train" for split in splits]
 

@@ -31,11 +31,10 @@ def checkpoint_files(checkpoint: str | Path | None, key: str = "checkpoint") -> 
     run = RunFolder(existing_path(checkpoint, key))
     if run.path.is_file():
         return [run.path]
-    if run.best.exists():
-        return [run.best]
-    if run.last.exists():
-        log.warning(f"{run.path} kept no best checkpoint, so its last one is used.")
-        return [run.last]
+    if run.model.exists():
+        if not run.best.exists():
+            log.warning(f"{run.path} kept no best checkpoint, so its last one is used.")
+        return [run.model]
     if folds := run.folds():
         if unfinished := [fold.path.name for fold in folds if not fold.metrics.exists()]:
             raise UserError(f"{run.path} has not finished {some(unfinished)}. Resume it, or list the folds to use.")

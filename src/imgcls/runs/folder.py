@@ -48,6 +48,11 @@ class RunFolder:
         self.best, self.last = path / "checkpoints/best.ckpt", path / "checkpoints/last.ckpt"
         self.known_images = path / "checkpoints/known_images.npz"
 
+    @property
+    def model(self) -> Path:
+        """The checkpoint that stands for the run in `predict`, `export` and the report."""
+        return self.best if self.best.exists() else self.last
+
     def predictions(self, split: str) -> Path:
         return self.path / "predictions" / f"{split}.csv"
 

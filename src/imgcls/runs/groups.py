@@ -27,11 +27,11 @@ def read_groups(runs: Sequence[RunFolder], ids: Sequence[str]) -> np.ndarray | N
         for row in read_written_table(file) if file.exists() else []:
             if (at := position.get(row["image_id"])) is not None:
                 pairs.append((first.setdefault(row["group"], at), at))
-    groups = connect(len(ids), np.array(pairs, int).reshape(-1, 2))
+    groups = connected_groups(len(ids), np.array(pairs, int).reshape(-1, 2))
     return groups if groups.max() + 1 < len(ids) else None
 
 
-def connect(count: int, pairs: np.ndarray) -> np.ndarray:
+def connected_groups(count: int, pairs: np.ndarray) -> np.ndarray:
     """A group number for each of `count` items, shared by those that the pairs join."""
     graph = coo_array((np.ones(len(pairs), bool), (pairs[:, 0], pairs[:, 1])), shape=(count, count))
     return connected_components(graph, directed=False)[1]

@@ -55,8 +55,7 @@ class Checkpoints(Checkpoint):
 
     def on_train_epoch_start(self, trainer: Trainer, module: ClassifierModule) -> None:
         """The epoch before is saved and logged, so the run may stop."""
-        (signal,) = largest_of_ranks([stop_signal.pending], module.device)
-        _stop_for(signal, trainer)
+        _stop_if_told(trainer, module)
 
     def on_train_batch_end(
         self, trainer: Trainer, module: ClassifierModule, outputs: Any, batch: Any, batch_idx: int
@@ -71,7 +70,8 @@ class Checkpoints(Checkpoint):
             self.ranks = gather([_state_of_rank(module)])
             self._save_last(trainer)
             self.ranks = []
-            _stop_for(signal, trainer)
+        if signal:
+            _stop_if_told(trainer, module)
 
     def on_train_epoch_end(self, trainer: Trainer, module: ClassifierModule) -> None:
         """Best first: a run that is killed between the two repeats this epoch, and writes both again."""
@@ -81,7 +81,7 @@ class Checkpoints(Checkpoint):
 
     def on_train_end(self, trainer: Trainer, module: ClassifierModule) -> None:
         """A signal stops the process at once again."""
-        self.on_train_epoch_start(trainer, module)
+        _stop_if_told(trainer, module)
         stop_signal.release()
 
     def on_exception(self, trainer: Trainer, module: ClassifierModule, exception: BaseException) -> None:
@@ -144,7 +144,8 @@ class AtomicCheckpointIO(TorchCheckpointIO):
         write_checkpoint(Path(path), checkpoint)
 
 
-def _stop_for(signal: int, trainer: Trainer) -> None:
+def _stop_if_told(trainer: Trainer, module: ClassifierModule) -> None:
+    (signal,) = largest_of_ranks([stop_signal.pending], module.device)
     if signal:
         stop_signal.release()
         if trainer.is_global_zero:  # another rank got the signal. The ranks that we started end with this one

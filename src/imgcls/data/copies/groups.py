@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...images.fingerprints import ImageSet
-from ...runs.groups import connect
+from ...runs.groups import connected_groups
 from ..options import DataOptions
 from ..samples import Sample
 from ..store.images import ImageStore
@@ -27,7 +27,7 @@ class Grouping(NamedTuple):
 def find_groups(samples: list[Sample], store: ImageStore, rows: np.ndarray, options: DataOptions) -> Grouping:
     count, own = len(samples), own_pairs(samples)
     if not (options.group_duplicates and count):
-        return Grouping(samples, store, rows, connect(count, own), own[:0], own[:0], 0)
+        return Grouping(samples, store, rows, connected_groups(count, own), own[:0], own[:0], 0)
     facts, thumbnails = [store.facts[row] for row in rows], store.arrays["thumbnails"]
     sides = np.array([min(fact.height, fact.width) for fact in facts])
     checksums = np.array([fact.checksum for fact in facts])
@@ -38,14 +38,14 @@ def find_groups(samples: list[Sample], store: ImageStore, rows: np.ndarray, opti
         alike = find_duplicates(thumbnails, rows, sides)
         # Under a fixed camera most images may form one group, which would leave nothing to validate on.
         largest = min(max(LARGEST_NEAR_GROUP, count / 4), count / 2)
-        numbers = connect(count, np.concatenate([alike, own]))
+        numbers = connected_groups(count, np.concatenate([alike, own]))
         held = np.bincount(numbers)[numbers[alike[:, 0]]] <= largest
 
     same_file = checksums[alike[:, 0]] == checksums[alike[:, 1]]
     held |= same_file
     if options.grouping_version > 2:  # the same pixels in another format
         held[~held] = [np.array_equal(*thumbnails[rows[pair]]) for pair in alike[~held]]
-    numbers = connect(count, np.concatenate([alike[held], own]))
+    numbers = connected_groups(count, np.concatenate([alike[held], own]))
     parted = alike[numbers[alike[:, 0]] != numbers[alike[:, 1]]]
     return Grouping(samples, store, rows, numbers, alike, alike[same_file], len(np.unique(parted)))
 
@@ -54,7 +54,7 @@ def seen_samples(samples: list[Sample], store: ImageStore, rows: np.ndarray, see
     """For each sample, whether `seen` has it, a copy of it, or an image of its group, such as its patient."""
     if not seen or not samples:
         return np.zeros(len(samples), bool)
-    groups = connect(len(samples), own_pairs(samples))
+    groups = connected_groups(len(samples), own_pairs(samples))
     return np.isin(groups, groups[seen.holds(store.fingerprints(rows), [sample.id for sample in samples])])
 
 
@@ -71,5 +71,5 @@ def _look_alikes_of_format_1(
     """The pairs that look alike, and which of them a split held together: none in a group of over 50."""
     pairs = find_duplicates(thumbnails, rows, short_sides, rounds=1, thorough=True)
     equal = np.array([np.array_equal(*thumbnails[rows[pair]]) for pair in pairs], bool)
-    groups = connect(len(rows), pairs[~equal])
+    groups = connected_groups(len(rows), pairs[~equal])
     return pairs, equal | (np.bincount(groups)[groups[pairs[:, 0]]] <= LARGEST_NEAR_GROUP)

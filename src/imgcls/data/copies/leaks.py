@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ...errors import some
-from ...runs.groups import connect
+from ...runs.groups import connected_groups
 from ..samples import Finding, Sample
 from .confirm import confirm_copies
 from .groups import Grouping, own_pairs
@@ -26,11 +26,11 @@ def tied_to(grouping: Grouping, is_scored: np.ndarray) -> dict[int, int]:
     has_own_split = any(sample.split in ("val", "test") or sample.fold is not None for sample in grouping.samples)
     if not in_groups_of_scored(grouping.numbers) and not has_own_split:
         return {}
-    tied = in_groups_of_scored(connect(count, np.concatenate([alike, own])))
+    tied = in_groups_of_scored(connected_groups(count, np.concatenate([alike, own])))
     if len(tied) <= _FEW_LOOK_ALIKES * (~is_scored).sum():
         return tied
     copies = confirm_copies(grouping.store, grouping.rows, alike[np.isin(alike, list(tied)).any(axis=1)])
-    return in_groups_of_scored(connect(count, np.concatenate([copies, grouping.identical, own])))
+    return in_groups_of_scored(connected_groups(count, np.concatenate([copies, grouping.identical, own])))
 
 
 def withhold_extra_copies(grouping: Grouping, splits: list[str]) -> Iterator[Finding]:

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from ...images.fingerprints import THUMBNAIL_SIZE
-from ...runs.groups import connect
+from ...runs.groups import connected_groups
 
 LARGEST_NEAR_GROUP = 50  # a group up to this size is held together even in a small data set
 _CANDIDATES = 6
@@ -50,7 +50,7 @@ def find_duplicates(
         found = candidates[np.concatenate(alike)]
         pairs = np.concatenate([pairs, found])
         # In a burst of frames every near neighbour is from that burst. One frame of each burst searches again.
-        _, searched, sizes = np.unique(connect(len(rows), pairs), return_index=True, return_counts=True)
+        _, searched, sizes = np.unique(connected_groups(len(rows), pairs), return_index=True, return_counts=True)
         asking = searched[sizes > _CANDIDATES]
         if not (len(found) and len(asking)):
             break
