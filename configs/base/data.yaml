@@ -6,8 +6,10 @@ corrections: null # a table of image_id,label that overrides the data's labels
 drop_classes: [] # the classes whose images are left out
 merge_classes: null # new names for classes, as in '{tabby:cat,siamese:cat}'
 class_order: [] # grades from the lowest to the highest, as in [none,mild,severe]; natural sorts their names
+classes_as_typed: false # true takes a label such as NA for a class, and keeps Cat and cat apart
 encoding: utf-8 # the text encoding of the tables and the exclusion list, unless they start with a byte-order mark
 on_bad_image: error # error stops at bad images or rows; skip leaves them out and lists them in skipped.csv
+on_lost_content: error # error stops at files whose further pages, frames or bands would be lost; warn reads them
 
 val_fraction: 0.2 # the share of images held out for validation if the data has no such split; 0 holds out none
 folds: 5 # how many folds the training and validation images are cut into for cross-validation

@@ -10,6 +10,7 @@ from .errors import UserError
 Size = tuple[int, int]  # height, width
 ValueRange = tuple[float, float]  # the stored values that are shown as black and as white
 MAX_IMAGES = 5_000_000
+MAX_TABLE_BYTES = 500_000_000
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,7 @@ class Preprocess:
     by_loader: bool = False  # the user's own loader prepares the images, and the model takes them as they come
     value_range: ValueRange | None = None  # of images with over 8 bits; with None, the whole range of their type
     bands: tuple[int, ...] = ()  # from 1: the bands or pages that become red, green and blue
+    allows_loss: bool = True  # whether a file is read although pages, frames or bands of it are then lost
     patch: int = 1  # a transformer's input is a whole number of these
 
     @property
@@ -76,3 +78,10 @@ class Preprocess:
 def check_image_limit(count: int, source: Path) -> None:
     if count > MAX_IMAGES:
         raise UserError(f"{source} holds over {MAX_IMAGES:,} images, which is the limit. Train on a part of them.")
+
+
+def check_table_size(path: Path, size: int) -> None:
+    if path.is_dir():
+        raise UserError(f"{path} is a folder, where a file was expected.")
+    if size > MAX_TABLE_BYTES:
+        raise UserError(f"{path} is over the limit of {MAX_TABLE_BYTES // 10**6} MB. Drop the unused columns.")

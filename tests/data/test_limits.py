@@ -12,8 +12,7 @@ from helpers import class_folders, refused, write
 from imgcls.data.editing.edits import MAX_CLASSES
 from imgcls.data.preprocessing import MAX_IMAGE_SIDE
 from imgcls.images.picture import MAX_PIXELS
-from imgcls.spec import MAX_IMAGES
-from imgcls.tables.text import MAX_TABLE_BYTES
+from imgcls.spec import MAX_IMAGES, MAX_TABLE_BYTES
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's limit on a process's memory")
 FOLDER = ["data=folder", "data.root=photos"]

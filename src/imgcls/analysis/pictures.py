@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from ..containers.paths import split_at_container
 from ..data.datamodule import ImageDataModule
 from ..data.inventory import Inventory
 from ..images.picture import BadImageError
@@ -36,7 +37,8 @@ def original_picture(inventory: Inventory, position: int, side: int, most_bytes:
     side = min(side, max(pixels.shape[:2]))
     while len(image := thumbnail(pixels, side)) > most_bytes and side > 16:
         side = int(0.9 * side * (most_bytes / len(image)) ** 0.5)  # the bytes go with the area
-    return {"image": image, "file": Path(source).absolute() if isinstance(source, str) else ""}
+    is_file = isinstance(source, str) and not split_at_container(source)[1]  # no link leads into a container
+    return {"image": image, "file": Path(str(source)).absolute() if is_file else ""}
 
 
 def augmented_samples(data: ImageDataModule, count: int = 16) -> tuple[np.ndarray, list[str]]:

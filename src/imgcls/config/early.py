@@ -5,11 +5,13 @@ Whatever reads a key checks it again, and more. Nothing here may import torch.
 
 from collections.abc import Sequence
 from dataclasses import fields
+from pathlib import Path
 from typing import Any
 
 from omegaconf import DictConfig, OmegaConf
 from pydantic import ValidationError
 
+from ..containers.pixel_table import holds_pixels
 from ..data.options import DataOptions
 from ..errors import UserError
 from ..system.files import PACKAGE, existing_path
@@ -55,13 +57,18 @@ def _check_data(keys: dict[str, Any]) -> None:
     except ValidationError as error:
         raise mistake_in_keys(error, "data", keys) or error from error
     paths = {name: existing_path(path, f"data.{name}") for name in _DATA_PATHS for path in _texts(keys.get(name))}
-    if "table" in paths and paths["table"].is_file() and paths["table"].stat().st_size < _LARGEST_TABLE:
+    if "table" in paths and _is_small_plain_table(paths["table"]):
         table = read_table(paths["table"], options.encoding)
         if len(table.header) == 1:
             return  # only the files can tell the columns of a list with spaces between them
         for key in _COLUMNS:
-            for name in _texts(keys.get(key) if (key, keys.get(key)) != ("group_column", "auto") else None):
+            for name in _texts(keys.get(key) if keys.get(key) != "auto" else None):
                 table.position(name, f"data.{key}")
+
+
+def _is_small_plain_table(path: Path) -> bool:
+    is_text = path.suffix.lower() in (".csv", ".tsv", ".txt") and path.is_file()
+    return is_text and path.stat().st_size < _LARGEST_TABLE and not holds_pixels(path)
 
 
 def _texts(value: Any) -> list[str]:

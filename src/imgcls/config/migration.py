@@ -30,6 +30,7 @@ def _from_format_2(cfg: DictConfig) -> None:
     if "group_duplicates" in cfg.get("data", {}):
         cfg.data.setdefault("grouping_version", 2)
         cfg.data.setdefault("group_column", None)
+        cfg.data.update(classes_as_typed=True, on_lost_content="warn")
     if "loss" in cfg:
         cfg.check_predict = True
         if cfg.module._target_.endswith(".compat.training.FixedLossModule"):  # of format 1, and resumed since

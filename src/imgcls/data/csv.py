@@ -7,11 +7,11 @@ from typing import Any
 from ..errors import SettingError, UserError
 from ..spec import DataSpec, Preprocess
 from ..system.files import existing_path
-from ..tables.reader import read_table
 from .datamodule import ImageDataModule
 from .detection.columns import MissingKeysError
 from .detection.layout_advice import complete_keys, offer
-from .listing.tables import TableKeys, TableSource, list_tables
+from .detection.sources import table_sources
+from .listing.tables import TableKeys, list_tables
 from .samples import Listing
 from .splits import count_own_folds
 
@@ -26,11 +26,13 @@ class CsvDataModule(ImageDataModule):
         id_column: str | None = None,
         label_column: str | list[str] | None = None,
         group_column: str | None = "auto",
-        split_column: str | None = None,
+        split_column: str | None = "auto",
         keep_columns: str | list[str] | None = None,
         val_table: str | Path | None = None,
         test_table: str | Path | None = None,
         uncertain: str | int | None = None,
+        votes: bool = False,
+        sheet: str | None = None,
         **options: Any,
     ) -> None:
         super().__init__(group_column=group_column, **options)
@@ -46,32 +48,48 @@ class CsvDataModule(ImageDataModule):
         uncertain = None if uncertain is None else str(uncertain)
         if uncertain not in (None, "ignore", "0", "1"):
             raise SettingError(f"data.uncertain={uncertain} must be ignore, 0 or 1.")
-        if val_table and split_column:
+        if votes not in (True, False):
+            raise SettingError(f"data.votes={votes} must be true or false.")
+        if val_table and split_column not in ("auto", None):
             raise SettingError("data.val_table and data.split_column both say what validates. Remove one of them.")
         kept = [keep_columns] if isinstance(keep_columns, str) else keep_columns or []
-        finds_groups = group_column == "auto"
-        group_column = None if finds_groups else group_column
-        self.keys = TableKeys(id_column, label_column, group_column, split_column, kept, uncertain, finds_groups)
+        self.sheet = sheet
+        self.keys = TableKeys(
+            id_column,
+            label_column,
+            None if group_column == "auto" else group_column,
+            None if split_column == "auto" else split_column,
+            kept,
+            uncertain,
+            finds_groups=group_column == "auto",
+            finds_splits=split_column == "auto",
+            has_folds=self.options.fold is not None,
+            votes=votes,
+        )
 
     def follow(self, spec: DataSpec, preprocess: Preprocess) -> None:
         """Also read -1, and the names of the classes, as the model's table was read."""
         super().follow(spec, preprocess)
         known = [*spec.classes, *(self.options.merge_classes or {}), *self.options.drop_classes]
         self.keys = replace(
-            self.keys, uncertain=self.keys.uncertain or spec.decisions.get("uncertain"), known_classes=known
+            self.keys,
+            uncertain=self.keys.uncertain or spec.decisions.get("uncertain"),
+            votes=self.keys.votes or "votes" in spec.decisions,
+            known_classes=known,
         )
 
     def list_samples(self) -> Listing:
         sources = [
-            TableSource(read_table(path, self.options.encoding), self.images or path.parent, split)
+            source
             for split, path in [(None, self.table), *self.split_tables.items()]
+            for source in table_sources(path, self.images, split, self.options.encoding, self.sheet)
         ]
         try:
             listing = list_tables(sources, self.options.task, self.keys)
         except MissingKeysError as error:
             raise UserError(f"{error}{self._likely_command(error.keys)}") from error
         if count_own_folds(listing.samples) == 2 and self.options.fold is None and self.options.val_fraction:
-            raise UserError(  # is_valid and is_train look alike
+            raise UserError(
                 "data.split_column has two numbers. Say which one validates: data.fold=0 for the lower, "
                 "data.fold=1 for the higher."
             )
@@ -80,7 +98,9 @@ class CsvDataModule(ImageDataModule):
     def _likely_command(self, missing: dict[str, str]) -> str:
         tables = {f"{split}_table": path for split, path in self.split_tables.items()}
         given = {"table": self.table, **tables, "images": self.images, **vars(self.keys), "known_classes": None}
-        del given["finds_groups"]
+        for name in ("finds_groups", "finds_splits", "has_folds"):
+            del given[name]
+        given["sheet"] = self.sheet
         given["task"] = None if self.options.task == "auto" else self.options.task
         given["encoding"] = None if self.options.encoding == "utf-8" else self.options.encoding
         return offer("csv", complete_keys(given | missing) or given | missing) if missing else ""

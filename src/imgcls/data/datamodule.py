@@ -123,7 +123,9 @@ class ImageDataModule(LightningDataModule):
         unset = {name: value for name, value in stored.items() if getattr(self.options, name, True) in (None, ())}
         if self.options.value_range == "auto" and not preprocess.by_loader:
             unset["value_range"] = preprocess.value_range
-        self.options = replace(self.options, **unset)
+        if preprocess.allows_loss and not preprocess.by_loader:
+            unset["on_lost_content"] = "warn"
+        self.options = replace(self.options, classes_as_typed=True, **unset)  # the model's classes settle any doubt
         self.inherited += unset
 
     # What a model, a command or a callback may ask

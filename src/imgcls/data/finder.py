@@ -3,18 +3,24 @@
 import os
 from pathlib import Path
 
+from ..containers.paths import children_of, members_below
 from ..errors import UserError, some
 from ..spec import check_image_limit
 from ..system.file_names import is_clutter, is_image_name
-from .samples import Finding
+from .samples import Finding, split_in_name
 
 
 def walk_files(folder: Path) -> list[str]:
-    """The files at any depth, as paths below `folder` with forward slashes. Links are followed."""
+    """The files at any depth, as paths below `folder` with forward slashes. Links are followed.
+
+    The folder may be a container, or lie inside one.
+    """
 
     def refuse(error: OSError) -> None:
         raise UserError(f"Cannot list {error.filename}: {error.strerror}. It must be a readable folder.")
 
+    if (members := members_below(folder)) is not None:
+        return sorted(name for name in members if not any(map(is_clutter, name.split("/"))))
     found: list[str] = []
     waiting = [(folder, "")]
     while waiting:  # a level at a time, as before Python 3.12 a whole os.walk fails at a depth of 1,000
@@ -44,3 +50,12 @@ def find_images(folder: Path) -> tuple[list[str], list[Finding]]:
     others = [name for name in files if not is_image_name(name)]
     note = Finding("not_an_image", f"{folder} has files that are not read as images: {some(others, 4)}")
     return [name for name in files if is_image_name(name)], [note] if others else []
+
+
+def packed_folder(root: Path) -> Path:
+    """An archive usually holds just the folder that was packed, and then that is the one meant."""
+    while not root.is_dir() and len(folders := children_of(root)[0]) == 1:
+        if split_in_name(folders[0].name) or not children_of(folders[0])[0]:
+            break
+        root = folders[0]
+    return root

@@ -3,31 +3,47 @@
 from pathlib import Path
 from typing import Any
 
-from ..errors import SettingError
+from ..errors import SettingError, UserError
 from ..spec import DataSpec, Preprocess
 from ..system.files import existing_path
+from ..tables.reader import read_table
 from .datamodule import ImageDataModule
+from .detection.columns import MissingKeysError
+from .detection.layout_advice import offer
+from .detection.sources import packed_sources
 from .listing.folders import class_folder_names, list_folder
+from .listing.tables import TableKeys, add_listed_split, list_tables
 from .samples import Listing
 
 
 class FolderDataModule(ImageDataModule):
     """Reads `root/cat/1.jpg`, or the same layout below `train/`, `val/` and `test/`.
 
-    configs/data/folder.yaml explains the arguments.
+    The root may also be an archive, or files that hold pictures and labels. configs/data/folder.yaml explains the
+    arguments.
     """
 
     def __init__(
-        self, root: str | Path | None, class_depth: int | str = 1, label_pattern: str | None = None, **options: Any
+        self,
+        root: str | Path | None,
+        class_depth: int | str = "auto",
+        label_pattern: str | None = None,
+        val_table: str | Path | None = None,
+        test_table: str | Path | None = None,
+        **options: Any,
     ) -> None:
         super().__init__(**options)
         self.root = existing_path(root, "data.root")
-        self.name = self.root.name
+        self.name = self.root.name if self.root.is_dir() else self.root.stem
+        others = {"val": val_table, "test": test_table}
+        self.split_tables = {
+            split: existing_path(path, f"data.{split}_table") for split, path in others.items() if path
+        }
         if self.options.group_column not in ("auto", None):
             raise SettingError("data.group_column names a column, and folders have none. List the images in a table.")
-        if class_depth not in ("leaf", "path") and not (type(class_depth) is int and class_depth > 0):
-            raise SettingError(f"data.class_depth={class_depth} must be a number from 1, leaf or path.")
-        if label_pattern and class_depth != 1:
+        if class_depth not in ("auto", "leaf", "path") and not (type(class_depth) is int and class_depth > 0):
+            raise SettingError(f"data.class_depth={class_depth} must be a number from 1, auto, leaf or path.")
+        if label_pattern and class_depth not in ("auto", 1):
             raise SettingError("data.label_pattern and data.class_depth both say what the class is. Remove one.")
         self.class_depth, self.label_pattern = class_depth, label_pattern
 
@@ -36,9 +52,25 @@ class FolderDataModule(ImageDataModule):
         super().follow(spec, preprocess)
         known = {*spec.classes, *(self.options.merge_classes or {}), *self.options.drop_classes}
         folders = class_folder_names(self.root)
-        if self.class_depth == 1 and not self.label_pattern and not (folders and folders <= known):
-            self.class_depth = spec.decisions.get("class_depth", 1)
+        if self.class_depth in ("auto", 1) and not self.label_pattern and not (folders and folders <= known):
+            self.class_depth = spec.decisions.get("class_depth", self.class_depth)
             self.label_pattern = spec.decisions.get("label_pattern")
 
     def list_samples(self) -> Listing:
-        return list_folder(self.root, self.class_depth, self.label_pattern)
+        listing = self._list_packed() or list_folder(self.root, self.class_depth, self.label_pattern)
+        for split, path in self.split_tables.items():
+            add_listed_split(listing, read_table(path, self.options.encoding), split)
+        return listing
+
+    def _list_packed(self) -> Listing | None:
+        """Containers that hold their own labels are read as tables are."""
+        if not (sources := packed_sources(self.root)):
+            return None
+        keys = TableKeys(finds_groups=self.options.group_column == "auto", finds_splits=True)
+        try:
+            return list_tables(sources, self.options.task, keys)
+        except MissingKeysError as error:
+            command = offer("csv", {"table": self.root} | error.keys) if error.keys else ""
+            raise UserError(
+                f"{error}\nThose keys go with data=csv, which takes this path as data.table.{command}"
+            ) from error

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..errors import did_you_mean, some
 from ..images.fingerprints import ImageSet
+from ..images.picture import loses_bands
 from ..spec import DataSpec
 from .copies.groups import find_groups, seen_samples
 from .copies.leaks import copy_findings, tied_to, withhold_extra_copies
@@ -178,4 +179,13 @@ class Inventory:
             if lost := self.store.facts[row].lost:
                 losers[lost].append(sample.id)
         for lost, ids in losers.items():
-            yield Finding("lost_content", f"In {len(ids):,} images ({some(ids, 3)}): {lost}.", ids[0])
+            detail = f"In {len(ids):,} images ({some(ids, 3)}): {lost}."
+            if loses_bands(lost) and not self.store.preprocess.allows_loss:
+                yield Finding(
+                    "lost_content",
+                    f"{detail} To accept the loss, set data.on_lost_content=warn.",
+                    ids[0],
+                    severity="fatal",
+                )
+            else:
+                yield Finding("lost_content", detail, ids[0])

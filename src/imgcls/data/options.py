@@ -31,7 +31,9 @@ class DataOptions:
     merge_classes: Annotated[dict[ClassName, ClassName] | None, BeforeValidator(_as_mapping)] = None
     class_order: Literal["natural"] | Annotated[tuple[ClassName, ...], BeforeValidator(_as_list)] = ()
     encoding: str = "utf-8"
+    classes_as_typed: StrictBool = False
     on_bad_image: Literal["error", "skip"] = "error"
+    on_lost_content: Literal["error", "warn"] = "error"
 
     val_fraction: float = Field(default=0.2, ge=0, lt=1)
     folds: int = Field(default=5, ge=2)

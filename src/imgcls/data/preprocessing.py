@@ -86,7 +86,9 @@ def choose_reading(preprocess: Preprocess, samples: list[Sample], options: DataO
         log.info(f"Images of over 8 bits are scaled from black to white by data.value_range=[{black:g},{white:g}]")
     if options.bands:
         log.info(f"data.bands: the picture is made of band {some(options.bands)}")
-    return replace(preprocess, value_range=value_range, bands=options.bands)
+    return replace(
+        preprocess, value_range=value_range, bands=options.bands, allows_loss=options.on_lost_content == "warn"
+    )
 
 
 def _some_deep_files(samples: list[Sample]) -> list[str]:

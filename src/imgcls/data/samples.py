@@ -16,8 +16,8 @@ from ..tasks.kinds import TASKS
 
 SPLIT_SPELLINGS = {
     **dict.fromkeys(["train", "training"], "train"),
-    **dict.fromkeys(["val", "valid", "validation"], "val"),
-    **dict.fromkeys(["test", "testing"], "test"),
+    **dict.fromkeys(["val", "valid", "validation", "publictest"], "val"),
+    **dict.fromkeys(["test", "testing", "privatetest"], "test"),
 }
 _LARGEST_NUMBER = 1e100  # sums of squared errors must stay finite
 _SPLIT_WORDS = {
@@ -27,6 +27,7 @@ _SPLIT_WORDS = {
         r"\b(test|unlabel|holdout)|\b(tst|pred(ict)?|eval(uation)?)\b|^(images ts|public|private|query|submission)$"
     ),
 }
+PART_NAME = re.compile(r"(images?|imgs?|part|batch|fold|shard)[ _-]?\d+$", re.IGNORECASE)
 
 
 def split_in_name(name: str) -> str | None:

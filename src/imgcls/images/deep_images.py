@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 from PIL import Image, ImageOps
 
+from ..containers.paths import open_file, read_bytes
 from ..spec import ValueRange
 from .picture import (
     EXIF_ORIENTATION,
@@ -38,11 +39,12 @@ def read_deep_image(
 ) -> Picture | None:
     """None where Pillow's own picture is the right one. `image` is None where Pillow cannot open the source."""
     if image is not None and not bands:
-        if image.format == "TIFF" and image is not source:
-            _report_lost_bands(image, on_loss)
         if not is_deep(image):
+            if image.format == "TIFF" and image is not source:
+                _report_lost_bands(image, on_loss)
             return None
-        if not value_range and not image.mode.startswith(("I", "F")):  # Pillow keeps each colour's high byte
+        is_tiff = image.format == "TIFF" and image is not source
+        if not value_range and not is_tiff and not image.mode.startswith(("I", "F")):  # Pillow keeps the high bytes
             if np.asarray(image)[..., :3].max() <= _NEARLY_BLACK:
                 on_loss(_off_the_scale(0, 65535))
             return None
@@ -52,11 +54,11 @@ def read_deep_image(
 def read_values(
     source: ImageSource, image: Image.Image | None, bands: tuple[int, ...], on_loss: Callable[[str], object]
 ) -> Values:
-    """Pillow reads grey images at any depth, but colour only at 8 bits, and only some layouts of TIFF."""
+    """Pillow reads colour only at 8 bits, and decodes some deep TIFFs as noise."""
     if image is None:
         return _read_other_format(Path(str(source)), bands, on_loss)
     is_deep_colour = is_deep(image) and len(image.getbands()) > 1
-    if image is not source and image.format == "TIFF" and (bands or is_deep_colour):
+    if image is not source and image.format == "TIFF" and (bands or is_deep(image)):
         return _read_tiff(Path(str(source)), bands, on_loss)
     if image is not source and image.format == "PNG" and is_deep_colour:
         return _read_colour_png(Path(str(source)), image, bands)
@@ -109,8 +111,7 @@ def _report_lost_bands(tiff: Any, on_loss: Callable[[str], object]) -> None:
 
 
 def _read_other_format(path: Path, bands: tuple[int, ...], on_loss: Callable[[str], object]) -> Values:
-    with path.open("rb") as file:
-        start = file.read(132)
+    start = read_bytes(path)[:132]
     if start[128:] == b"DICM" or (start and path.suffix.lower() in (".dcm", ".dicom")):
         from .dicom import read_dicom
 
@@ -139,7 +140,7 @@ def _read_with_pillow(image: Image.Image, bands: tuple[int, ...]) -> Values:
 
 
 def _read_colour_png(path: Path, image: Image.Image, bands: tuple[int, ...]) -> Values:
-    stored = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_UNCHANGED)
+    stored = cv2.imdecode(np.frombuffer(read_bytes(path), np.uint8), cv2.IMREAD_UNCHANGED)
     if stored is None:
         raise BadImageError("cannot be read: the PNG is damaged")
     stored = cv2.cvtColor(stored, cv2.COLOR_BGR2RGB if stored.shape[2] == 3 else cv2.COLOR_BGRA2RGBA)
@@ -153,7 +154,7 @@ def _read_tiff(path: Path, bands: tuple[int, ...], on_loss: Callable[[str], obje
     except ModuleNotFoundError as error:  # the file may only be damaged, and data.on_bad_image=skip must then work
         raise BadImageError('to read this kind of TIFF, run `pip install -e ".[formats]"` in the clone') from error
 
-    with tifffile.TiffFile(path) as file:
+    with tifffile.TiffFile(open_file(path)) as file:
         if not file.pages:
             raise BadImageError("cannot be read: the TIFF is damaged")
         first = file.pages.first
@@ -161,7 +162,10 @@ def _read_tiff(path: Path, bands: tuple[int, ...], on_loss: Callable[[str], obje
         check_size(first.tilewidth or 1, first.tilelength or 1)
         pages = [page for page in file.pages if page.shape == first.shape]  # and not its thumbnails
         count = first.samplesperpixel
-        colours = 3 if first.photometric in (tifffile.PHOTOMETRIC.RGB, tifffile.PHOTOMETRIC.YCBCR) else 1
+        kinds = tifffile.PHOTOMETRIC
+        if first.photometric in (kinds.PALETTE, kinds.SEPARATED, kinds.CIELAB) and not bands:
+            raise BadImageError(f"its colours are stored as {kinds(first.photometric).name}. Save it as RGB or grey")
+        colours = 3 if first.photometric in (kinds.RGB, kinds.YCBCR) else 1
         has_alpha = count == colours + 1 and first.extrasamples in ((1,), (2,))
         if not bands and count > max(3, colours + 1):
             raise BadImageError(
@@ -174,12 +178,14 @@ def _read_tiff(path: Path, bands: tuple[int, ...], on_loss: Callable[[str], obje
         stored = np.dstack([_bands_last(pages[at].asarray(), first.axes) for at in needed])
         chosen = tuple(needed.index((band - 1) // count) * count + (band - 1) % count + 1 for band in bands)
         orientation, no_data = first.tags.valueof(EXIF_ORIENTATION, 1), first.tags.valueof(_NO_DATA)
-        bits = first.bitspersample
+        bits, is_inverted = first.bitspersample, first.photometric == kinds.MINISWHITE
 
     values = _values_of(stored, f"{count * len(pages)} bands", chosen, 3 if count == 3 else colours, has_alpha, bits)
     if not bands and values.bands.shape[2] + has_alpha < count * len(pages):
         on_loss(_bands_lost(values.bands.shape[2], count, len(pages)))
     numbers = _without_no_data(values.bands, no_data, values.full_range[1])
+    if is_inverted:
+        numbers = np.float32(values.full_range[1]) - numbers
     return values._replace(bands=numbers, orientation=int(orientation))
 
 

@@ -8,22 +8,41 @@ import pydicom
 from pydicom.errors import BytesLengthException, InvalidDicomError
 from pydicom.pixels import apply_color_lut, apply_modality_lut, apply_voi_lut, pixel_array
 
-from .picture import BadImageError, Values, check_size, choose_bands
+from ..containers.paths import open_file
+from .picture import BadImageError, Values, check_size, require_bands
 
 _BEYOND_ANY_WINDOW = np.array([-(2**24), 2**24])
 
 
 def read_dicom(path: Path, bands: tuple[int, ...], on_loss: Callable[[str], object]) -> Values:
+    """`bands` count through the frames, as they do through the pages of a TIFF."""
     try:
-        dataset = pydicom.dcmread(path, defer_size="1 MB")
+        dataset = pydicom.dcmread(open_file(path), defer_size="1 MB")
         check_size(dataset.Columns, dataset.Rows)
-        values = _as_shown(dataset, pixel_array(dataset, index=0))
+        count, first = int(dataset.get("NumberOfFrames") or 1), _frame(dataset, 0)
+        colours = first.bands.shape[2]
+        require_bands(count * colours, bands)
+        places = [divmod(band - 1, colours) for band in bands]
+        chosen = [(_frame(dataset, frame) if frame else first).bands[..., colour] for frame, colour in places]
     except (InvalidDicomError, BytesLengthException, AttributeError, KeyError, RuntimeError) as error:
         reason = " ".join(str(error).split())  # for a compressed file, pydicom lists the plug-ins to install
         raise BadImageError(f"cannot be read as DICOM: {reason}") from error
-    if (frames := int(dataset.get("NumberOfFrames") or 1)) > 1:
-        on_loss(f"Only the first of {frames} frames is read, and the rest is lost. Save each frame as a file")
-    return values._replace(bands=choose_bands(values.bands, bands))
+    if count > 1 and not bands:
+        example = "1,2,3" if colours == 3 else count // 2 + 1
+        on_loss(
+            f"Only the first of {count} frames is read, and the rest is lost. Choose up to three, as in data.bands=[{example}]"
+        )
+    return first._replace(bands=np.dstack(chosen)) if bands else first
+
+
+def _frame(dataset: pydicom.Dataset, frame: int) -> Values:
+    """An enhanced file keeps the scale and the window in groups: one for all frames, and one for each."""
+    shared, own = dataset.get("SharedFunctionalGroupsSequence", []), dataset.get("PerFrameFunctionalGroupsSequence", [])
+    for group in [*shared[:1], *own[frame : frame + 1]]:
+        for name in ("PixelValueTransformationSequence", "FrameVOILUTSequence"):
+            for settings in group.get(name, [])[:1]:
+                dataset.update(settings)
+    return _as_shown(dataset, pixel_array(dataset, index=frame))
 
 
 def _as_shown(dataset: pydicom.Dataset, stored: np.ndarray) -> Values:

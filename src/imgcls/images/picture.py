@@ -74,3 +74,8 @@ def choose_bands(stored: np.ndarray, bands: tuple[int, ...]) -> np.ndarray:
 def require_bands(count: int, bands: tuple[int, ...]) -> None:
     if max(bands, default=0) > count:
         raise BadImageError(f"data.bands asks for band {max(bands)}, and the image has {count}")
+
+
+def loses_bands(loss: str) -> bool:
+    """Whether a loss is of pages, frames or bands, which a key can choose, and not only of contrast."""
+    return "data.bands" in loss

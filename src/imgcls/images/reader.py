@@ -7,14 +7,17 @@ from contextlib import AbstractContextManager, nullcontext, suppress
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
+from ..containers.paths import open_file
 from ..spec import Preprocess, Size, ValueRange
 from ..system.file_names import IMAGE_SUFFIXES
 from .deep_images import read_deep_image
 from .picture import EXIF_ORIENTATION, BadImageError, ImageSource, Picture, check_size, on_white
+from .profiles import in_srgb
 
 Image.MAX_IMAGE_PIXELS = None  # Pillow's own limit is lower; ours is checked below
 logging.getLogger("PIL.TiffImagePlugin").setLevel(logging.CRITICAL)  # it logs each file that tifffile then reads
 logging.getLogger("tifffile").setLevel(logging.CRITICAL)  # it logs each damaged tag, and not the file's name
+_ANIMATED = ("GIF", "PNG", "WEBP", "AVIF")  # a phone's JPEG may hold a second picture too, which is only a preview
 _TIFF_TILE_SIZE = (322, 323)
 READ_ERRORS = (Exception,)  # a damaged header can make a decoder raise anything, even a MemoryError
 
@@ -41,8 +44,8 @@ def read_image(
     try:
         if isinstance(source, np.ndarray):
             if source.dtype != np.uint8:
-                raise BadImageError(f"an array must be uint8 RGB, height × width × 3, not {source.dtype}")
-            source, bands = Image.fromarray(source), ()
+                raise BadImageError(f"an array must be uint8, height × width, or that × 3 for RGB, not {source.dtype}")
+            source, bands = Image.fromarray(source[..., 0] if source.shape[2:] == (1,) else source), ()
         with open_image(source) as image:
             if picture := read_deep_image(source, image, value_range, bands, on_loss):
                 return picture
@@ -51,8 +54,10 @@ def read_image(
             orientation = image.getexif().get(EXIF_ORIENTATION, 1)
             if at_least and image is not source:  # the caller's own image is left as it is
                 image.draft(None, at_least if orientation in (5, 6, 7, 8) else at_least[::-1])
+            if image.format in _ANIMATED and image is not source and getattr(image, "is_animated", False):
+                on_loss("Only the first frame is read, and the rest is lost. data.bands=[1,2,3] chooses its colours")
             upright = image if orientation == 1 else ImageOps.exif_transpose(image)
-            return Picture(on_white(upright, on_loss), (height, width), image.mode)
+            return Picture(on_white(in_srgb(upright), on_loss), (height, width), image.mode)
     except (BadImageError, ImportError):  # a missing library is no fault of the file
         raise
     except READ_ERRORS as error:
@@ -72,7 +77,7 @@ def read_for(
 def open_image(source: ImageSource) -> AbstractContextManager[Image.Image | None]:
     """The image with its header read; or None for a format that Pillow does not read for us."""
     try:
-        image = source if isinstance(source, Image.Image) else Image.open(str(source), formats=_FORMATS)
+        image = source if isinstance(source, Image.Image) else Image.open(open_file(source), formats=_FORMATS)
     except UnidentifiedImageError:
         return nullcontext()
     check_size(*image.size)

@@ -1,31 +1,51 @@
-"""What `predict input=` names: a folder, one image, or a table of ids."""
+"""What `predict input=` names: a folder, one image, a table of ids, or containers."""
 
 import os
 from pathlib import Path
 
+from ..containers.paths import is_folder, members_below
 from ..data.detection.columns import find_ids
 from ..data.detection.id_finder import ImageFinder
-from ..data.finder import find_images
+from ..data.detection.sources import shards_at, table_sources
+from ..data.finder import find_images, packed_folder, walk_files
 from ..data.samples import Sample, raise_or_warn
 from ..errors import UserError, some
 from ..system.file_names import is_image_name
-from ..tables.reader import Table, read_table
+from ..tables.reader import Table
 
 
 def list_inputs(path: Path, images: Path | None, id_column: str | None, encoding: str) -> tuple[list[Sample], Path]:
     """The images, and the folder that their ids lead from."""
-    if path.is_file() and not is_image_name(path.name):
-        folder = images or path.parent
-        return locate_rows(read_table(path, encoding), folder, id_column)[0], folder
+    folder, shards = shards_at(path)
+    if shards and not (shards == [path] and is_folder(path)):  # a single archive is read as a folder
+        if images:
+            raise UserError(f"input={path} holds the pictures itself. Remove images=.")
+        return _packed_inputs(path, folder, shards), path if shards == [path] else folder
+    if not is_folder(path) and not is_image_name(path.name):
+        sheets = table_sources(path, images, None, encoding, sheet=None)
+        return [each for sheet in sheets for each in locate_rows(sheet.table, sheet.images, id_column)[0]], sheets[
+            0
+        ].images
     if images:
         raise UserError(f"images= goes with a table, and input={path} is not one. Remove images=.")
-    if path.is_file():
+    if not is_folder(path):
         return [Sample(path.name, str(path), ())], path.parent
+    path = packed_folder(path)
     names, findings = find_images(path)
     if not names:
-        raise UserError(f"{path} holds no images. It holds {some(sorted(os.listdir(path)))}. Check input=.")
+        raise UserError(f"{path} holds no images. It holds {some(walk_files(path))}. Check input=.")
     raise_or_warn(findings, skip_bad_images=False)
     return [Sample(name, os.path.join(path, name), ()) for name in names], path
+
+
+def _packed_inputs(path: Path, folder: Path, shards: list[Path]) -> list[Sample]:
+    """With the ids that training gives them."""
+    samples = []
+    for shard in shards:
+        prefix = "" if shards == [path] else f"{shard.relative_to(folder).as_posix()}/"
+        names = find_images(shard)[0] if is_folder(shard) else members_below(shard) or []
+        samples += [Sample(prefix + name, os.path.join(shard, name), ()) for name in names]
+    return samples
 
 
 def locate_rows(table: Table, folder: Path, id_column: str | None) -> tuple[list[Sample], int]:

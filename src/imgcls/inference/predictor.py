@@ -16,7 +16,7 @@ from torch import Tensor
 from ..errors import UserError
 from ..evaluation.columns import prediction_columns
 from ..evaluation.step_results import StepResults
-from ..images.picture import BadImageError, ImageSource
+from ..images.picture import BadImageError, ImageSource, loses_bands
 from ..images.reader import read_image
 from ..images.resizing import prepare_image
 from ..models.accelerators import autocast, choose_device, choose_precision
@@ -63,17 +63,17 @@ class Predictor:
             member.classifier.to(self.device).precision = precision
 
     def predict(self, images: Iterable[ImageSource] | ImageSource) -> pandas.DataFrame:
-        """A row for each path, PIL image or RGB array: image_id, label, confidence and p_<class>."""
+        """A row for each path, PIL image, or array of RGB or grey: image_id, label, confidence and p_<class>."""
         import pandas
 
-        ids, sources = _named(images)
+        ids, sources = _named(images, self.members[0].classifier.preprocess.takes_points)
         predictions, errors = self.predict_all(sources)
         _require_readable(ids, errors)
         return pandas.DataFrame({"image_id": ids, **prediction_columns(self.task, predictions)})
 
     def embed(self, images: Iterable[ImageSource] | ImageSource) -> np.ndarray:
         """A row for each image: the features that the output layer is given. Several models' stand side by side."""
-        ids, sources = _named(images)
+        ids, sources = _named(images, self.members[0].classifier.preprocess.takes_points)
         results = StepResults()
         for batch in self.outputs(sources, with_embeddings=True):
             _require_readable(ids[results.rows : results.rows + len(batch.errors)], batch.errors)
@@ -127,7 +127,7 @@ class Predictor:
             return [np.asarray(source, np.float32).reshape(1, 1, 2)] * len(settings)
         height, width = (max(setting.decode_size[side] for setting in settings) for side in (0, 1))
         readings = {(setting.value_range, setting.bands) for setting in settings}
-        on_loss = partial(self._warn_of_loss, source)
+        on_loss = partial(self._on_loss, source)
         try:
             pixels = {reading: read_image(source, (height, width), *reading, on_loss).pixels for reading in readings}
         except BadImageError as error:
@@ -135,7 +135,9 @@ class Predictor:
         resized = {each: prepare_image(pixels[each.value_range, each.bands], each) for each in set(settings)}
         return [resized[setting] for setting in settings]
 
-    def _warn_of_loss(self, source: ImageSource, loss: str) -> None:
+    def _on_loss(self, source: ImageSource, loss: str) -> None:
+        if loses_bands(loss) and not all(member.classifier.preprocess.allows_loss for member in self.members):
+            raise BadImageError(f"{loss}, or with data.on_lost_content=warn. This model was trained on other files")
         if self._losses.setdefault(loss, source) is source:
             log.warning(f"In {source if isinstance(source, str | Path) else 'an image'}, and any like it: {loss}.")
 
@@ -161,8 +163,10 @@ class Predictor:
         return [view for count in range(1, len(flips) + 1) for view in combinations(flips, count)]
 
 
-def _named(images: Iterable[ImageSource] | ImageSource) -> tuple[list[str], list[ImageSource]]:
-    single = isinstance(images, str | Path | Image.Image) or (isinstance(images, np.ndarray) and images.ndim == 3)
+def _named(images: Iterable[ImageSource] | ImageSource, takes_points: bool) -> tuple[list[str], list[ImageSource]]:
+    single = isinstance(images, str | Path | Image.Image)
+    if isinstance(images, np.ndarray) and not takes_points:  # N×H×W is a stack of grey ones
+        single = images.ndim == 2 or (images.ndim == 3 and images.shape[2] in (1, 3, 4))
     sources: list[ImageSource] = [images] if single else list(images)  # type: ignore[arg-type, list-item]
     return [str(source) if isinstance(source, str | Path) else str(at) for at, source in enumerate(sources)], sources
 

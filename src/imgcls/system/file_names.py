@@ -6,6 +6,14 @@ import unicodedata
 IMAGE_SUFFIXES = frozenset(
     ".jpg .jpeg .jpe .jfif .png .webp .tif .tiff .bmp .gif .ppm .pgm .jp2 .avif .heic .heif .dcm .dicom".split()  # noqa: SIM905
 )
+_NOT_READ = {
+    ".gz .tgz .bz2 .xz .zst .7z .rar": "compressed as a whole, so it cannot be read in place. Unpack it",
+    ".pkl .pickle .pt .pth .joblib": "a pickle, which is not loaded because it could run code. Save its arrays as an .npz",
+    ".h5 .hdf5 .mat .tfrecord .tfrec .tfrecords .lmdb .mdb .rec": "in a format that is not read. Save its images as an .npz",
+    ".arrow .feather": "in Arrow's format, which is not read. Save it as Parquet",
+    ".xls .ods .numbers": "a workbook of a kind that is not read. Save it as .xlsx or CSV",
+    ".nii .mha .nrrd .mp4 .avi .mov": "a volume or a video, and no picture. Save the slices or frames as images",
+}
 _SYSTEM_NAMES = frozenset({"__macosx", "thumbs.db", "desktop.ini", "__pycache__", "@eadir"})
 
 
@@ -24,3 +32,11 @@ def without_suffix(name: str) -> str:
 def normalise_id(image_id: str) -> str:
     """One spelling for Windows' backslashes and macOS's decomposed accents."""
     return unicodedata.normalize("NFC", image_id).replace("\\", "/").removeprefix("./")
+
+
+def why_not_read(name: str) -> str:
+    """For a format that data sets come in and that we do not read: what it is, and what to do. Otherwise nothing."""
+    for suffixes, reason in _NOT_READ.items():
+        if name.lower().endswith(tuple(suffixes.split())):
+            return f"{name} is {reason}."
+    return ""

@@ -22,7 +22,8 @@ def existing_path(value: str | Path | None, key: str) -> Path:
     if value is None or value == "":
         raise UserError(f"{key} is not set. Add {key}=PATH to the command.")
     path = absolute_path(value)
-    if not path.exists():
+    is_in_archive = any(parent.suffix.lower() in (".zip", ".tar") and parent.is_file() for parent in path.parents)
+    if not (is_in_archive or path.exists()):
         raise UserError(f"{key}={value}: {path} does not exist. Set {key} to a path that does.")
     return path
 

@@ -4,10 +4,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..errors import UserError, did_you_mean, some
-from ..system.file_names import is_image_name
-from .formats import json_cells, parquet_cells, workbook_cells
-from .text import text_cells
+from ..system.file_names import is_image_name, why_not_read
+from .exports import cvat_rows
+from .formats import Cells, json_cells, parquet_cells, record_cells, workbook_sheets
+from .text import table_bytes, text_cells
 from .writer import unescape
+
+WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
 
 
 @dataclass
@@ -50,15 +53,31 @@ class Table:
 
 
 def read_table(path: Path, encoding: str = "utf-8", may_be_empty: bool = False) -> Table:
-    """Read separated text, a workbook, JSON or Parquet. Every cell is text, trimmed and otherwise as typed."""
-    suffix, first_number = path.suffix.lower(), 1
-    if suffix in (".xlsx", ".xlsm"):
-        cells = workbook_cells(path)
-    elif suffix in (".json", ".jsonl", ".ndjson", ".parquet", ".pq"):
-        cells = json_cells(path, encoding) if "json" in suffix else parquet_cells(path)
-        first_number = 0  # their header is no row
+    """Read separated text, a workbook, JSON, XML or Parquet. Every cell is text, trimmed and otherwise as typed."""
+    suffix, first_number = path.suffix.lower(), 0  # the header of records is no row
+    if reason := why_not_read(str(path)):
+        raise UserError(reason)
+    if suffix in (".zip", ".tar", ".npz", ".npy"):
+        raise UserError(
+            f"{path} holds files or arrays, and is no table. Name one inside an archive as {path.name}/NAME.csv."
+        )
+    if suffix in WORKBOOK_SUFFIXES:
+        sheets = workbook_sheets(path)
+        if len(sheets) > 1:
+            raise UserError(f"{path} has several sheets ({some(sheets)}). Save the one to use as a file of its own.")
+        cells, first_number = next(iter(sheets.values()), []), 1
+    elif suffix in (".json", ".jsonl", ".ndjson"):
+        cells = json_cells(path, encoding)
+    elif suffix == ".xml":
+        cells = record_cells(cvat_rows(path, table_bytes(path)))
+    elif suffix in (".parquet", ".pq"):
+        cells = parquet_cells(path)
     else:
-        cells = text_cells(path, encoding)
+        cells, first_number = text_cells(path, encoding), 1
+    return table_of(path, cells, first_number, may_be_empty)
+
+
+def table_of(path: Path, cells: Cells, first_number: int = 1, may_be_empty: bool = False) -> Table:
     rows = {number: [unescape(cell.strip()) for cell in row] for number, row in enumerate(cells, first_number)}
     return make_table(path, rows, may_be_empty)
 

@@ -7,32 +7,38 @@ from pathlib import Path
 
 import webencodings
 
+from ..containers.paths import children_of, read_bytes, split_at_container
 from ..errors import UserError
-from ..spec import check_image_limit
+from ..spec import check_image_limit, check_table_size
 from ..system.file_names import is_image_name
 
-MAX_TABLE_BYTES = 500_000_000
+
+def table_bytes(path: Path) -> bytes:
+    """The file may lie inside an archive."""
+    if split_at_container(path)[1]:
+        if path not in children_of(path.parent)[1]:
+            raise UserError(f"{path} is not in that archive. Check the path.")
+    else:
+        check_table_size(path, path.stat().st_size)
+    check_table_size(path, len(content := read_bytes(path)))
+    return content
 
 
 def read_text(path: Path, encoding: str) -> str:
-    check_table_size(path, path.stat().st_size)
     try:
-        return webencodings.decode(path.read_bytes(), encoding, errors="strict")[0]
+        return webencodings.decode(table_bytes(path), encoding, errors="strict")[0]
     except LookupError as error:
         raise UserError(f"data.encoding={encoding} is not known. Try gbk, shift_jis or windows-1252.") from error
     except UnicodeDecodeError as error:
+        if b"\0" in error.object[:1000] and "16" not in encoding:
+            raise UserError(
+                f"{path} is no text, and no format that is read. Save the table as CSV in UTF-8."
+            ) from error
         line = error.object.count(b"\n", 0, error.start) + 1
         raise UserError(
             f"{path}, line {line}, is not {encoding} text. Save it as CSV in UTF-8, or name its encoding: "
             "data.encoding=gbk, data.encoding=windows-1252."
         ) from error
-
-
-def check_table_size(path: Path, size: int) -> None:
-    if path.is_dir():
-        raise UserError(f"{path} is a folder, where a file was expected.")
-    if size > MAX_TABLE_BYTES:
-        raise UserError(f"{path} is over the limit of {MAX_TABLE_BYTES // 10**6} MB. Drop the unused columns.")
 
 
 def text_cells(path: Path, encoding: str) -> list[list[str]]:

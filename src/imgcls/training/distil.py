@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import os
 import zlib
 from collections.abc import Iterator
 from dataclasses import replace
@@ -12,6 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ..containers.paths import is_folder, read_bytes, split_at_container
 from ..data.cache import load_images
 from ..data.datamodule import ImageDataModule, data_of
 from ..data.finder import find_images
@@ -67,7 +69,11 @@ class DistilModule(ClassifierModule):
             record = replace(record, inherited=record.inherited | member.classifier.record.images)
         self.classifier.record = record
         teachers = [weights_digest(member.classifier) for member in members]
-        files = [zlib.crc32(Path(file).read_bytes()) for file in self.unlabelled_files if Path(file).is_file()]
+        files = [
+            zlib.crc32(read_bytes(file))
+            for file in self.unlabelled_files
+            if os.path.isfile(split_at_container(file)[0])
+        ]
         self.inputs_digest = hashlib.sha256(repr((teachers, files)).encode()).hexdigest()
 
     def on_train_start(self) -> None:
@@ -151,7 +157,7 @@ class DistilModule(ClassifierModule):
 
 def _list_unlabelled(folder: str | Path) -> list[str]:
     root = existing_path(folder, "module.unlabelled")
-    names = find_images(root)[0] if root.is_dir() else []
+    names = find_images(root)[0] if is_folder(root) else []
     if not names:
         raise SettingError(f"module.unlabelled={folder} must be a folder with images in it.")
     return [str(root / name) for name in names]

@@ -1,20 +1,23 @@
 """Which column of a table holds the ids, and which the labels."""
 
 import re
+import shlex
+from dataclasses import replace
+from pathlib import PurePosixPath
 from typing import Any
 
 from ...errors import UserError, some
 from ...system.file_names import is_image_name
 from ...tables.reader import Table
 from ...tables.writer import NUMBER
-from ..samples import SPLIT_SPELLINGS
+from ..samples import PART_NAME, SPLIT_SPELLINGS, split_in_name
 from .id_finder import ImageFinder
 from .nearby import folder_of_ids
 from .plain_lists import split_on_spaces
 
 _ID_NAMES = re.compile(r"(image|img|file)?[ _]?(id|name|path|code)?|fname|id_code", re.IGNORECASE)
-_LABEL_NAMES = re.compile(r"(label|target|tag)s?|class(es)?|category", re.IGNORECASE)
-_EXPORTED_LABEL_NAMES = re.compile(r"choices?", re.IGNORECASE)  # Label Studio's
+_LABEL_NAMES = re.compile(r"(label|target|tag)s?|class(es)?|category|cls", re.IGNORECASE)
+_EXPORTED_LABEL_NAMES = re.compile(r"choices?|(class|label|category)[ _]?(id|name)", re.IGNORECASE)  # if none has those
 _INDEX_NAMES = re.compile(r"|index|level_0|Unnamed: [\d.]+", re.IGNORECASE)
 FLAGS = {"1": True, "1.0": True, "true": True, "0": False, "0.0": False, "false": False, "": False}
 MINUS_ONE = frozenset({"-1", "-1.0", "-1.00", "-1,0", "-1,00"})
@@ -94,6 +97,21 @@ def _no_files(table: Table, finder: ImageFinder, key: str) -> UserError:
     )
 
 
+def with_folders_as_labels(table: Table, finder: ImageFinder) -> Table:
+    """For a table of one column, whose files lie in folders that stand side by side and can be classes."""
+    if len(table.header) > 1:
+        return table
+    files = [finder.matches(cell)[:1] for cell in table.column(0)]
+    folders = [PurePosixPath(file[0]).parent if file else PurePosixPath() for file in files]
+    distinct = {folder for folder in folders if folder.name}
+    places = {tuple(part for part in folder.parent.parts if not split_in_name(part)) for folder in distinct}
+    names = {folder.name for folder in distinct}
+    if len(names) < 2 or len(places) > 1 or all(map(split_in_name, names)) or all(map(PART_NAME.search, names)):
+        return table
+    rows = [[cell, folder.name] for cell, folder in zip(table.column(0), folders, strict=True)]
+    return replace(table, header=[table.header[0], "folder"], rows=rows)
+
+
 def label_positions(table: Table, names: str | list[str] | None, taken: set[int]) -> list[int]:
     """The named columns; else the only reading that is sensible."""
     if names:
@@ -107,12 +125,23 @@ def label_positions(table: Table, names: str | list[str] | None, taken: set[int]
         )
     usual = [at for at in free if _LABEL_NAMES.fullmatch(table.header[at])]
     usual = usual or [at for at in free if _EXPORTED_LABEL_NAMES.fullmatch(table.header[at])]
-    if len(free) == 1 or (table.has_header and not usual and all(holds_class_column(table, at) for at in free)):
+    are_classes = all(holds_class_column(table, at) for at in free) or holds_equal_votes(table, free)
+    if len(free) == 1 or (table.has_header and not usual and are_classes):
         return free
     if len(usual) == 1 and (is_prediction_file(table) or not all(holds_flags(table, at) for at in free)):
         return usual
 
     raise ask_for_labels(table, free, usual)
+
+
+def column_of_classes(table: Table, classes: set[str]) -> int | None:
+    """The one column whose cells are mostly these classes."""
+    found = [
+        at
+        for at in range(len(table.header))
+        if sum(cell in classes for cell in table.column(at)) > 0.9 * len(table.rows)
+    ]
+    return found[0] if len(found) == 1 else None
 
 
 def is_prediction_file(table: Table) -> bool:
@@ -128,6 +157,22 @@ def holds_flags(table: Table, position: int) -> bool:
 def holds_class_column(table: Table, position: int) -> bool:
     cells = set(table.column(position)) - MINUS_ONE
     return all(cell.lower() in FLAGS or as_probability(cell) is not None for cell in cells)
+
+
+def holds_equal_votes(table: Table, positions: list[int]) -> bool:
+    """Whether each row shares out the same number of votes, which no other kind of column does."""
+    if len(positions) < 2 or not all(cell.isdecimal() for at in positions for cell in set(table.column(at)) - {""}):
+        return False
+    totals = {sum(int(row[at] or 0) for at in positions) for row in table.rows} - {0}
+    return len(totals) == 1 and any(int(cell or 0) > 1 for at in positions for cell in table.column(at))
+
+
+def reading_of_minus_one(table: Table, positions: list[int]) -> dict[str, str]:
+    """The key to advise. `ignore` is sensible only if every class then keeps a "no" to learn from."""
+    columns = [set(table.column(at)) for at in positions]
+    doubtful = [cells for cells in columns if cells & MINUS_ONE]
+    keeps_a_no = all(len(cells - MINUS_ONE - {"1", "1.0"}) > 0 or cells <= MINUS_ONE for cells in doubtful)
+    return {"uncertain": "ignore"} if doubtful and keeps_a_no else {}
 
 
 def holds_splits(table: Table, position: int) -> bool:
@@ -160,7 +205,17 @@ def ask_for_labels(table: Table, free: list[int], usual: list[int]) -> UserError
     question = f"Which column of {table.path} holds the labels? {found} for a 0/1 column a class."
     if not usual and (strays := _stray_cells(table, free)):
         return UserError(f"{some(strays, 4)}, where 0, 1 or a probability is expected. Mend that, or else: {question}")
-    return MissingKeysError(question, _likely_label_keys(table, usual or free))
+    candidates = _candidates(table, usual or free)
+    if len(candidates) == 1:
+        names = [table.header[at] for at in candidates[0]]
+        keys = (
+            {"label_column": names} | reading_of_minus_one(table, candidates[0])
+            if len(names) > 1
+            else {"label_column": names[0]}
+        )
+        return MissingKeysError(question, keys)
+    lines = [_describe_candidate(table, positions) for positions in candidates[:20]]
+    return MissingKeysError("\n  ".join([f"{question}{' Any of these could be meant:' * bool(lines)}", *lines]))
 
 
 def _stray_cells(table: Table, free: list[int]) -> list[str]:
@@ -168,23 +223,31 @@ def _stray_cells(table: Table, free: list[int]) -> list[str]:
     strays = []
     for at in free:
         filled = {row: cell for row, cell in enumerate(table.column(at)) if cell}
-        wrong = [row for row, cell in filled.items() if not _may_be_in_a_class_column(cell)]
+        wrong = [row for row, cell in filled.items() if not may_be_in_a_class_column(cell)]
         if wrong and 2 * len(wrong) >= len(filled):
             return []
         strays += [f"{table.where(row)} has {filled[row]!r} under {table.header[at]}" for row in wrong]
     return strays
 
 
-def _may_be_in_a_class_column(cell: str) -> bool:
+def may_be_in_a_class_column(cell: str) -> bool:
     return cell.lower() in FLAGS or cell in MINUS_ONE or as_probability(cell) is not None
 
 
-def _likely_label_keys(table: Table, free: list[int]) -> dict[str, Any]:
+def _candidates(table: Table, free: list[int]) -> list[list[int]]:
+    """Each column, or set of 0/1 columns, whose content could be the labels. A title is no proof of anything."""
     flags = [at for at in free if holds_class_column(table, at)]
-    if len(flags) > 1:
-        keys: dict[str, Any] = {"label_column": [table.header[at] for at in flags]}
-        has_minus_one = any(not MINUS_ONE.isdisjoint(table.column(at)) for at in flags)
-        return keys | {"uncertain": "ignore"} if has_minus_one else keys
-    repeating = [at for at in free if 1 < len(set(table.column(at))) <= len(table.rows) / 2]
-    words = [at for at in repeating if not all(map(NUMBER.fullmatch, table.column(at))) and not holds_splits(table, at)]
-    return {"label_column": table.header[(words or repeating)[0]]} if repeating else {}
+    candidates = [flags] if len(flags) > 1 else []
+    for at in free:
+        cells = set(table.column(at))
+        may_be_labels = len(cells) < len(table.rows) or all(map(NUMBER.fullmatch, cells))
+        if may_be_labels and len(cells) > 1 and not holds_splits(table, at) and not (at in flags and len(flags) > 1):
+            candidates.append([at])
+    return candidates
+
+
+def _describe_candidate(table: Table, positions: list[int]) -> str:
+    names = ",".join(table.header[at] for at in positions)
+    values = list(dict.fromkeys(cell[:30] for at in positions for cell in table.column(at) if cell))
+    key = shlex.quote(f"[{names}]" if len(positions) > 1 else names)
+    return f"data.label_column={key}  has {len(values):,} values: {some(values, 4)}"

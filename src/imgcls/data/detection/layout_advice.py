@@ -3,16 +3,28 @@
 import re
 import shlex
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from ...containers.paths import children_of, container_at
 from ...errors import UserError, some
+from ...system.file_names import why_not_read
 from ...system.files import PACKAGE
 from ...tables.reader import read_table
-from ..samples import SPLIT_SPELLINGS, split_in_name
-from .columns import MINUS_ONE, MissingKeysError, find_ids, label_positions
+from ..samples import SPLIT_SPELLINGS, Listing, split_in_name
+from .columns import (
+    MissingKeysError,
+    NoFilesError,
+    column_of_classes,
+    find_ids,
+    label_positions,
+    reading_of_minus_one,
+    with_folders_as_labels,
+)
 from .id_finder import ImageFinder
 from .nearby import split_of, tables_near
+from .split_columns import evident_split_column
 
 # For cat.0.jpg and great_dane_12.jpg; cat12.jpg; 3_a7f.jpg; and 0001_cat.jpg.
 _PATTERNS = (r"(.+)[._ -]\d+\.", r"^(\D+?)[ (]*\d", r"^[^._ -]+", r"([A-Za-z]+)\.\w+$")
@@ -30,11 +42,19 @@ def offer(source: str, keys: dict[str, Any]) -> str:
 
 def advise_on_folder(root: Path, names: list[str]) -> str:
     """`names` are the images below the root. A table comes first, then class folders, then the files' names."""
+    files = children_of(root)[1]
+    if not names and (reason := next(filter(None, (why_not_read(file.name) for file in files)), "")):
+        return f"\n{reason}"
+    if not names and (packed := [file for file in files if container_at(file)]):
+        return offer("folder", {"root": packed[0]}) if len(packed) == 1 else "\nName one of those files in data.root."
     tables = tables_near(root)
     for table in tables[:_MOST_TABLES_TRIED]:
         siblings = _tables_of_other_splits(table, tables)
         for images in (None, *_image_folders(root, names)):
-            if keys := complete_keys({"table": table, **siblings, "images": images}):
+            keys = complete_keys({"table": table, **siblings, "images": images})
+            if keys == {}:
+                return f"\nThe labels seem to be in {_short(table)}, in one of several columns. Give it to data=csv as data.table."
+            if keys:
                 return f"\nThe labels seem to be in {_short(table)}.{offer('csv', keys)}"
     beside = f"\nIf {some(map(_short, tables), 4)} has the labels, give it to data=csv as data.table." if tables else ""
 
@@ -51,7 +71,10 @@ def advise_on_folder(root: Path, names: list[str]) -> str:
 
 
 def complete_keys(keys: dict[str, Any]) -> dict[str, Any] | None:
-    """The keys of `data=csv`, with those that the table seems to need; None if it does not list labelled images."""
+    """The keys of `data=csv`, with those that the table seems to need; None if it does not list labelled images.
+
+    They are empty if several columns could hold the labels.
+    """
     try:
         table = read_table(keys["table"], keys.get("encoding") or "utf-8")
         finder = ImageFinder(Path(keys.get("images") or table.path.parent))
@@ -59,14 +82,37 @@ def complete_keys(keys: dict[str, Any]) -> dict[str, Any] | None:
         found = [finder.matches(cell) for cell in table.column(ids)]
         if 2 * sum(len(files) == 1 and not finder.is_mask(files[0]) for files in found) <= len(found):
             return None
-        named = [keys.get("group_column"), keys.get("split_column"), *(keys.get("keep_columns") or ())]
+        table = with_folders_as_labels(table, finder)
+        split_column = keys.get("split_column") or evident_split_column(table, ids, keys.get("label_column"))
+        named = [keys.get("group_column"), split_column, *(keys.get("keep_columns") or ())]
         labels = label_positions(table, keys.get("label_column"), {ids, *(table.position(n, "") for n in named if n)})
+    except NoFilesError:
+        return None
     except MissingKeysError as error:
-        return keys | error.keys if "label_column" in error.keys else None
+        return keys | error.keys if error.keys else {}
     except (UserError, OSError, ModuleNotFoundError):
         return None
-    has_minus_one = len(labels) > 1 and any(not MINUS_ONE.isdisjoint(table.column(at)) for at in labels)
-    return keys | {"uncertain": keys.get("uncertain") or "ignore"} if has_minus_one else keys
+    return keys | reading_of_minus_one(table, labels) if len(labels) > 1 and not keys.get("uncertain") else keys
+
+
+def refuse_listed_splits(root: Path, splits: dict[str, str], listing: Listing) -> None:
+    """Where train/ has class folders, and val/ has a list of its labels."""
+    labels = {
+        split: {name for each in listing.samples if each.split == split for name in each.labels}
+        for split in splits.values()
+    }
+    classes, keys = labels.get("train", set()), {}
+    for folder, split in splits.items():
+        if classes and classes.isdisjoint(labels[split]):
+            tables = [table for table in tables_near(root / folder) if split_of(table) == split]
+            for table in tables[:_MOST_TABLES_TRIED]:
+                with suppress(UserError):
+                    if column_of_classes(read_table(table), classes) is not None:
+                        keys.setdefault(f"{split}_table", table)
+    if keys:
+        training = root / next(folder for folder, split in splits.items() if split == "train")
+        problem = f"{root} has the labels of some images in a list: {some(map(_short, keys.values()))}."
+        raise UserError(problem + offer("folder", {"root": training, **keys}))
 
 
 def _tables_of_other_splits(table: Path, tables: list[Path]) -> dict[str, Path]:

@@ -2,14 +2,14 @@
 
 import os
 import re
-from contextlib import suppress
 from pathlib import Path
 
-from ...system.file_names import is_clutter, normalise_id
+from ...containers.paths import children_of
+from ...system.file_names import normalise_id
 from ...tables.reader import Table
 from ..samples import split_in_name
 
-_TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".jsonl", ".json", ".parquet")
+_TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".jsonl", ".json", ".parquet", ".xml")
 _NO_LABELS = re.compile(r"submission|readme|licen[cs]e", re.IGNORECASE)
 _MOST_FOLDERS_TRIED = 200
 
@@ -20,7 +20,7 @@ def folder_of_ids(table: Table) -> Path | None:
     if whole := [cell for row in table.rows for cell in row if os.path.isabs(cell) and os.path.isfile(cell)]:
         return Path(os.path.commonpath([os.path.dirname(cell) for cell in whole]))
     near = [table.path.parent, table.path.parent.parent, Path.cwd()]
-    near += [child for folder in near for child in _children(folder) if child.is_dir()]
+    near += [child for folder in near for child in children_of(folder)[0]]
     for folder in near[:_MOST_FOLDERS_TRIED]:
         files = (f"{folder}/{cell}{suffix}" for cell in cells if ".." not in cell for suffix in ("", ".jpg", ".png"))
         if any(map(os.path.isfile, files)):
@@ -30,8 +30,8 @@ def folder_of_ids(table: Table) -> Path | None:
 
 def tables_near(root: Path) -> list[Path]:
     """In the root, in its folders, and beside it. Those named after training come first."""
-    folders = [root, *(child for child in _children(root) if child.is_dir()), root.parent]
-    files = [file for folder in folders[:_MOST_FOLDERS_TRIED] for file in _children(folder)]
+    folders = [root, *children_of(root)[0], root.parent]
+    files = [file for folder in folders[:_MOST_FOLDERS_TRIED] for file in children_of(folder)[1]]
     tables = [file for file in files if file.suffix.lower() in _TABLE_SUFFIXES and not _NO_LABELS.search(file.name)]
     return sorted(
         tables, key=lambda table: (table.parent == root.parent, ["train", None, "val", "test"].index(split_of(table)))
@@ -40,9 +40,3 @@ def tables_near(root: Path) -> list[Path]:
 
 def split_of(table: Path) -> str | None:
     return split_in_name(table.stem) or split_in_name(table.parent.name)
-
-
-def _children(folder: Path) -> list[Path]:
-    with suppress(OSError):
-        return sorted(child for child in folder.iterdir() if not is_clutter(child.name))
-    return []

@@ -1,16 +1,14 @@
 """Tells the folders of splits from those of classes, and refuses folders that are neither."""
 
-import re
 from collections import defaultdict
 from pathlib import Path
 
+from ...containers.paths import children_of
 from ...errors import UserError, some
-from ..samples import SPLIT_SPELLINGS, split_in_name
+from ..samples import PART_NAME, SPLIT_SPELLINGS, split_in_name
 from .layout_advice import advise_on_folder
+from .masks import MASK_FOLDERS, PICTURE_FOLDERS
 
-_PICTURE_FOLDERS = {"images", "imgs", "jpegimages"}
-_ANNOTATION_FOLDERS = {"annotations", "labels", "masks", "segmentations", "segmentationclass", "segmentationobject"}
-_PART = re.compile(r"(images?|imgs?|part|batch|fold|shard)[ _-]?\d+$", re.IGNORECASE)
 LAYOUT = "Expected ROOT/CLASS/image.jpg, or ROOT/train/CLASS/image.jpg beside val/ and test/."
 
 
@@ -27,15 +25,38 @@ def find_splits(root: Path, names: list[str], class_depth: int | str) -> dict[st
         if len(set(splits.values())) < len(splits):
             raise UserError(f"{root} has two folders for one split, among {some(splits)}. Merge or rename them.")
         return splits
+    if (
+        len(nested) > 1
+        and all(map(PART_NAME.search, children))
+        and len(set.intersection(*nested.values()) - SPLIT_SPELLINGS.keys()) > 1
+    ):
+        return {}  # folds or parts, which each hold the class folders
     if problem := _why_no_classes(root, children, nested, splits) or _why_too_high(root, children, nested, class_depth):
         raise _refusal(root, names, problem)
     return {}
 
 
+def evident_class_depth(root: Path, names: list[str], has_splits: bool) -> int:
+    """`data.class_depth=auto`. The top folders are the classes, unless the same folders recur in each of them."""
+    inner: dict[str, set[str]] = defaultdict(set)
+    for name in names:
+        if len(parts := name.split("/")[has_splits:]) > 2 and parts[1].lower() not in PICTURE_FOLDERS:
+            inner[parts[0]].add(parts[1])
+    shared = set.intersection(*inner.values()) if len(inner) > 1 else set()
+    if len(shared) < 2:
+        return 1
+    if all(map(PART_NAME.search, inner)):
+        return 2
+    raise UserError(
+        f"In {root}, each of {some(sorted(inner), 4)} holds {some(sorted(shared), 4)}, so either could be the classes. "
+        "For the outer folders set data.class_depth=1, and for the inner ones data.class_depth=2."
+    )
+
+
 def refuse_annotations(root: Path, names: list[str]) -> None:
     """The masks beside a folder of photos are images too, and must not be trained on."""
     children = {name.partition("/")[0].lower() for name in names if "/" in name}
-    if children & _PICTURE_FOLDERS and (others := children - _PICTURE_FOLDERS) and others <= _ANNOTATION_FOLDERS:
+    if children & PICTURE_FOLDERS and (others := children - PICTURE_FOLDERS) and others <= MASK_FOLDERS:
         raise _refusal(root, names, f"{root} holds {some(sorted(children))}, which are no classes.")
 
 
@@ -50,7 +71,11 @@ def _why_no_classes(root: Path, children: set[str], nested: dict[str, set[str]],
             f"{root} has {some(held_out)} beside {some(sorted(children - set(held_out)))}: is it a class or a split? "
             "Move the classes into train/, or rename it."
         )
-    if len(children) > 1 and all(map(_PART.search, children)) and any(root.glob("*.[ct]sv")):
+    if (
+        len(children) > 1
+        and all(map(PART_NAME.search, children))
+        and any(file.suffix in (".csv", ".tsv") for file in children_of(root)[1])
+    ):
         return (
             f"{root} has a table beside {some(sorted(children))}, which look like the parts of a download and not "
             "like classes. If they are classes, move the table elsewhere."
@@ -67,7 +92,7 @@ def _why_too_high(root: Path, children: set[str], nested: dict[str, set[str]], c
             f"are classes, the split must come first, as in train/{name}/. If they are data sets, name one in data.root."
         )
     for name, inner in nested.items():
-        if (len(children) == 1 and class_depth == 1) or name in with_splits:
+        if (len(children) == 1 and class_depth in (1, "auto")) or name in with_splits:
             return (
                 f'{root} looks one level too high: {name}/ holds {some(sorted(inner))}. Try data.root="{root / name}".'
             )

@@ -52,15 +52,21 @@ def apply_corrections(listing: Listing, path: Path, encoding: str, merged: Mappi
 def _read_classes(
     rows: list[Sample], cells: list[str], classes: set[str], merged: Mapping[str, str], several: bool
 ) -> None:
-    resaved = _by_spreadsheet_value(classes)
+    resaved, trimmed = _by_spreadsheet_value(classes), defaultdict(set)
+    for name in classes:  # a folder's name may end in a space, which a table's cell loses
+        trimmed[name.strip()].add(name)
     for row, cell in zip(rows, cells, strict=True):
         names = [cell] if cell else []
         if several and cell not in classes:
             names = [name.strip() for name in cell.split("|" if "|" in cell else None) if name.strip()]
         labels = set()
         for name in names:
-            found = {name} if name in classes else resaved.get(_spreadsheet_value(name), {merged.get(name, name)})
-            if len(found) > 1 or not found <= classes:
+            found = trimmed.get(name) or resaved.get(_spreadsheet_value(name), {merged.get(name, name)})
+            if len(found) > 1:
+                row.mark(
+                    "bad_label", f"{name!r} could be {some(map(repr, sorted(found)))}. Rename one of those classes"
+                )
+            elif not found <= classes:
                 known = f"It has {some(sorted(classes), 12)}.{did_you_mean(name, classes)}"
                 row.mark("bad_label", f"the data has no class {name!r}. {known}")
             labels |= found

@@ -10,6 +10,7 @@ from ..options import DataOptions
 from ..samples import Finding, Listing, raise_or_warn
 from .class_changes import drop_classes, merge_classes, order_classes
 from .corrections import apply_corrections
+from .doubts import doubtful_classes
 from .exclusion import apply_exclusions
 from .extra import add_extra
 
@@ -40,6 +41,8 @@ def complete_listing(
         order_classes(listing, options.class_order, must_be_whole="class_order" not in inherited)
     if options.group_column == "auto":
         group_augmented_versions(listing)
+    if listing.has_classes and not options.classes_as_typed:
+        listing.findings += doubtful_classes(listing)
     listing.check_numbers()
     raise_or_warn(check_class_limit(listing), skip_bad_images=False)
     return listing

@@ -3,13 +3,15 @@
 from pathlib import Path
 from typing import Any
 
+from ...containers.paths import is_folder
 from ...errors import UserError, did_you_mean, some
 from ...system.console import log
 from ...system.files import existing_path
 from ...tables.reader import Table, read_table
 from ..detection.columns import NoFilesError, is_prediction_file
+from ..detection.sources import TableSource, packed_sources
 from ..listing.folders import class_folder_names, list_folder
-from ..listing.tables import TableKeys, TableSource, list_tables
+from ..listing.tables import TableKeys, list_tables
 from ..options import DataOptions
 from ..samples import Listing
 
@@ -53,10 +55,13 @@ def _list_entry(
     if unknown := entry.keys() - _KEYS:
         raise UserError(f"data.extra has no key {some(unknown)}. An entry takes {some(sorted(_KEYS))}.")
     path = existing_path(entry.get("table"), "data.extra")
-    if path.is_dir():
+    if sources := packed_sources(path):
+        return list_tables(sources, main.task, TableKeys(label_column=entry.get("label_column"), known_classes=classes))
+    if is_folder(path):
+        depth = "auto" if options.grouping_version >= 3 else 1
         if (folders := class_folder_names(path)) and folders <= classes:
-            return list_folder(path)
-        return list_folder(path, main.decisions.get("class_depth", 1), main.decisions.get("label_pattern"))
+            return list_folder(path, depth)
+        return list_folder(path, main.decisions.get("class_depth", depth), main.decisions.get("label_pattern"))
 
     folder = existing_path(entry.get("images") or images or path.parent, "data.extra")
     uncertain = main.decisions.get("uncertain")

@@ -1,14 +1,26 @@
-"""Labels with a column for each class: 0 or 1, -1 for "uncertain", or a probability."""
+"""Labels with a column for each class: 0 or 1, -1 for "uncertain", a probability, or a count of votes."""
+
+import re
 
 from ...errors import UserError, some
 from ...tables.reader import Table
-from ..detection.columns import FLAGS, MINUS_ONE, MissingKeysError, as_probability
+from ..detection.columns import (
+    FLAGS,
+    MINUS_ONE,
+    MissingKeysError,
+    as_probability,
+    holds_equal_votes,
+    may_be_in_a_class_column,
+    reading_of_minus_one,
+)
 from ..samples import Listing, Sample
 
 _SUM_TOLERANCE = 0.05  # probabilities are often rounded to two decimals
 
 
-def read_class_columns(listing: Listing, table: Table, positions: list[int], task: str, uncertain: str | None) -> None:
+def read_class_columns(
+    listing: Listing, table: Table, positions: list[int], task: str, uncertain: str | None, votes: bool
+) -> None:
     """Fill in the task, and the labels of the listing's samples, which are the table's rows."""
     listing.classes = tuple(table.header[at] for at in positions)
     if task == "regression" or len(set(listing.classes) - {""}) < len(positions):
@@ -18,12 +30,46 @@ def read_class_columns(listing: Listing, table: Table, positions: list[int], tas
         )
     rows = [{table.header[at]: row[at] for at in positions} for row in table.rows]
     values = {cell for at in positions for cell in table.column(at)}
+    if votes or holds_equal_votes(table, positions):
+        _read_votes(listing, rows, task)
+        return
+    _require_class_columns(table, positions)
     if any(0 < (as_probability(cell) or 0) < 1 for cell in values):
         _read_probabilities(listing, rows, task)
         return
-    if uncertain is None and values & MINUS_ONE:
-        _refuse_minus_one(listing.samples, rows)
+    if values & MINUS_ONE and all(as_probability(cell) == 1 for cell in values - MINUS_ONE):
+        if uncertain not in (None, "0"):
+            problem = (
+                f"Every label is 1 or -1, so -1 means no. With data.uncertain={uncertain} no image would lack a label."
+            )
+            raise MissingKeysError(f"{table.path}: {problem} Remove that key.", {"uncertain": "0"})
+    elif uncertain is None and values & MINUS_ONE:
+        _refuse_minus_one(listing.samples, rows, reading_of_minus_one(table, positions))
     _read_flags(listing, rows, task, uncertain)
+
+
+def _require_class_columns(table: Table, positions: list[int]) -> None:
+    """A few odd cells are bad rows, which may be skipped. Many mean that the column is something else."""
+    for at in positions:
+        others = [cell for cell in table.column(at) if not may_be_in_a_class_column(cell)]
+        if len(others) > max(1, len(table.rows) / 10):
+            raise UserError(
+                f"{table.path}: {table.header[at]} holds {some(dict.fromkeys(others), 4)}, but several label columns must "
+                "each be 0 or 1 for one class. To learn one of them, name it alone in data.label_column. If they "
+                "count the votes for each class, add data.votes=true."
+            )
+
+
+def _read_votes(listing: Listing, rows: list[dict[str, str]], task: str) -> None:
+    """Each class's share of an image's votes is its probability."""
+    if task == "multilabel":
+        raise UserError("Votes are shared out among the classes, so data.task=multilabel does not fit. Remove it.")
+    listing.task = "multiclass" if task == "auto" else task
+    for sample, cells in zip(listing.samples, rows, strict=True):
+        if wrong := [f"{name} is {cell!r}" for name, cell in cells.items() if not re.fullmatch(r"\d*(\.0+)?", cell)]:
+            sample.mark("bad_label", f"{some(wrong)}, but must be a number of votes")
+        elif total := sum(float(cell or 0) for cell in cells.values()):
+            sample.set_probabilities({name: float(cell or 0) / total for name, cell in cells.items()}, listing.task)
 
 
 def attach_probabilities(listing: Listing, table: Table, positions: list[int]) -> None:
@@ -62,7 +108,7 @@ def _whole_flag(cell: str) -> bool | None:
     return {0.0: False, 1.0: True, None: None}[as_probability(cell)]
 
 
-def _refuse_minus_one(samples: list[Sample], rows: list[dict[str, str]]) -> None:
+def _refuse_minus_one(samples: list[Sample], rows: list[dict[str, str]], advice: dict[str, str]) -> None:
     places = [
         f"{sample.row} has {cell} under {name}"
         for sample, cells in zip(samples, rows, strict=True)
@@ -73,7 +119,7 @@ def _refuse_minus_one(samples: list[Sample], rows: list[dict[str, str]]) -> None
         f"{places[0]}, where 0 or 1 is expected; {len(places):,} cells in all are -1. Say what that means: "
         "data.uncertain=ignore leaves the cell out of the loss and the scores, data.uncertain=0 reads it as no, "
         "and data.uncertain=1 as yes.",
-        {"uncertain": "ignore"},
+        advice,
     )
 
 

@@ -5,12 +5,16 @@ import re
 from collections import defaultdict
 from pathlib import Path
 
+from natsort import natsorted
+
+from ...containers.paths import children_of, is_folder
 from ...errors import UserError, some
 from ...system.console import log
-from ...system.file_names import is_clutter
-from ..detection.layout_advice import advise_on_folder
-from ..detection.split_folders import LAYOUT, find_splits, refuse_annotations
-from ..finder import find_images
+from ...system.file_names import why_not_read
+from ..detection.layout_advice import advise_on_folder, refuse_listed_splits
+from ..detection.masks import find_masks
+from ..detection.split_folders import LAYOUT, evident_class_depth, find_splits, refuse_annotations
+from ..finder import find_images, packed_folder
 from ..samples import SPLIT_SPELLINGS, Finding, Listing, Sample, split_in_name
 from .name_labels import label_by_name
 
@@ -18,21 +22,33 @@ _MAY_BE_NO_CLASS = re.compile(r"image|img|part|batch|fold|shard", re.IGNORECASE)
 _NO_CLASS = {"-1", "unknown", "unlabeled", "unlabelled", "test", "images"}  # as the one folder in test/
 
 
-def list_folder(root: Path, class_depth: int | str = 1, label_pattern: str | None = None) -> Listing:
-    if not root.is_dir():
-        raise UserError(f"{root} is a file, not a folder. Unpack an archive; give a table to data=csv. {LAYOUT}")
+def list_folder(root: Path, class_depth: int | str = "auto", label_pattern: str | None = None) -> Listing:
+    """`root` may be an archive, or lie inside one."""
+    if not is_folder(root):
+        raise UserError(
+            why_not_read(str(root)) or f"{root} is no folder and no archive. Give a table to data=csv. {LAYOUT}"
+        )
+    root = packed_folder(root)
     names, findings = find_images(root)
-    contents = some(sorted(name for name in os.listdir(root) if not is_clutter(name)))
+    contents = some(sorted(path.name for paths in children_of(root) for path in paths))
     listing = Listing([], findings=findings, layout_help=f"{root} holds {contents}. {LAYOUT}")
 
     splits: dict[str, str] = {}
     if not _has_only_class_folders(names):
         refuse_annotations(root, names)
         splits = {} if label_pattern else find_splits(root, names, class_depth)
+    guesses = class_depth == "auto"  # a run of an earlier release has a number here, and must list what it did
+    if guesses and (masks := find_masks(names)):
+        names = [name for name in names if name not in masks]
+        findings.append(Finding("masks", f"{len(masks):,} masks are left out, such as {some(sorted(masks), 2)}."))
     if label_pattern:
         label_by_name(listing, root, names, label_pattern)
     else:
-        _label_by_folder(listing, root, names, splits, class_depth)
+        depth = evident_class_depth(root, names, bool(splits)) if guesses else class_depth
+        _label_by_folder(listing, root, names, splits, depth)
+        if guesses:
+            _keep_own_folds(listing)
+            refuse_listed_splits(root, splits, listing)
 
     if len(listing.samples) < len(names):
         _report_unused(listing, root, names)
@@ -43,8 +59,18 @@ def list_folder(root: Path, class_depth: int | str = 1, label_pattern: str | Non
 
 def class_folder_names(root: Path) -> set[str]:
     """The names of the root's folders, or of theirs where they are splits."""
-    splits = [folder for folder in root.glob("*/") if folder.name.lower() in SPLIT_SPELLINGS]
-    return {folder.name for parent in splits or [root] for folder in parent.glob("*/") if not is_clutter(folder.name)}
+    splits = [folder for folder in children_of(root)[0] if folder.name.lower() in SPLIT_SPELLINGS]
+    return {folder.name for parent in splits or [root] for folder in children_of(parent)[0]}
+
+
+def _keep_own_folds(listing: Listing) -> None:
+    """Folders such as fold_0, which each hold the class folders."""
+    tops = {sample.id.partition("/")[0] for sample in listing.samples}
+    if listing.decisions.get("class_depth") == 2 and all(re.fullmatch(r"(?i)fold[ _-]?\d+", top) for top in tops):
+        numbers = {top: number for number, top in enumerate(natsorted(tops))}
+        for sample in listing.samples:
+            sample.fold = numbers[sample.id.partition("/")[0]]
+        log.info(f"{some(numbers)} are your folds. data.fold says which one validates, and is 0 unless you set it")
 
 
 def _has_only_class_folders(names: list[str]) -> bool:
@@ -76,8 +102,8 @@ def _label_by_folder(listing: Listing, root: Path, names: list[str], splits: dic
         _describe_nesting(listing, leaves, depth)
     used_folders = {root.joinpath(*parts) for parts in used}
     for parent in listing.class_parents:
-        for child in sorted(parent.iterdir()):
-            if child not in used_folders and child.is_dir() and not is_clutter(child.name):
+        for child in children_of(parent)[0]:
+            if child not in used_folders:
                 listing.findings.append(Finding("empty_class", f"The class folder {child} has no images."))
 
 

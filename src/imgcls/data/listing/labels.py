@@ -3,7 +3,7 @@
 import math
 import re
 import unicodedata
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Collection
 
 from ...errors import UserError, some
@@ -28,10 +28,11 @@ def read_labels(
     task: str,
     uncertain: str | None = None,
     known_classes: Collection[str] = (),
+    votes: bool = False,
 ) -> None:
     """Fill in the task, and the labels of the listing's samples, which are the table's rows."""
     if len(positions) > 1:
-        read_class_columns(listing, table, positions, task, uncertain)
+        read_class_columns(listing, table, positions, task, uncertain, votes)
         return
     cells, title = _with_one_accent(table.column(positions[0]), known_classes), table.header[positions[0]]
     column = f"{table.path}: the column {title!r}"
@@ -40,9 +41,10 @@ def read_labels(
     if any(map(_MAY_BE_A_LIST.match, set(cells) - set(known_classes))) and holds_lists(set(cells) - {""}):
         cells = read_lists(listing, cells, column, task)
         if listing.several_labels:
-            listing.findings += _spellings(listing.samples)
             return
 
+    if task in ("auto", "regression"):
+        cells = _without_thousands_marks(cells)
     listing.task = _infer_task(cells, column) if task == "auto" else task
     if not listing.has_classes:
         read_numbers(listing.samples, cells)
@@ -53,7 +55,6 @@ def read_labels(
         _read_several(listing, cells, set(known_classes), column)
     elif task == "auto":
         listing.findings += _other_readings(set(cells) - {""}, title)
-    listing.findings += _spellings(listing.samples)
 
 
 def _with_one_accent(cells: list[str], known_classes: Collection[str]) -> list[str]:
@@ -95,6 +96,16 @@ def _joined_names(names: set[str]) -> list[str]:
     joined = {name for name in names if len(words[name]) > 1 and words[name] <= names}
     joined |= {name for name in names if len(parts[name]) > 1 and any(uses[part] > 1 for part in parts[name])}
     return sorted(joined)
+
+
+def _without_thousands_marks(cells: list[str]) -> list[str]:
+    """One cell such as 1,000.5 or 1.000,5 shows which mark groups the thousands in the whole column."""
+    for mark, point in (",.", ".,"):
+        groups = rf"[+-]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+"
+        if any(re.fullmatch(rf"{groups}\{point}\d+", cell) for cell in set(cells)):
+            is_grouped = re.compile(rf"({groups}|[+-]?\d+)(\{point}\d+)?").fullmatch
+            return [cell.replace(mark, "").replace(point, ".") if is_grouped(cell) else cell for cell in cells]
+    return cells
 
 
 def _infer_task(cells: list[str], column: str) -> str:
@@ -140,15 +151,3 @@ def _other_readings(names: set[str], title: str) -> list[Finding]:
             detail += " If it means uncertain, set data.uncertain=ignore, 0 or 1."
         return [Finding("task", detail)]
     return []
-
-
-def _spellings(samples: list[Sample]) -> list[Finding]:
-    by_meaning: dict[str | float, list[str]] = defaultdict(list)
-    for name in sorted({name for sample in samples for name in sample.labels}):
-        plain = unicodedata.normalize("NFKC", name).casefold().rstrip(".\0")
-        by_meaning[float(name) if NUMBER.fullmatch(name) else plain].append(name)
-    return [
-        Finding("class_spelling", f"{' and '.join(map(repr, alike))} are separate classes. Is one misspelt?")
-        for alike in by_meaning.values()
-        if len(alike) > 1
-    ]

@@ -2,32 +2,33 @@
 
 import os
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
-from pathlib import Path
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 
 from ...errors import UserError, some
 from ...system.console import log
 from ...system.file_names import is_image_name
 from ...tables.reader import Table
 from ...tables.writer import NUMBER
-from ..detection.columns import MINUS_ONE, find_ids, holds_flags, holds_splits, is_prediction_file, label_positions
+from ..detection.columns import (
+    MINUS_ONE,
+    column_of_classes,
+    find_ids,
+    holds_flags,
+    holds_splits,
+    is_prediction_file,
+    label_positions,
+    with_folders_as_labels,
+)
 from ..detection.evident_groups import group_by_subject, may_name_subjects
 from ..detection.id_finder import ImageFinder
+from ..detection.sources import TableSource
+from ..detection.split_columns import evident_split_column, splits_in_flags
 from ..samples import SPLIT_SPELLINGS, Finding, Listing, Sample
 from .class_columns import attach_probabilities
 from .labels import read_labels
 from .repeats import merge_repeats
 
 _NO_LABEL = {"", "[]", "[-1]", *MINUS_ONE}
-
-
-class TableSource(NamedTuple):
-    """A table, the folder that its ids lead from, and its split where each has a table."""
-
-    table: Table
-    images: Path
-    split: str | None = None
 
 
 @dataclass
@@ -41,13 +42,18 @@ class TableKeys:
     keep_columns: Sequence[str] = ()
     uncertain: str | None = None
     finds_groups: bool = False  # data.group_column=auto
+    finds_splits: bool = False  # data.split_column=auto
+    has_folds: bool = False  # data.fold is set, so a named column of 0 and 1 holds two folds
+    votes: bool = False
     known_classes: Collection[str] = ()  # a model's or the main table's, whose names must not be split at a space
 
 
 def list_tables(sources: Sequence[TableSource], task: str, keys: TableKeys) -> Listing:
     """The first table says which columns hold the labels. Those of all the tables are then read together."""
     finders = {source.images: ImageFinder(source.images) for source in sources}
-    main, ids = find_ids(sources[0].table, finders[sources[0].images], keys.id_column, "data.id_column")
+    main, ids = _with_ids(sources[0], finders[sources[0].images], keys)
+    if keys.finds_splits and not any(source.split == "val" for source in sources):
+        keys = replace(keys, split_column=evident_split_column(main, ids, keys.label_column), has_folds=False)
     labels, probabilities = _label_columns(main, ids, keys)
     joined = Table(main.path, [main.header[at] for at in labels + probabilities], [], [], [])
     others = [title for at, title in enumerate(main.header) if at not in (ids, *labels) and title != keys.split_column]
@@ -58,25 +64,29 @@ def list_tables(sources: Sequence[TableSource], task: str, keys: TableKeys) -> L
     listing.kept_columns = tuple(keys.keep_columns)
 
     listed: set[str] = set()
+    used_ids: set[str] = set()
     for source in sources:
         finder = finders[source.images]
         if source is sources[0]:
             table, positions = main, labels + probabilities
         else:
-            table, ids = find_ids(source.table, finder, keys.id_column, "data.id_column")
+            table, ids = _with_ids(source, finder, keys)
             positions = _same_columns(table, source.split, main, labels + probabilities, keys)
         samples = _list_rows(table, ids, source.split, keys if positions else TableKeys())
         finder.locate_all(samples, table.path)
+        _give_own_ids(samples, source.id_prefix, used_ids)
         for title in subjects.keys() & table.header:
             subjects[title] |= zip(
                 (sample.path for sample in samples), table.column(table.header.index(title)), strict=True
             )
         listed.update(sample.path for sample in samples)
         unlabelled = _unlabelled_test_rows(listing, table, samples, positions)
-        _add_rows(listing, joined, table, samples, positions, unlabelled)
+        for at in (at for at in range(len(samples)) if at not in unlabelled):
+            listing.samples.append(samples[at])
+            joined.rows.append([table.rows[at][column] for column in positions])
 
     file_faults = [sample.fault for sample in listing.samples]
-    read_labels(listing, joined, list(range(len(labels))), task, keys.uncertain, keys.known_classes)
+    read_labels(listing, joined, list(range(len(labels))), task, keys.uncertain, keys.known_classes, keys.votes)
     if probabilities:
         attach_probabilities(listing, joined, list(range(len(labels), len(joined.header))))
     for sample, fault in zip(listing.samples, file_faults, strict=True):
@@ -89,7 +99,7 @@ def list_tables(sources: Sequence[TableSource], task: str, keys: TableKeys) -> L
     cells = {title: [by_path.get(sample.path, "") for sample in listing.samples] for title, by_path in subjects.items()}
     group_by_subject(listing, cells)
 
-    names = " or ".join(dict.fromkeys(source.table.path.name for source in sources))
+    names = " or ".join(list(dict.fromkeys(source.table.path.name for source in sources))[:3])
     listing.findings += [
         Finding("no_row", f"{name} has no row in {names}, and is not used", name)
         for folder, finder in finders.items()
@@ -99,7 +109,26 @@ def list_tables(sources: Sequence[TableSource], task: str, keys: TableKeys) -> L
     listing.findings += _mask_findings(listed, finders[sources[0].images])
     if keys.uncertain is not None:
         listing.decisions["uncertain"] = keys.uncertain
+    if keys.votes:
+        listing.decisions["votes"] = True
     return listing
+
+
+def _with_ids(source: TableSource, finder: ImageFinder, keys: TableKeys) -> tuple[Table, int]:
+    """A list of paths alone gets their folders as its labels."""
+    if source.id_prefix is not None:
+        return source.table, 0
+    table, ids = find_ids(source.table, finder, keys.id_column, "data.id_column")
+    return table if keys.label_column else with_folders_as_labels(table, finder), ids
+
+
+def _give_own_ids(samples: list[Sample], prefix: str | None, used: set[str]) -> None:
+    """Two shards or splits may each have their own 1.jpg, and a run's files need an id for each."""
+    if not prefix and any(sample.id in used for sample in samples):
+        prefix = f"{samples[0].split}/"
+    for sample in samples:
+        sample.id = f"{prefix or ''}{sample.id}"
+    used.update(sample.id for sample in samples)
 
 
 def _label_columns(table: Table, ids: int, keys: TableKeys) -> tuple[list[int], list[int]]:
@@ -146,7 +175,8 @@ def _list_rows(table: Table, ids: int, split: str | None, keys: TableKeys) -> li
         cells = tuple(row[column] for column in kept)
         samples.append(Sample(row[ids], "", (), split, group=group, row=table.where(at), kept=cells))
     if keys.split_column and not split:
-        _read_split_column(samples, table.column(table.position(keys.split_column, "data.split_column")))
+        position = table.position(keys.split_column, "data.split_column")
+        _read_split_column(samples, splits_in_flags(table, position, keys.has_folds) or table.column(position))
     return samples
 
 
@@ -172,27 +202,12 @@ def _unlabelled_test_rows(listing: Listing, table: Table, samples: list[Sample],
     unnamed = [at for at in range(len(table.header)) if at not in labels and holds_splits(table, at)]
     if unnamed and not any(sample.split or sample.fold is not None for sample in samples):
         splits = [SPLIT_SPELLINGS[cell.lower()] for cell in table.column(unnamed[0])]
-        detail = f"{table.path.name} seems to have a split of its own. To keep it, set data.split_column={table.header[unnamed[0]]}."
-        listing.findings.append(Finding("unused_split", detail))
     tests = {at for at, split in enumerate(splits) if split == "test"}
     if not tests or not {table.rows[at][column] for at in tests for column in labels} <= _NO_LABEL:
         return set()
     detail = f"The {len(tests):,} test rows have no labels, and are not scored. Label them with imgcls predict."
     listing.findings.append(Finding("unlabelled", detail))
     return tests
-
-
-def _add_rows(
-    listing: Listing, joined: Table, table: Table, samples: list[Sample], positions: list[int], left_out: set[int]
-) -> None:
-    # Two splits may each have their own 1.jpg, and a run's files need an id for each.
-    earlier = {sample.id for sample in listing.samples}
-    is_clashing = any(sample.id in earlier for sample in samples)
-    for at, (sample, row) in enumerate(zip(samples, table.rows, strict=True)):
-        if at not in left_out:
-            sample.id = f"{sample.split}/{sample.id}" if is_clashing else sample.id
-            listing.samples.append(sample)
-            joined.rows.append([row[column] for column in positions])
 
 
 def _mask_findings(paths: set[str], finder: ImageFinder) -> list[Finding]:
@@ -204,3 +219,15 @@ def _mask_findings(paths: set[str], finder: ImageFinder) -> list[Finding]:
         f"The ids lead to {folders.pop()}, which seems to hold masks. Name the folder to train on with data.images."
     )
     return [Finding("masks", detail, severity="fatal")]
+
+
+def add_listed_split(listing: Listing, table: Table, split: str) -> None:
+    """Add a split whose labels are in a list, to class folders. Its column of labels is the one with their names."""
+    classes = {name for sample in listing.samples for name in sample.labels}
+    if (position := column_of_classes(table, classes)) is None:
+        raise UserError(f"data.{split}_table: {table.path} needs one column with the classes {some(sorted(classes))}.")
+    keys = TableKeys(label_column=str(position + 1), known_classes=classes)
+    listed = list_tables([TableSource(table, table.path.parent, split)], listing.task, keys)
+    _give_own_ids(listed.samples, None, {sample.id for sample in listing.samples})
+    listing.samples += listed.samples
+    listing.findings += [finding for finding in listed.findings if finding.kind != "no_row"]

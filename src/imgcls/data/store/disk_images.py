@@ -16,6 +16,7 @@ from typing import Any
 
 import numpy as np
 
+from ...containers.paths import split_at_container
 from ...spec import Preprocess, Size
 from ...system.cache_folders import own_cache_folder
 from ...system.console import log, progress
@@ -24,7 +25,7 @@ from .entries import ABOUT, CacheEntry, make_room
 from .images import ImageFacts, ImageStore, array_name, array_shapes, decode
 from .mapped_rows import MappedRows
 
-_VERSION = 3  # raise it when decoding or resizing changes
+_VERSION = 4  # raise it when decoding or resizing changes
 _INDEX = np.dtype([("key", "<u8"), ("array", "S9")])  # a row for each image of a part
 _PARTS_AT_ONCE, _SMALLEST_PART = 8, 20_000  # a long decoding that is stopped keeps its finished parts
 _MOST_PARTS = 32  # each costs open files. Beyond this, the smaller half is decoded again, into one
@@ -176,7 +177,7 @@ class DiskImages(ImageStore):
 def _key(path: str) -> int:
     stamp: tuple[int, ...] = ()
     with suppress(OSError):  # decoding reports it
-        stat = os.stat(path)
+        stat = os.stat(split_at_container(path)[0])
         stamp = stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
     return int.from_bytes(hashlib.blake2b(repr((path, stamp)).encode(), digest_size=8).digest())
 

@@ -3,11 +3,11 @@
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...containers.paths import read_bytes
 from ...errors import UserError
 from ...images.fingerprints import FINGERPRINT, THUMBNAIL_SIZE, fingerprint
 from ...images.picture import BadImageError, ImageSource
@@ -97,6 +97,6 @@ def decode(
         return ImageFacts(str(error)), {}
     thumbnail = stretch(pixels, THUMBNAIL_SIZE)
     resized = {array_name(size): prepare_image(pixels, preprocess, size) for size in sizes}
-    checksum = zlib.crc32(Path(source).read_bytes() if isinstance(source, str) else pixels.tobytes())
+    checksum = zlib.crc32(read_bytes(source) if isinstance(source, str) else pixels.tobytes())
     facts = ImageFacts("", height, width, mode, checksum, int(thumbnail.max()), ". ".join(dict.fromkeys(losses)))
     return facts, {"thumbnails": thumbnail, **resized}

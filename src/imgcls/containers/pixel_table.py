@@ -1,0 +1,90 @@
+"""Tables of pixels, as Kaggle ships them: a column for each pixel, or all of an image's pixels in one cell."""
+
+import itertools
+import math
+import re
+from pathlib import Path
+
+import numpy as np
+
+from ..errors import UserError
+from ..spec import check_table_size
+from ..system.file_names import is_image_name
+from .arrays import as_file, in_8_bits
+from .container import TextColumns
+
+_PIXEL_TITLE = re.compile(r"(pixel|pix|px|p)[ _]?\d+|\d+x\d+|\d+", re.IGNORECASE)
+_FEWEST_PIXELS = 64
+_PIXELS_IN_A_CELL = re.compile(rf"(\d+ +){{{_FEWEST_PIXELS - 1},}}\d+")
+
+
+class PixelTable:
+    """Each row is a square picture, grey or RGB. It is named by its row, from 1, as Kaggle's submissions do."""
+
+    def __init__(self, path: Path) -> None:
+        import pandas
+
+        check_table_size(path, path.stat().st_size)
+        separator, header, pixels = _layout(path)
+        kinds = {at: np.float32 if at in pixels and len(pixels) > 1 else str for at in range(len(header))}
+        try:
+            frame = pandas.read_csv(path, sep=separator, header=0, names=list(kinds), dtype=kinds, na_filter=False)
+            if len(pixels) > 1:
+                values = frame[pixels].to_numpy()
+            else:
+                values = np.stack([np.array(cell.split(), np.float32) for cell in frame[pixels[0]]])
+        except ValueError as error:
+            raise UserError(
+                f"{path} is a table of pixels, and each row needs the same count of numbers: {error}."
+            ) from error
+        self.pixels = in_8_bits(values).reshape(len(values), *_shape(values.shape[1], path))
+        self.columns = {header[at]: frame[at].str.strip().tolist() for at in kinds if at not in pixels}
+        self.names = [str(row + 1) for row in range(len(values))]
+
+    def read(self, name: str) -> bytes:
+        return as_file(self.pixels[int(name) - 1])
+
+    def table(self) -> tuple[list[str], TextColumns]:
+        return self.names, self.columns
+
+
+def holds_pixels(path: Path) -> bool:
+    return bool(_layout(path)[2])
+
+
+def _layout(path: Path) -> tuple[str, list[str], list[int]]:
+    """The separator, the header, and the positions of the pixels."""
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        lines = [line.replace("\0", "") for line in itertools.islice(iter(lambda: file.readline(10**7), ""), 2)]
+    if len(lines) < 2:
+        return ",", [], []
+    separator = max(",;\t", key=lines[0].count)
+    header, first = ([cell.strip(' "\r\n') for cell in line.split(separator)] for line in lines)
+    columns = [at for at, title in enumerate(header) if _PIXEL_TITLE.fullmatch(title)]
+    is_header = len({header[at] for at in columns}) == len(columns)
+    # Numbered columns may also be classes. Those come with a column of ids, and hold nothing above 1.
+    is_named = any(not header[at].isdigit() for at in columns) or any(
+        cell.isdigit() and int(cell) > 1 for cell in first[1:]
+    )
+    if len(columns) >= _FEWEST_PIXELS and is_header and is_named and not any(map(is_image_name, first)):
+        return separator, header, columns
+    cells = [at for at, cell in enumerate(first) if _PIXELS_IN_A_CELL.fullmatch(cell)]
+    return (
+        separator,
+        header,
+        cells[:1]
+        if len(header) == len(first) and not any(map(is_image_name, first)) and _is_square(first, cells)
+        else [],
+    )
+
+
+def _is_square(row: list[str], cells: list[int]) -> bool:
+    """A run-length code is a long list of numbers too."""
+    return bool(cells) and math.sqrt(len(row[cells[0]].split())).is_integer()
+
+
+def _shape(count: int, path: Path) -> tuple[int, ...]:
+    for channels in (1, 3):
+        if (side := math.isqrt(count // channels)) ** 2 * channels == count:
+            return side, side, channels
+    raise UserError(f"{path} has {count} pixels in a row, which make no square. Save the images as an .npz, N×H×W.")

@@ -1,0 +1,46 @@
+"""`data.split_column=auto`: a column that plainly gives the user's own split."""
+
+import re
+
+from ...errors import UserError
+from ...system.console import log
+from ...tables.reader import Table
+from ...tables.writer import NUMBER
+from ..samples import SPLIT_SPELLINGS, split_in_name
+from .columns import FLAGS, holds_splits
+
+_FLAG_TITLE = re.compile(r"is[ _]?(val|valid|validation|train|training|test)([ _]?(set|img|image))?", re.IGNORECASE)
+
+
+def evident_split_column(table: Table, ids: int, labels: str | list[str] | None) -> str | None:
+    """Its cells are the names of splits, or it is true and false under a title such as is_valid."""
+    named = [labels] if isinstance(labels, str | int) else labels or []
+    taken = {ids, *(table.position(name, "data.label_column") for name in named)}
+    free = [at for at in range(len(table.header)) if at not in taken]
+    found = {at: splits_in_flags(table, at) or table.column(at) for at in free if _is_split_column(table, at)}
+    if not found or not (named or len(free) > len(found)):
+        return None
+    titles = [table.header[at] for at in found]
+    splits = [SPLIT_SPELLINGS[cell.lower()] for cell in found[min(found)]]
+    if len(found) > 1 or (_FLAG_TITLE.fullmatch(titles[0]) and 2 * splits.count("val") > len(splits)):
+        raise UserError(
+            f"In {table.path}, {' or '.join(titles)} may give the split. If so, set data.split_column={titles[0]}, and "
+            "if not, data.split_column=null."
+        )
+    log.info(f"data.split_column=auto: the column {titles[0]} gives the split")
+    return titles[0]
+
+
+def splits_in_flags(table: Table, position: int, has_folds: bool = False) -> list[str]:
+    """The split of each row, if the column is true and false under a title that names a split."""
+    cells, split = [cell.lower() for cell in table.column(position)], split_in_name(table.header[position])
+    are_folds = has_folds and all(map(NUMBER.fullmatch, cells))
+    if not split or are_folds or not FLAGS.keys() >= set(cells):
+        return []
+    rest = "test" if split == "train" else "train"
+    return [split if FLAGS[cell] else rest for cell in cells]
+
+
+def _is_split_column(table: Table, position: int) -> bool:
+    is_flag = _FLAG_TITLE.fullmatch(table.header[position]) and len(set(splits_in_flags(table, position))) > 1
+    return bool(is_flag) or holds_splits(table, position)

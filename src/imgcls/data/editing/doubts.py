@@ -1,0 +1,39 @@
+"""Labels that can be read in two ways. The user must say which, as a wrong guess would go unnoticed."""
+
+import shlex
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+from ...errors import some
+from ...tables.writer import NUMBER
+from ..samples import Finding, Listing
+
+_MAY_BE_MISSING = frozenset({"na", "n/a", "nan", "#n/a", "<na>", "null", "#value!", "#ref!", "#name?", "#div/0!"})
+
+
+def doubtful_classes(listing: Listing) -> Iterator[Finding]:
+    counts = Counter(name for sample in listing.samples for name in sample.labels)
+    in_cells = {name for sample in listing.samples if sample.row for name in sample.labels} - set(listing.classes)
+    if missing := sorted(name for name in in_cells if name.lower() in _MAY_BE_MISSING):
+        detail = (
+            f"The label {some(missing)} may be a class, or may mean that the label is missing. For a class, set "
+            f"data.classes_as_typed=true. To leave it out, set data.drop_classes={shlex.quote('[' + ','.join(missing) + ']')}."
+        )
+        yield Finding("class_spelling", detail, severity="fatal")
+
+    by_meaning: dict[str | float, list[str]] = defaultdict(list)
+    for name, _ in counts.most_common():
+        plain = unicodedata.normalize("NFKC", name).casefold().strip().rstrip(".\0")
+        by_meaning[float(name) if NUMBER.fullmatch(name) else plain].append(name)
+    if groups := [names for names in by_meaning.values() if len(names) > 1]:
+        pairs = ",".join(f"{_quoted(name)}:{_quoted(usual)}" for usual, *others in groups for name in others)
+        detail = (
+            f"{some(' and '.join(map(repr, names)) for names in groups)} may be one class or several. For one, set "
+            f"data.merge_classes={shlex.quote('{' + pairs + '}')} For several, set data.classes_as_typed=true."
+        )
+        yield Finding("class_spelling", detail, severity="fatal")
+
+
+def _quoted(name: str) -> str:
+    return name if name.isalnum() else f'"{name}"'

@@ -1,0 +1,61 @@
+"""What labelling tools export: COCO's JSON, CVAT's XML and Label Studio's JSON, as a record for each image."""
+
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+
+from ..errors import UserError
+
+Records = list[dict[str, Any]]
+
+
+def coco_rows(path: Path, document: dict[str, Any]) -> Records:
+    """An image's labels are the categories of its annotations. Its other fields become columns."""
+    try:
+        names = {category["id"]: str(category["name"]) for category in document.get("categories", [])}
+        labels: dict[Any, set[str]] = defaultdict(set)
+        for annotation in document.get("annotations", []):
+            labels[annotation["image_id"]].add(names[annotation["category_id"]])
+        rows = [{"file_name": image["file_name"]} | image for image in document["images"]]
+        ids = [row.pop("id") for row in rows]
+        if len(set(ids)) < len(ids) or not labels.keys() <= set(ids):
+            raise UserError(f"In {path}, two images share an id, or an annotation's image_id is no image's. Mend that.")
+    except (KeyError, TypeError, AttributeError) as error:
+        raise UserError(
+            f"{path} is not in COCO's form: {error} is missing. Images need id and file_name, categories id and name, "
+            "and annotations image_id and category_id."
+        ) from error
+    return _with_labels(rows, [labels.get(image_id, set()) for image_id in ids])
+
+
+def cvat_rows(path: Path, content: bytes) -> Records:
+    """From "CVAT for images". An image's labels are its tags."""
+    try:
+        images = ElementTree.fromstring(content).findall("image")
+    except ElementTree.ParseError as error:
+        raise UserError(f"{path} is not whole XML ({error}). Export it again.") from error
+    tags = [{tag.get("label", "") for tag in image.findall("tag")} for image in images]
+    if not any(tags):
+        raise UserError(f"{path} has no <image> with a <tag>. Of XML, only the tags of 'CVAT for images' are read.")
+    return _with_labels([{"name": image.get("name")} for image in images], tags)
+
+
+def label_studio_rows(path: Path, tasks: Records) -> Records:
+    """Its full export, as its CSV would have it: a row for each annotation, and a column for each question."""
+    try:
+        return [
+            task["data"] | {answer["from_name"]: answer["value"] for answer in annotation["result"]}
+            for task in tasks
+            for annotation in task["annotations"]
+            if not annotation.get("was_cancelled")
+        ]
+    except (KeyError, TypeError, AttributeError) as error:
+        raise UserError(f"{path} is not as Label Studio writes it. Export the project again, as CSV.") from error
+
+
+def _with_labels(rows: Records, labels: list[set[str]]) -> Records:
+    """An image with no label gets an empty cell, so it is never taken as a sign that the task is multi-label."""
+    if not any(labels):
+        return rows
+    return [row | {"label": sorted(own) or None} for row, own in zip(rows, labels, strict=True)]
