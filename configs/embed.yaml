@@ -12,4 +12,5 @@ precision: auto # auto is full precision, as in an export; bf16-mixed or 16-mixe
 data:
   batch_size: 32 # how many images go through the model at a time
   on_bad_image: error # an unreadable image is left out; the exit status is then 2 under error, and 0 under skip
+  on_lost_content: error # warn reads a file although its further pages, frames or bands are lost
   encoding: utf-8 # the text encoding of the table, unless it starts with a byte-order mark

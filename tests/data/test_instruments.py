@@ -9,7 +9,7 @@ import pytest
 import pytorch_lightning as pl
 import torch
 from helpers import class_folders, cli, column, forgetful, log_of, metrics, picture, refused, rows, save, train
-from PIL import Image
+from PIL import Image, ImageCms
 
 import imgcls
 from imgcls.images.reader import read_for, read_image
@@ -131,7 +131,8 @@ def write_bands(count, extra):
 )
 def test_lost_content_is_named_by_every_command_and_bands_recover_it(write_one, loss):
     write_set(write_one, ".tif")
-    keys = [*FOLDER, "data.group_duplicates=false"]  # every first page is the same
+    assert all(text in refused(*FOLDER) for text in (loss, "data.bands="))
+    keys = [*FOLDER, "data.on_lost_content=warn", "data.group_duplicates=false"]  # every first page is the same
     run = forgetful(train(*keys))
     assert loss in log_of(run)
     assert loss in cli("check", *keys, "data.image_size=8")
@@ -183,3 +184,72 @@ def test_dicom_without_the_extra_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "pydicom", None)
     monkeypatch.delitem(sys.modules, "imgcls.images.dicom", raising=False)
     assert ".[formats]" in refused(*FOLDER)
+
+
+RAMP = np.add.outer(np.arange(64), np.arange(64)) / 126
+
+
+@pytest.mark.parametrize(
+    ("values", "options"),
+    [
+        ((RAMP * 65535).astype(">f4"), {"byteorder": ">", "compression": "zlib"}),
+        ((RAMP * 32767).astype(">i2"), {"byteorder": ">", "compression": "zlib"}),
+        (np.stack([RAMP * 65535] * 3).astype("u2"), {"photometric": "rgb", "planarconfig": "separate"}),
+        (((1 - RAMP) * 65535).astype("u2"), {"photometric": "miniswhite"}),
+        ((RAMP * 65535).astype("u2"), {"compression": "lzw", "tile": (16, 16)}),
+    ],
+)
+def test_deep_tiffs_of_every_kind(values, options):
+    tifffile.imwrite("ramp.tif", values, **options)
+    pixels = read_image("ramp.tif", value_range=(0, float(values.max()))).pixels
+    assert abs(pixels - 255 * RAMP[..., None]).max() <= 1
+
+
+def test_a_colour_profile_is_applied():
+    # sRGB's own profile under another name, with its red and blue exchanged.
+    profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    profile = profile.replace(b"rXYZ", b"----").replace(b"bXYZ", b"rXYZ").replace(b"----", b"bXYZ")
+    profile = profile.replace("sRGB".encode("utf-16-be"), "mine".encode("utf-16-be"))
+    for name, content, expected in (
+        ("a.png", profile, (0, 0, 255)),
+        ("a.jpg", profile, (0, 0, 255)),
+        ("b.png", b"cut", (255, 0, 0)),
+    ):
+        save(Image.new("RGB", (8, 8), "red"), name, icc_profile=content)
+        assert read_image(name).pixels[0, 0].tolist() == pytest.approx(expected, abs=3)
+
+
+def test_an_enhanced_dicom_has_its_window_in_a_group_and_bands_choose_frames():
+    window, group = pydicom.Dataset(), pydicom.Dataset()
+    window.WindowCenter, window.WindowWidth = 500, 200
+    group.FrameVOILUTSequence = [window]
+    frames = np.stack([np.full((8, 8), value) for value in (400, 500, 600)])
+    write_dicom("scan.dcm", frames, SharedFunctionalGroupsSequence=[group])
+    assert read_image("scan.dcm", bands=(3, 1, 2)).pixels[0, 0].tolist() == pytest.approx([255, 0, 128], abs=1)
+    losses = []
+    read_image("scan.dcm", on_loss=losses.append)
+    assert "data.bands=[2]" in losses[0]
+
+
+def test_lossless_jpeg_dicom():
+    values = (RAMP * 4095).astype(np.uint16)
+    write_dicom("plain.dcm", values)
+    dataset = pydicom.dcmread("plain.dcm")
+    packed = pytest.importorskip("imagecodecs").jpeg8_encode(values, lossless=True, predictor=1, bitspersample=12)
+    dataset.PixelData, dataset.file_meta.TransferSyntaxUID = (
+        pydicom.encaps.encapsulate([packed]),
+        pydicom.uid.JPEGLosslessSV1,
+    )
+    dataset["PixelData"].VR = "OB"
+    dataset.save_as("packed.dcm")
+    assert np.array_equal(read_image("packed.dcm").pixels, read_image("plain.dcm").pixels)
+
+
+def test_lost_frames_are_refused_in_training_and_in_prediction(trained):
+    class_folders("photos")
+    save(picture(1), "photos/cat/moving.gif", save_all=True, append_images=[picture(2)])
+    assert "data.on_lost_content=warn" in refused(*FOLDER)
+    assert "moving.gif" in log_of(train(*FOLDER, "data.on_lost_content=warn"))
+    assert "first frame" in cli("predict", f"checkpoint={trained}", "input=photos", status=2)
+    cli("predict", f"checkpoint={trained}", "input=photos", "data.on_lost_content=warn")
+    assert column("predictions.csv", "label")["cat/moving.gif"]

@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from openpyxl import Workbook
 
+from imgcls import spec
 from imgcls.data.editing import edits
 from imgcls.tables import reader as table_reader
-from imgcls.tables import text as table_text
 from imgcls.tables import writer as table_writer
 
 TABLE = ["data=csv", "data.table=train.csv", "data.images=images"]
@@ -197,7 +197,7 @@ def test_an_id_may_not_climb_out():
     assert "climbs out" in refused(*TABLE, "data.on_bad_image=skip")
 
 
-@pytest.mark.parametrize(("module", "limit"), [(table_text, "MAX_TABLE_BYTES"), (edits, "MAX_CLASSES")])
+@pytest.mark.parametrize(("module", "limit"), [(spec, "MAX_TABLE_BYTES"), (edits, "MAX_CLASSES")])
 def test_limits(monkeypatch, module, limit):
     write("train.csv", text(CLEAN))
     monkeypatch.setattr(module, limit, 1)

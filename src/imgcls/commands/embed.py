@@ -25,7 +25,10 @@ def run(cfg: DictConfig) -> Path:
     images = existing_path(cfg.images, "images") if cfg.images else None
     samples, _ = list_inputs(source, images, cfg.id_column, cfg.data.encoding)
     batch_size = require_int(cfg, "data.batch_size", 1)
-    predictor = Predictor(plain(cfg.checkpoint), cfg.device, cfg.precision, batch_size=batch_size)
+    allows_loss = require_choice(cfg, "data.on_lost_content", ["error", "warn"]) == "warn"
+    predictor = Predictor(
+        plain(cfg.checkpoint), cfg.device, cfg.precision, batch_size=batch_size, allows_loss=allows_loss
+    )
 
     embeddings, errors = StepResults(), []
     for batch in predictor.outputs((sample.path for sample in progress(samples, "Embedding")), with_embeddings=True):

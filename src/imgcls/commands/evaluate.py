@@ -17,7 +17,7 @@ from ..config.received import require_fitting_targets
 from ..config.resolve import resolve_devices
 from ..config.stored import load_config, typed_keys
 from ..config.stored_data import record_of, run_of, splits_of
-from ..config.values import require_bool, require_int
+from ..config.values import require_bool, require_choice, require_int
 from ..data.cache import load_thumbnails
 from ..data.copies.groups import find_groups, own_pairs, seen_samples
 from ..data.datamodule import ImageDataModule
@@ -57,8 +57,15 @@ def run(cfg: DictConfig) -> Path:
         keep_quiet()
     device = str(devices.strategy.root_device).replace("mps:0", "mps")
     batch_size = require_int(cfg, "data.batch_size", 1)
+    allows_loss = require_choice(cfg, "data.on_lost_content", ["error", "warn"]) == "warn"
     predictor = Predictor(
-        plain(cfg.checkpoint), device, precision, require_bool(cfg, "tta"), plain(cfg.weights), batch_size
+        plain(cfg.checkpoint),
+        device,
+        precision,
+        require_bool(cfg, "tta"),
+        plain(cfg.weights),
+        batch_size,
+        allows_loss=allows_loss,
     )
     data, listing, samples = _choose_samples(cfg, predictor)
     usable = [sample for sample in samples if not sample.fault]

@@ -29,13 +29,20 @@ def run(cfg: DictConfig) -> Path:
         path and output.exists() and output.samefile(path) for path in (source, like)
     ):
         raise UserError(f"output={cfg.output} must name a .csv file of its own, such as submission.csv.")
-    if unread := set(cfg.data) - {"batch_size", "on_bad_image", "encoding"}:
+    if unread := set(cfg.data) - {"batch_size", "on_bad_image", "on_lost_content", "encoding"}:
         raise UserError(f"predict does not read data.{unread.pop()}: the checkpoint says how images are prepared.")
     skip = require_choice(cfg, "data.on_bad_image", ["error", "skip"]) == "skip"
     samples, folder = list_inputs(source, images, cfg.id_column, cfg.data.encoding)
     batch_size = require_int(cfg, "data.batch_size", 1)
+    allows_loss = require_choice(cfg, "data.on_lost_content", ["error", "warn"]) == "warn"
     predictor = Predictor(
-        plain(cfg.checkpoint), cfg.device, cfg.precision, require_bool(cfg, "tta"), plain(cfg.weights), batch_size
+        plain(cfg.checkpoint),
+        cfg.device,
+        cfg.precision,
+        require_bool(cfg, "tta"),
+        plain(cfg.weights),
+        batch_size,
+        allows_loss=allows_loss,
     )
 
     header = columns = ["image_id", "label"]

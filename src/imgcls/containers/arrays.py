@@ -72,8 +72,8 @@ def as_file(pixels: np.ndarray) -> bytes:
 
 
 def in_8_bits(values: np.ndarray) -> np.ndarray:
-    """As uint8, if they are whole numbers from 0 to 255, or fractions from 0 to 1. Others stay as they are."""
-    if values.dtype == np.uint8 or not values.size or not 0 <= values.min() <= values.max() <= 255:
+    """As uint8, if they are whole numbers from 0 to 255, or fractions from 0 to 1. Others, and uint16, stay deep."""
+    if values.dtype in (np.uint8, np.uint16) or not values.size or not 0 <= values.min() <= values.max() <= 255:
         return values
     if values.max() <= 1:
         return np.rint(values * 255.0).astype(np.uint8)

@@ -13,9 +13,9 @@ from ..system.file_names import is_image_name
 from .arrays import as_file, in_8_bits
 from .container import TextColumns
 
-_PIXEL_TITLE = re.compile(r"(pixel|pix|px|p)[ _]?\d+|\d+x\d+|\d+", re.IGNORECASE)
+_PIXEL_TITLE = re.compile(r"(pixel|pix|px)[ _]?\d+|\d+x\d+", re.IGNORECASE)
 _FEWEST_PIXELS = 64
-_PIXELS_IN_A_CELL = re.compile(rf"(\d+ +){{{_FEWEST_PIXELS - 1},}}\d+")
+_PIXELS_IN_A_CELL = re.compile(rf"(\d{{1,3}} +){{{_FEWEST_PIXELS - 1},}}\d{{1,3}}")
 
 
 class PixelTable:
@@ -60,27 +60,21 @@ def _layout(path: Path) -> tuple[str, list[str], list[int]]:
         return ",", [], []
     separator = max(",;\t", key=lines[0].count)
     header, first = ([cell.strip(' "\r\n') for cell in line.split(separator)] for line in lines)
-    columns = [at for at, title in enumerate(header) if _PIXEL_TITLE.fullmatch(title)]
-    is_header = len({header[at] for at in columns}) == len(columns)
-    # Numbered columns may also be classes. Those come with a column of ids, and hold nothing above 1.
-    is_named = any(not header[at].isdigit() for at in columns) or any(
-        cell.isdigit() and int(cell) > 1 for cell in first[1:]
-    )
-    if len(columns) >= _FEWEST_PIXELS and is_header and is_named and not any(map(is_image_name, first)):
-        return separator, header, columns
-    cells = [at for at, cell in enumerate(first) if _PIXELS_IN_A_CELL.fullmatch(cell)]
-    return (
-        separator,
-        header,
-        cells[:1]
-        if len(header) == len(first) and not any(map(is_image_name, first)) and _is_square(first, cells)
-        else [],
-    )
+    if len(header) != len(first) or any(map(is_image_name, first)):
+        return separator, header, []
+    named = [at for at, title in enumerate(header) if _PIXEL_TITLE.fullmatch(title)]
+    if len(named) >= _FEWEST_PIXELS:
+        return separator, header, named
+    # Numbered columns may also be classes, and a long list of numbers in a cell may be a run-length code.
+    numbered = [at for at, title in enumerate(header) if title.isdecimal()]
+    if len(numbered) >= 4 * _FEWEST_PIXELS and _is_square(len(numbered)) and len(set(header)) == len(header):
+        return separator, header, numbered
+    cells = [at for at, cell in enumerate(first) if _PIXELS_IN_A_CELL.fullmatch(cell) and _is_square(len(cell.split()))]
+    return separator, header, cells[:1]
 
 
-def _is_square(row: list[str], cells: list[int]) -> bool:
-    """A run-length code is a long list of numbers too."""
-    return bool(cells) and math.sqrt(len(row[cells[0]].split())).is_integer()
+def _is_square(count: int) -> bool:
+    return math.isqrt(count) ** 2 == count
 
 
 def _shape(count: int, path: Path) -> tuple[int, ...]:

@@ -1,6 +1,7 @@
 """Which files below a folder are images."""
 
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
 from ..containers.paths import children_of, members_below
@@ -15,14 +16,18 @@ def walk_files(folder: Path) -> list[str]:
 
     The folder may be a container, or lie inside one.
     """
+    if (members := members_below(folder)) is not None:
+        return sorted(name for name in members if not any(map(is_clutter, name.split("/"))))
+    return sorted(each_file(folder))
+
+
+def each_file(folder: Path) -> Iterator[str]:
+    """The same for a folder on disk, as they are found."""
 
     def refuse(error: OSError) -> None:
         raise UserError(f"Cannot list {error.filename}: {error.strerror}. It must be a readable folder.")
 
-    if (members := members_below(folder)) is not None:
-        return sorted(name for name in members if not any(map(is_clutter, name.split("/"))))
-    found: list[str] = []
-    waiting = [(folder, "")]
+    count, waiting = 0, [(folder, "")]
     while waiting:  # a level at a time, as before Python 3.12 a whole os.walk fails at a depth of 1,000
         here, prefix = waiting.pop()
         _, folders, files = next(os.walk(here, onerror=refuse))
@@ -31,9 +36,9 @@ def walk_files(folder: Path) -> list[str]:
         for name in folders:
             if not is_clutter(name) and not _loops_back(here / name):
                 waiting.append((here / name, f"{prefix}{name}/"))
-        found += [prefix + name for name in files if not is_clutter(name)]
-        check_image_limit(len(found), folder)
-    return sorted(found)
+        names = [prefix + name for name in files if not is_clutter(name)]
+        check_image_limit(count := count + len(names), folder)
+        yield from names
 
 
 def _is_a_run(files: list[str]) -> bool:

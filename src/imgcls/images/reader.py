@@ -77,7 +77,7 @@ def read_for(
 def open_image(source: ImageSource) -> AbstractContextManager[Image.Image | None]:
     """The image with its header read; or None for a format that Pillow does not read for us."""
     try:
-        image = source if isinstance(source, Image.Image) else Image.open(open_file(source), formats=_FORMATS)
+        image = source if isinstance(source, Image.Image) else Image.open(open_file(str(source)), formats=_FORMATS)
     except UnidentifiedImageError:
         return nullcontext()
     check_size(*image.size)

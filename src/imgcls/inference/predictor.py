@@ -51,11 +51,13 @@ class Predictor:
         weights: Sequence[float] | None = None,
         batch_size: int = 32,
         net: torch.nn.Module | None = None,
+        allows_loss: bool = False,
     ) -> None:
         self.members = load_members(checkpoint, weights, net)
         self.task = self.members[0].classifier.task
         self.classes = list(self.task.classes)
         self.device, self.tta, self.batch_size = choose_device(device), tta, batch_size
+        self.allows_loss = allows_loss or all(member.classifier.preprocess.allows_loss for member in self.members)
         self._losses: dict[str, ImageSource] = {}  # each kind of lost content is named once
         # In 16 bits a probability can be off by a tenth, so they are used only on request.
         precision = choose_precision("32-true" if precision == "auto" else precision, self.device.type, "precision")
@@ -136,8 +138,8 @@ class Predictor:
         return [resized[setting] for setting in settings]
 
     def _on_loss(self, source: ImageSource, loss: str) -> None:
-        if loses_bands(loss) and not all(member.classifier.preprocess.allows_loss for member in self.members):
-            raise BadImageError(f"{loss}, or with data.on_lost_content=warn. This model was trained on other files")
+        if loses_bands(loss) and not self.allows_loss:
+            raise BadImageError(f"{loss}. To accept the loss, set data.on_lost_content=warn")
         if self._losses.setdefault(loss, source) is source:
             log.warning(f"In {source if isinstance(source, str | Path) else 'an image'}, and any like it: {loss}.")
 

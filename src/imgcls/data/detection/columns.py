@@ -87,6 +87,8 @@ def _infer_id_position(table: Table, finder: ImageFinder, key: str) -> int:
 
 
 def _no_files(table: Table, finder: ImageFinder, key: str) -> UserError:
+    if sum(map(bool, map(NUMBER.fullmatch, table.rows[0]))) > 200:
+        return UserError(f"{table.path} seems to hold pixels. Give it a header line, such as label,pixel0,pixel1,…")
     folder, images_key = folder_of_ids(table), key.replace("id_column", "images")
     likely = f" They seem to be in {folder}." if folder else ""
     return NoFilesError(

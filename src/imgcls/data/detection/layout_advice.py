@@ -24,11 +24,13 @@ from .columns import (
 )
 from .id_finder import ImageFinder
 from .nearby import split_of, tables_near
+from .sources import shards_at
 from .split_columns import evident_split_column
 
 # For cat.0.jpg and great_dane_12.jpg; cat12.jpg; 3_a7f.jpg; and 0001_cat.jpg.
 _PATTERNS = (r"(.+)[._ -]\d+\.", r"^(\D+?)[ (]*\d", r"^[^._ -]+", r"([A-Za-z]+)\.\w+$")
 _MOST_TABLES_TRIED = 5
+_FEW_IMAGES = 10  # such as those of a README
 
 
 def offer(source: str, keys: dict[str, Any]) -> str:
@@ -45,8 +47,10 @@ def advise_on_folder(root: Path, names: list[str]) -> str:
     files = children_of(root)[1]
     if not names and (reason := next(filter(None, (why_not_read(file.name) for file in files)), "")):
         return f"\n{reason}"
-    if not names and (packed := [file for file in files if container_at(file)]):
-        return offer("folder", {"root": packed[0]}) if len(packed) == 1 else "\nName one of those files in data.root."
+    if len(names) < _FEW_IMAGES and (packed := _packed_data_in(root)):
+        if len(packed) == 1:
+            return offer("folder", {"root": packed[0]})
+        return f"\nThe images seem to be in {some(map(_short, packed))}. Name one of those in data.root."
     tables = tables_near(root)
     for table in tables[:_MOST_TABLES_TRIED]:
         siblings = _tables_of_other_splits(table, tables)
@@ -101,7 +105,8 @@ def refuse_listed_splits(root: Path, splits: dict[str, str], listing: Listing) -
         split: {name for each in listing.samples if each.split == split for name in each.labels}
         for split in splits.values()
     }
-    classes, keys = labels.get("train", set()), {}
+    classes = labels.get("train", set())
+    keys: dict[str, Path] = {}
     for folder, split in splits.items():
         if classes and classes.isdisjoint(labels[split]):
             tables = [table for table in tables_near(root / folder) if split_of(table) == split]
@@ -113,6 +118,13 @@ def refuse_listed_splits(root: Path, splits: dict[str, str], listing: Listing) -
         training = root / next(folder for folder, split in splits.items() if split == "train")
         problem = f"{root} has the labels of some images in a list: {some(map(_short, keys.values()))}."
         raise UserError(problem + offer("folder", {"root": training, **keys}))
+
+
+def _packed_data_in(root: Path) -> list[Path]:
+    folders, files = children_of(root)
+    return [file for file in files if container_at(file)] + [
+        folder for folder in folders if folder.is_dir() and shards_at(folder)[1]
+    ]
 
 
 def _tables_of_other_splits(table: Path, tables: list[Path]) -> dict[str, Path]:

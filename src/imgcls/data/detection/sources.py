@@ -11,7 +11,7 @@ from ...system.console import log
 from ...system.file_names import is_image_name
 from ...tables.formats import workbook_sheets
 from ...tables.reader import WORKBOOK_SUFFIXES, Table, read_table, table_of
-from ..finder import walk_files
+from ..finder import each_file
 from ..samples import split_in_name
 from .id_finder import ImageFinder
 
@@ -49,7 +49,7 @@ def packed_sources(path: Path, split: str | None = None) -> list[TableSource]:
     sources = []
     for shard in sorted(shards, key=lambda shard: splits[shard] is not None):
         container = container_at(shard)
-        if (listed := container and container.table()) is None:
+        if (listed := container.table() if container else None) is None:
             if len(shards) > 1 and splits[shard] != "test":
                 raise UserError(f"{shard} has no label beside its pictures. Add them, or unpack it into class folders.")
             continue
@@ -66,9 +66,11 @@ def packed_sources(path: Path, split: str | None = None) -> list[TableSource]:
 def shards_at(path: Path) -> tuple[Path, list[Path]]:
     """The folder that their ids start from, and the containers that the path stands for. One shard brings its set."""
     if path.is_dir():
-        files = walk_files(path)
-        has_class_folders = len({name.rpartition("/")[0] for name in files if is_image_name(name)}) > 1
-        shards = [] if has_class_folders else [path / name for name in files if name.lower().endswith(_SHARD_SUFFIXES)]
+        shards = []
+        for name in each_file(path):
+            if is_image_name(name):  # so it is a folder of images, whatever else lies in it
+                return path, []
+            shards += [path / name] if name.lower().endswith(_SHARD_SUFFIXES) else []
     elif numbered := _SHARD_NUMBER.fullmatch(path.stem):
         shards = [
             file
@@ -77,7 +79,7 @@ def shards_at(path: Path) -> tuple[Path, list[Path]]:
         ]
     else:
         shards = [path]
-    shards = [shard for shard in shards if container_at(shard)]
+    shards = [shard for shard in sorted(shards) if container_at(shard)]
     for (name, whole), count in Counter(filter(None, map(_set_of, shards))).items():
         if count < int(whole):
             log.warning(f"Only {count} of the {int(whole)} shards of {name} are here, and only those are used.")

@@ -7,7 +7,7 @@ from ...system.console import log
 from ...tables.reader import Table
 from ...tables.writer import NUMBER
 from ..samples import SPLIT_SPELLINGS, split_in_name
-from .columns import FLAGS, holds_splits
+from .columns import FLAGS
 
 _FLAG_TITLE = re.compile(r"is[ _]?(val|valid|validation|train|training|test)([ _]?(set|img|image))?", re.IGNORECASE)
 
@@ -21,7 +21,7 @@ def evident_split_column(table: Table, ids: int, labels: str | list[str] | None)
     if not found or not (named or len(free) > len(found)):
         return None
     titles = [table.header[at] for at in found]
-    splits = [SPLIT_SPELLINGS[cell.lower()] for cell in found[min(found)]]
+    splits = [SPLIT_SPELLINGS.get(cell.lower()) for cell in found[min(found)]]
     if len(found) > 1 or (_FLAG_TITLE.fullmatch(titles[0]) and 2 * splits.count("val") > len(splits)):
         raise UserError(
             f"In {table.path}, {' or '.join(titles)} may give the split. If so, set data.split_column={titles[0]}, and "
@@ -43,4 +43,6 @@ def splits_in_flags(table: Table, position: int, has_folds: bool = False) -> lis
 
 def _is_split_column(table: Table, position: int) -> bool:
     is_flag = _FLAG_TITLE.fullmatch(table.header[position]) and len(set(splits_in_flags(table, position))) > 1
-    return bool(is_flag) or holds_splits(table, position)
+    # A few cells of another kind are refused later. Passed over, the column would let its test rows train.
+    named = [split for cell in table.column(position) if (split := SPLIT_SPELLINGS.get(cell.lower()))]
+    return bool(is_flag) or (len(set(named)) > 1 and 2 * len(named) > len(table.rows))

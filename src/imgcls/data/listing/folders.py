@@ -15,7 +15,7 @@ from ..detection.layout_advice import advise_on_folder, refuse_listed_splits
 from ..detection.masks import find_masks
 from ..detection.split_folders import LAYOUT, evident_class_depth, find_splits, refuse_annotations
 from ..finder import find_images, packed_folder
-from ..samples import SPLIT_SPELLINGS, Finding, Listing, Sample, split_in_name
+from ..samples import PART_NAME, SPLIT_SPELLINGS, Finding, Listing, Sample, split_in_name
 from .name_labels import label_by_name
 
 _MAY_BE_NO_CLASS = re.compile(r"image|img|part|batch|fold|shard", re.IGNORECASE)
@@ -123,7 +123,7 @@ def _describe_nesting(listing: Listing, leaves: dict[str, set[tuple[str, ...]]],
     log.info(f"data.class_depth={depth} gives {len(leaves):,} classes")
     for name, each in leaves.items():
         places = sorted({"/".join(folders[:depth] if isinstance(depth, int) else folders) for folders in each})
-        if len(places) > 1:
+        if len(places) > 1 and not all(PART_NAME.search(place.partition("/")[0]) for place in places):
             detail = f"{some(places, 4)} are all read as the class {name!r}. data.class_depth=path keeps them apart."
             listing.findings.append(Finding("shared_class_name", detail))
 

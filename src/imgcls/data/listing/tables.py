@@ -192,7 +192,9 @@ def _read_split_column(samples: list[Sample], cells: list[str]) -> None:
             sample.split = "extra" if sample.fold is None else None
         else:
             sample.mark(
-                "bad_split", f"data.split_column has {cell!r}; write train, val, test or a fold number", "fatal"
+                "bad_split",
+                f"data.split_column has {cell!r}; write train, val, test or a fold number, or set that key to null",
+                "fatal",
             )
 
 
