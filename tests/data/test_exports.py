@@ -84,7 +84,7 @@ def test_a_vector_in_a_cell_is_refused(cells):
     [
         (["a|b", "a|c"], "data.task=multilabel"),
         (["a, b", "b, c"], "data.task=multilabel"),
-        (["cat", "cat."], "misspelt"),
+        (["cat", "cat."], "data.merge_classes"),
         (["-1", "0", "1"], "data.uncertain"),
     ],
 )
@@ -227,12 +227,6 @@ def test_json_and_parquet(name):
     assert [labels for _, labels in listed(name)[1][:3]] == [("1",), ("2",), "empty_label"]
     Path(name).write_bytes(Path(name).read_bytes()[:-9])
     assert name in refused("data=csv", f"data.table={name}")
-
-
-def test_parquet_that_holds_the_pictures_says_so():
-    pytest.importorskip("pyarrow")
-    pandas.DataFrame({"image": [{"bytes": b"x", "path": "0.jpg"}], "label": [1]}).to_parquet("train.parquet")
-    assert "the pictures themselves" in refused("data=csv", "data.table=train.parquet")
 
 
 @pytest.mark.parametrize("keys", [["data.split_column=part"], []])

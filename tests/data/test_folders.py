@@ -122,7 +122,7 @@ def test_empty_and_tiny_classes_get_a_warning():
         (lambda: write("photos/notes.txt", "x"), "notes.txt"),
         (lambda: class_folders("photos/pets"), "one level too high"),
         (lambda: class_folders("photos/pets/train"), "one level too high"),
-        (lambda: write("photos", "PK"), "Unpack"),
+        (lambda: write("photos", "PK"), "no folder and no archive"),
     ],
 )
 def test_wrong_layout_is_refused_with_the_right_one(make, shown):
@@ -186,7 +186,7 @@ def test_splits_under_other_names_are_not_taken_for_classes(folders):
 def test_a_class_may_have_a_splits_word_and_subfolders():
     for seed, folder in enumerate(["steam_train", "valley", "contest"]):
         class_folders(f"photos/{folder}", ("day", "night"), each=2, seed=seed)
-    assert metrics(train(*FOLDER))["classes"] == ["contest", "steam_train", "valley"]
+    assert metrics(train(*FOLDER, "data.class_depth=1"))["classes"] == ["contest", "steam_train", "valley"]
 
 
 def test_the_cache_tries_an_unreadable_file_again(monkeypatch):

@@ -136,7 +136,9 @@ def test_oxford_pets_by_names_or_by_lists_and_never_by_its_masks():
     layouts.oxford_pets(ROOT)
     run = train("data=folder", "data.root=set/images", r"data.label_pattern=(.+)_\d+")
     assert set(metrics(run)["classes"]) == set(layouts.BREEDS)
-    run = train(*offered(*FOLDER))
+    keys = shlex.split(refused(*FOLDER).split("could hold them:")[1])[2:]
+    assert all(f"data.label_column={number}  has" in refused(*keys) for number in (2, 3, 4))
+    run = train(*keys, "data.label_column=2")
     assert (metrics(run)["classes"], counts(run)) == (["1", "2", "3"], [10, 2, 6])
     lists = ["data=csv", "data.table=set/annotations/list.txt", "data.label_column=3"]
     assert "masks" in refused(*lists)
@@ -164,7 +166,8 @@ def test_label_studio_with_the_photos_that_were_uploaded(suffix):
 
 def test_chexpert_is_refused_with_its_columns_and_what_minus_one_may_mean():
     layouts.chexpert(ROOT)
-    keys = offered("data=csv", "data.table=set/train.csv", "data.val_table=set/valid.csv")
+    keys = ["data=csv", "data.table=set/train.csv", "data.val_table=set/valid.csv"]
+    keys = offered(*keys, shlex.split(refused(*keys).split("could be meant:")[1].splitlines()[1])[0])
     assert "data.uncertain=ignore" in keys
     run = train(*keys)
     assert (metrics(run)["classes"], counts(run)) == (layouts.FINDINGS, [18, 6, 0])

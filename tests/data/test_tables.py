@@ -83,7 +83,7 @@ def test_ids_and_classes_stay_as_typed():
     ids = ["007", "0709652336e2", "sub/x", "sub\\y", "1.50", "7"]
     loose_images("images", [name.replace("\\", "/") + ".png" for name in ids])
     with_labels(["None", "NA", "01"], "id,breed", ids)
-    assert truth()[1] == dict(zip(ids, ["None", "NA", "01"] * 2, strict=True))
+    assert truth("data.classes_as_typed=true")[1] == dict(zip(ids, ["None", "NA", "01"] * 2, strict=True))
 
 
 @pytest.mark.parametrize(
@@ -145,11 +145,10 @@ def test_repeated_id():
     assert "row 12" in refused(*TABLE, "data.on_bad_image=skip")
 
 
-def test_two_spellings_of_a_class_get_a_warning():
+def test_two_spellings_of_a_class_are_refused_until_the_user_decides():
     with_labels(["Cat", "cat", "cat "])
-    run = train(*TABLE)
-    assert metrics(run)["classes"] == ["Cat", "cat"]
-    assert "'Cat' and 'cat'" in log_of(run)
+    assert "'cat' and 'Cat'" in refused(*TABLE)
+    assert metrics(train(*TABLE, "data.classes_as_typed=true"))["classes"] == ["Cat", "cat"]
 
 
 def test_exclusion_list():
@@ -185,7 +184,7 @@ def test_groups_and_own_splits():
     def splits(*keys):
         return list(column(train(*TABLE, *keys) / "split.csv", "split").values())
 
-    grouped = splits("data.group_column=patient")
+    grouped = splits("data.group_column=patient", "data.split_column=null")
     assert grouped[::2] == grouped[1::2]
     assert splits("data.split_column=part", "data.group_column=null") == (["train", "val", "test"] * 4)[:10]
     assert splits("data.split_column=fold", "data.fold=2") == ["train"] * 8 + ["val"] * 2
@@ -247,9 +246,9 @@ def test_any_id_and_class_survive_from_table_to_checkpoint_to_prediction(seed):
 
 
 def test_a_split_column_of_two_numbers_needs_its_fold():
-    with_labels(["cat,0", "dog,0", "cat,0", "dog,1", "cat,1"], "image_id,label,is_valid")
-    assert "data.fold=1" in refused(*TABLE, "data.split_column=is_valid")
-    assert metrics(train(*TABLE, "data.split_column=is_valid", "data.fold=1"))["val"]["count"] == 4
+    with_labels(["cat,0", "dog,0", "cat,0", "dog,1", "cat,1"], "image_id,label,half")
+    assert "data.fold=1" in refused(*TABLE, "data.split_column=half")
+    assert metrics(train(*TABLE, "data.split_column=half", "data.fold=1"))["val"]["count"] == 4
 
 
 def test_multilabel_needs_two_classes():

@@ -33,13 +33,13 @@ _MOST_TABLES_TRIED = 5
 _FEW_IMAGES = 10  # such as those of a README
 
 
-def offer(source: str, keys: dict[str, Any]) -> str:
+def offer(source: str, keys: dict[str, Any], promise: str = "This will probably work") -> str:
     """The lines that end a refusal. `keys` are those under `data`."""
     words = [f"data={source}"]
     for name, value in keys.items():
         text = f"[{','.join(map(str, value))}]" if isinstance(value, list | tuple) else str(_short(value))
         words += [f"data.{name}={shlex.quote(text)}"] if value else []
-    return f"\nThis will probably work:\n  {PACKAGE.name} train {' '.join(words)}"
+    return f"\n{promise}:\n  {PACKAGE.name} train {' '.join(words)}"
 
 
 def advise_on_folder(root: Path, names: list[str]) -> str:
@@ -55,11 +55,12 @@ def advise_on_folder(root: Path, names: list[str]) -> str:
     for table in tables[:_MOST_TABLES_TRIED]:
         siblings = _tables_of_other_splits(table, tables)
         for images in (None, *_image_folders(root, names)):
-            keys = complete_keys({"table": table, **siblings, "images": images})
-            if keys == {}:
-                return f"\nThe labels seem to be in {_short(table)}, in one of several columns. Give it to data=csv as data.table."
-            if keys:
-                return f"\nThe labels seem to be in {_short(table)}.{offer('csv', keys)}"
+            given = {"table": table, **siblings, "images": images}
+            if (keys := complete_keys(given)) is not None:
+                command = (
+                    offer("csv", keys) if keys else offer("csv", given, "This shows the columns that could hold them")
+                )
+                return f"\nThe labels seem to be in {_short(table)}.{command}"
     beside = f"\nIf {some(map(_short, tables), 4)} has the labels, give it to data=csv as data.table." if tables else ""
 
     folder, names = _training_folder(root, names)

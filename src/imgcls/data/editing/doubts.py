@@ -29,8 +29,8 @@ def doubtful_classes(listing: Listing) -> Iterator[Finding]:
     if groups := [names for names in by_meaning.values() if len(names) > 1]:
         pairs = ",".join(f"{_quoted(name)}:{_quoted(usual)}" for usual, *others in groups for name in others)
         detail = (
-            f"{some(' and '.join(map(repr, names)) for names in groups)} may be one class or several. For one, set "
-            f"data.merge_classes={shlex.quote('{' + pairs + '}')} For several, set data.classes_as_typed=true."
+            f"{some(' and '.join(map(repr, names)) for names in groups)} may be one class or several. For several, set data.classes_as_typed=true. For one, set "
+            f"data.merge_classes={shlex.quote('{' + pairs + '}')}"
         )
         yield Finding("class_spelling", detail, severity="fatal")
 
