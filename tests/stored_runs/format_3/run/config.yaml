@@ -33,8 +33,10 @@ data:
   drop_classes: []
   merge_classes: null
   class_order: []
+  classes_as_typed: false
   encoding: utf-8
   on_bad_image: error
+  on_lost_content: error
   val_fraction: 0.2
   folds: 5
   fold: null
@@ -57,8 +59,10 @@ data:
   balance: false
   _target_: imgcls.data.folder.FolderDataModule
   root: /tmp/example/photos
-  class_depth: 1
+  class_depth: auto
   label_pattern: null
+  val_table: null
+  test_table: null
 model:
   pretrained: false
   head_only: false
