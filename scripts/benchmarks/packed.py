@@ -6,7 +6,7 @@ its own at the end.
 
 import hashlib
 import json
-import resource
+import re
 import sys
 import time
 import zipfile
@@ -43,14 +43,11 @@ def build_cache(root: str, side: int) -> None:
     data.listing = data.make_listing()
     store = data.read_images(data.listing.samples, Preprocess((side, side)))
     seconds = time.perf_counter() - started
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    peak = int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024  # so it needs Linux
     rows = np.arange(min(len(store.facts), SHARD))
     digests = sorted(hashlib.sha256(image.tobytes()).digest() for image in store.take(rows, (side, side)))
-    print(
-        json.dumps(
-            {"seconds": seconds, "peak MB": peak, "pixels": int(hashlib.sha256(b"".join(digests)).hexdigest()[:3], 16)}
-        )
-    )
+    pixels = int(hashlib.sha256(b"".join(digests)).hexdigest()[:12], 16)
+    print(json.dumps({"seconds": seconds, "peak MB": peak, "pixels": pixels}))
 
 
 def measure(root: Path, side: int) -> Figures:
@@ -74,6 +71,8 @@ elif __name__ == "__main__":
             options.trials,
             {name: lambda _, root=root: measure(root, 224) for name, root in roots.items()},
         )
+
+        print("The pixels are the same:", len({measure(root, 224)["pixels"] for root in roots.values()}) == 1)
 
         photos = sorted((options.clothing / "train").rglob("*.jpg"))
         for count in (10_000, 100_000):
