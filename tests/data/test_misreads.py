@@ -295,3 +295,16 @@ def test_a_correction_for_a_class_that_ends_in_a_space():
     assert labels_of(FolderDataModule("set", corrections="fix.csv").make_listing())["dog/0.png"] == ("cat ",)
     class_folders("set", ("cat",), seed=1)
     assert "could be 'cat', 'cat '" in refused(*FOLDER, "data.corrections=fix.csv", "data.classes_as_typed=true")
+
+
+@pytest.mark.parametrize("form", ["{} kg", "${}", "1 {}"])
+def test_measurements_with_units_are_no_classes(form):
+    table(weight=[form.format(100.5 + n) for n in range(24)])
+    assert "write plain numbers" in refused(*TABLE)
+    table(weight=[form.format(100 + n % 2) for n in range(24)])
+    assert listed().task == "multiclass"
+
+
+def test_a_split_alone_is_no_label():
+    table(part=["train", "test"] * 12)
+    assert "no labels" in refused(*TABLE)

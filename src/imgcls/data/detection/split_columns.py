@@ -18,9 +18,14 @@ def evident_split_column(table: Table, ids: int, labels: str | list[str] | None)
     taken = {ids, *(table.position(name, "data.label_column") for name in named)}
     free = [at for at in range(len(table.header)) if at not in taken]
     found = {at: splits_in_flags(table, at) or table.column(at) for at in free if _is_split_column(table, at)}
-    if not found or not (named or len(free) > len(found)):
+    if not found:
         return None
     titles = [table.header[at] for at in found]
+    if not named and len(free) == len(found):
+        raise UserError(
+            f"{table.path} has ids and a split, and no labels. Add a column of labels. If {titles[0]} holds them, "
+            f"set data.label_column={titles[0]}."
+        )
     splits = [SPLIT_SPELLINGS.get(cell.lower()) for cell in found[min(found)]]
     if len(found) > 1 or (_FLAG_TITLE.fullmatch(titles[0]) and 2 * splits.count("val") > len(splits)):
         raise UserError(

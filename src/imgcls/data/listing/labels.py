@@ -18,6 +18,7 @@ from .repeats import join_rows_of_one_image
 _MAY_BE_A_LIST = re.compile(r"\w*[\[({]")
 _FLAGS_IN_A_CELL = re.compile(r"[01]([ ,;|]+[01]){2,}")
 _DECIMAL_COMMA = re.compile(r"[+-]?\d+,\d+")
+_NUMBER_WITH_MARKS = re.compile(r"[^\w\s]{0,2} ?\d[\d\s.,']*[^\d]{0,6}")  # such as $3.50, 12 kg and 1 200,5
 _THOUSANDS_OR_DECIMAL = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
 
@@ -111,6 +112,12 @@ def _without_thousands_marks(cells: list[str]) -> list[str]:
 def _infer_task(cells: list[str], column: str) -> str:
     filled = [cell for cell in cells if cell]
     numbers = [cell.replace(",", ".") for cell in filled if NUMBER.fullmatch(cell) or _DECIMAL_COMMA.fullmatch(cell)]
+    measured = {cell for cell in filled if _NUMBER_WITH_MARKS.fullmatch(cell)}
+    if 2 * len(measured) > len(filled) and len(numbers) < 0.9 * len(filled):  # most differ, so they are no classes
+        raise UserError(
+            f"{column} holds {some(sorted(measured), 3)}. For regression, write plain numbers, with no unit and no "
+            "spaces. If they are classes, set data.task=multiclass."
+        )
     # A few words such as "n/a" do not make a column of measurements into classes.
     if 2 * len(numbers) <= len(filled) or not any("." in number for number in numbers):
         return "multiclass"
