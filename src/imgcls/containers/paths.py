@@ -6,6 +6,7 @@ import os
 import re
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import BinaryIO
@@ -34,12 +35,7 @@ _OPENING = threading.Lock()
 
 def container_at(path: Path) -> Container | None:
     """None for a folder, and for a file that is no container, such as a table that only names images."""
-    kind = _KINDS.get(path.suffix.lower())
-    if not (kind and path.is_file()):
-        return None
-    if (kind is Parquet and not holds_pictures(path)) or (kind is PixelTable and not holds_pixels(path)):
-        return None
-    return _open(str(path))
+    return _open(str(path)) if path.suffix.lower() in _KINDS and path.is_file() else None
 
 
 def split_at_container(path: str | Path) -> tuple[str, str]:
@@ -53,10 +49,12 @@ def split_at_container(path: str | Path) -> tuple[str, str]:
 
 def read_bytes(path: str | Path) -> bytes:
     file, name = split_at_container(path)
-    try:
-        return _open(file).read(name) if name else Path(file).read_bytes()
-    except (LookupError, ValueError) as error:
-        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(path)) from error
+    if not name:
+        return Path(file).read_bytes()
+    with suppress(LookupError, ValueError):  # it has no such member
+        if container := _open(file):
+            return container.read(name)
+    raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(path))
 
 
 def open_file(path: str | Path) -> str | BinaryIO:
@@ -94,7 +92,7 @@ def _paths(folder: Path, names: list[str]) -> list[Path]:
     return [folder / name for name in sorted(names) if not is_clutter(name)]
 
 
-def _open(file: str) -> Container:
+def _open(file: str) -> Container | None:
     """Each process opens its own, since forked workers would share their place in the file."""
     status = os.stat(file)
     with _OPENING:
@@ -102,5 +100,8 @@ def _open(file: str) -> Container:
 
 
 @lru_cache(maxsize=4096)
-def _open_version(file: str, *_: int) -> Container:
-    return _KINDS[Path(file).suffix.lower()](Path(file))
+def _open_version(file: str, *_: int) -> Container | None:
+    path = Path(file)
+    kind = _KINDS[path.suffix.lower()]
+    is_plain_table = (kind is Parquet and not holds_pictures(path)) or (kind is PixelTable and not holds_pixels(path))
+    return None if is_plain_table else kind(path)
