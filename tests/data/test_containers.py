@@ -166,9 +166,12 @@ def test_the_report_shows_pictures_from_a_container():
 def test_one_shard_brings_its_set_and_its_columns():
     for shard, numbers in enumerate((range(9), range(9, 18))):
         write_parquet(
-            f"train-0000{shard}-of-00002.parquet", numbers, patient=lambda n: f"p{n // 3}", size=lambda n: n % 2
+            f"train-0000{shard}-of-00002-ab{shard}.parquet",
+            numbers,
+            patient=lambda n: f"p{n // 3}",
+            size=lambda n: n % 2,
         )
-    keys = ["data=csv", "data.table=train-00000-of-00002.parquet"]
+    keys = ["data=csv", "data.table=train-00000-of-00002-ab0.parquet"]
     run = train(*keys)
     assert (len(rows(run / "split.csv")), metrics(run)["classes"]) == (18, sorted(NAMES))
     assert "6 groups" in log_of(run)
@@ -251,3 +254,14 @@ def test_one_grey_array_is_one_image(trained):
     assert model.predict(np.stack([grey(0)] * 2))["p_cat"].tolist() == pytest.approx(expected * 2, abs=1e-5)
     cli("predict", f"checkpoint={trained}", "input=frame.npy", "probabilities=true")
     assert [float(row["p_cat"]) for row in rows("predictions.csv")] == expected
+
+
+def test_a_submission_follows_the_ids_of_a_table_of_pixels(trained):
+    ids = [3, 0, 2, 1]
+    pandas.DataFrame([{"id": n} | {f"pixel{at}": v for at, v in enumerate(grey(n).ravel())} for n in ids]).to_csv(
+        "test.csv", index=False
+    )
+    write("sample.csv", "id,cat,dog,owl\n" + "".join(f"{n},0,0,0\n" for n in range(4)))
+    cli("predict", f"checkpoint={trained}", "input=test.csv", "like=sample.csv", "probabilities=true")
+    expected = imgcls.load(trained).predict([grey(n) for n in range(4)])["p_cat"].tolist()
+    assert [float(row["cat"]) for row in rows("predictions.csv")] == pytest.approx(expected, abs=1e-5)

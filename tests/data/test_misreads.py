@@ -61,7 +61,13 @@ def counts(run):
 
 
 @pytest.mark.parametrize(
-    ("photo", "mask"), [("{}.png", "{}_mask.png"), ("{}.jpg", "{}-seg_1.png"), ("images/{}.png", "masks/{}.png")]
+    ("photo", "mask"),
+    [
+        ("{}.png", "{}_mask.png"),
+        ("{}.jpg", "{}-seg_1.png"),
+        ("{}.png", "mask_{}.png"),
+        ("images/{}.png", "lung masks/{}.png"),
+    ],
 )
 def test_masks_do_not_train(photo, mask):
     for number in range(12):
@@ -174,6 +180,7 @@ def test_votes_become_probabilities():
     [
         ("is_valid", [False] * 18 + [True] * 6, [18, 6, 0]),
         ("is_valid", [0] * 18 + [1] * 6, [18, 6, 0]),
+        ("partition", [0] * 12 + [1] * 6 + [2] * 6, [12, 6, 6]),
         ("Usage", ["Training"] * 12 + ["PublicTest"] * 6 + ["PrivateTest"] * 6, [12, 6, 6]),
     ],
 )
@@ -308,3 +315,35 @@ def test_measurements_with_units_are_no_classes(form):
 def test_a_split_alone_is_no_label():
     table(part=["train", "test"] * 12)
     assert "no labels" in refused(*TABLE)
+
+
+def test_a_serial_number_does_not_win_over_the_files_names():
+    loose_images("numbered", [f"{n}.jpg" for n in range(9)])
+    write("t.csv", "img_id,img_filename,label\n" + "".join(f"{n},{(n + 1) % 9}.jpg,{LABELS[n]}\n" for n in range(9)))
+    assert "img_id, img_filename could hold the ids" in refused("data=csv", "data.table=t.csv", "data.images=numbered")
+
+
+def test_two_classes_of_one_name_stay_two():
+    coco = {
+        "images": [{"id": n, "file_name": file} for n, file in enumerate(FILES)],
+        "categories": [{"id": n, "name": name} for n, name in enumerate(["crane", "crane", "fox", "fox"])],
+        "annotations": [{"image_id": n, "category_id": n % 3} for n in range(24)],
+    }
+    assert set(labels_of(listed(write("coco.json", json.dumps(coco)))).values()) == {
+        ("crane (0)",),
+        ("crane (1)",),
+        ("fox",),
+    }
+
+
+def test_a_test_table_is_never_offered_for_training():
+    class_folders("set/Final_Training/Images")
+    loose_images("set/Final_Test/Images", FILES)
+    write("set/GT-final_test.csv", "Filename,ClassId\n" + "".join(f"{file},{n % 2}\n" for n, file in enumerate(FILES)))
+    assert not any("final_test" in word.lower() for word in offered(*FOLDER))
+
+
+def test_evaluate_finds_the_column_with_the_models_classes():
+    table(fine=LABELS, coarse=["ill", "ill", "well"] * 8)
+    cli("evaluate", f"checkpoint={train(*TABLE, 'data.label_column=fine')}", *TABLE, "run_dir=scored")
+    assert set(column("scored/predictions/test.csv", "truth").values()) == set(LABELS)

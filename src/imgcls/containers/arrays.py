@@ -13,7 +13,7 @@ from PIL import Image
 from ..errors import UserError, some
 from ..spec import check_image_limit
 from ..system.hardware import usable_memory
-from .container import TextColumns, as_cell
+from .container import TextColumns, as_cell, distinct_names
 
 _CHANNELS = (1, 3, 4)
 # What may stand beside the split in an array's name, as in train_images, x_train and trainY.
@@ -29,7 +29,9 @@ class Arrays:
         self.others = {key: array for key, array in arrays.items() if key not in self.images}
         if not self.images:
             shapes = some(f"{key or 'an array'} of {array.shape}" for key, array in arrays.items())
-            raise UserError(f"{path} holds {shapes}. Images need the shape N×H×W, or N×H×W×3.")
+            raise UserError(
+                f"{path} holds {shapes}. Images need the shape N×H×W, or N×H×W×3, and their labels must be in the same file."
+            )
         check_image_limit(sum(map(len, self.images.values())), path)
         self.names = [f"{key}/{row}".lstrip("/") for key, stack in self.images.items() for row in range(len(stack))]
 
@@ -55,6 +57,13 @@ class Arrays:
                     )
                     _add_columns(own, title or other, array)
             rows += own
+        lists = [
+            array for key, array in self.others.items() if re.fullmatch(r"(class|label)_?names|classes", key.lower())
+        ]
+        if lists and lists[0].dtype.kind in "SU":
+            names = distinct_names({str(number): as_cell(name) for number, name in enumerate(lists[0].tolist())})
+            if all(row.get("label") in names for row in rows):
+                rows = [row | {"label": names[row["label"]]} for row in rows]
         titles = dict.fromkeys(title for row in rows for title in row)
         return self.names, {title: [row.get(title, "") for row in rows] for title in titles}
 

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections import Counter
 from pathlib import Path
 from typing import Any, Protocol
@@ -10,6 +11,7 @@ from ..errors import UserError
 from ..spec import check_image_limit
 
 MAX_MEMBER_BYTES = 2_000_000_000  # of what is unpacked at once: an archive's file, or a row group of Parquet
+ID_TITLE = re.compile(r"((image|img)[ _]?)?id", re.IGNORECASE)
 TextColumns = dict[str, list[str]]  # text, as a table's cells are
 
 
@@ -50,3 +52,17 @@ def as_cell(value: Any) -> str:
     if isinstance(value, list | dict):
         return json.dumps(value, ensure_ascii=False, default=str)
     return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+
+
+def own_ids(columns: TextColumns) -> list[str] | None:
+    """Take the column of ids out of these, if there is one that can name the pictures."""
+    for title, cells in columns.items():
+        if ID_TITLE.fullmatch(title) and len({member_name(cell) for cell in cells} - {""}) == len(cells):
+            return [member_name(cell) for cell in columns.pop(title)]
+    return None
+
+
+def distinct_names(names: dict[Any, str]) -> dict[Any, str]:
+    """Two classes may share a name, as ImageNet's bird and machine called crane do. Each then gets its number too."""
+    counts = Counter(names.values())
+    return {number: name if counts[name] == 1 else f"{name} ({number})" for number, name in names.items()}

@@ -13,13 +13,13 @@ from typing import Any
 
 from ..errors import UserError, some
 from ..spec import check_image_limit, check_table_size
-from .container import TextColumns, as_cell, check_index, member_name
+from .container import ID_TITLE, TextColumns, as_cell, check_index, distinct_names, member_name, own_ids
 
 _READING = threading.Lock()  # or several threads would unpack the same row group
 
 
 class Parquet:
-    """Only the row groups in use are in memory. A picture is named by its stored path, or else by its row, from 0."""
+    """Only the row groups in use are in memory. A picture is named by its stored path, its id, or its row, from 0."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -36,9 +36,10 @@ class Parquet:
             stored = []
             if f"{self.column}.path" in [file.schema.column(at).path for at in range(len(file.schema))]:
                 stored = [each and each["path"] for each in file.read([f"{self.column}.path"])[0].to_pylist()]
+            ids = text_columns(file, path, [name for name in file.schema_arrow.names if not ID_TITLE.fullmatch(name)])
         self.names = [posixpath.basename(member_name(name or "")) for name in stored]
         if len(set(self.names) - {""}) < self.starts[-1]:
-            self.names = [str(row) for row in range(self.starts[-1])]
+            self.names = own_ids(ids) or [str(row) for row in range(self.starts[-1])]
         self.rows = {name: row for row, name in enumerate(self.names)}
 
     def read(self, name: str) -> bytes:
@@ -99,15 +100,26 @@ def text_columns(file: Any, path: Path, without: list[str]) -> TextColumns:
     )
     features = json.loads((schema.metadata or {}).get(b"huggingface", "{}")).get("info", {}).get("features", {})
     table = file.read(names)
-    return {name: [as_cell(_meant(value, features.get(name))) for value in table[name].to_pylist()] for name in names}
+    classes = {name: _class_names(features.get(name)) for name in names}
+    return {name: [as_cell(_meant(value, classes[name])) for value in table[name].to_pylist()] for name in names}
 
 
-def _meant(value: Any, feature: Any) -> Any:
+def _class_names(feature: Any) -> dict[int, str]:
+    """Of a ClassLabel, or of a list of them."""
+    if isinstance(feature, list):
+        return _class_names(feature[0])
+    if not isinstance(feature, dict):
+        return {}
+    return (
+        distinct_names(dict(enumerate(feature["names"])))
+        if "names" in feature
+        else _class_names(feature.get("feature"))
+    )
+
+
+def _meant(value: Any, classes: dict[int, str]) -> Any:
     if isinstance(value, dict) and value.keys() == {"bytes", "path"}:
         return value["path"]
-    if isinstance(value, list) and feature:
-        inner = feature[0] if isinstance(feature, list) else feature.get("feature")
-        return [_meant(item, inner) for item in value]
-    if isinstance(feature, dict) and "names" in feature and isinstance(value, int):
-        return feature["names"][value] if 0 <= value < len(feature["names"]) else None  # -1 has no label
-    return value
+    if classes and isinstance(value, list):
+        return [_meant(item, classes) for item in value]
+    return classes.get(value) if classes and isinstance(value, int) else value  # -1 has no label

@@ -11,7 +11,7 @@ from ..errors import UserError
 from ..spec import check_table_size
 from ..system.file_names import is_image_name
 from .arrays import as_file, in_8_bits
-from .container import TextColumns
+from .container import TextColumns, own_ids
 
 _PIXEL_TITLE = re.compile(r"(pixel|pix|px)[ _]?\d+|\d+x\d+", re.IGNORECASE)
 _FEWEST_PIXELS = 64
@@ -19,7 +19,7 @@ _PIXELS_IN_A_CELL = re.compile(rf"(\d{{1,3}} +){{{_FEWEST_PIXELS - 1},}}\d{{1,3}
 
 
 class PixelTable:
-    """Each row is a square picture, grey or RGB. It is named by its row, from 1, as Kaggle's submissions do."""
+    """Each row is a square picture, grey or RGB. It is named by its id, or else by its row, from 1, as on Kaggle."""
 
     def __init__(self, path: Path) -> None:
         import pandas
@@ -39,10 +39,11 @@ class PixelTable:
             ) from error
         self.pixels = in_8_bits(values).reshape(len(values), *_shape(values.shape[1], path))
         self.columns = {header[at]: frame[at].str.strip().tolist() for at in kinds if at not in pixels}
-        self.names = [str(row + 1) for row in range(len(values))]
+        self.names = own_ids(self.columns) or [str(row + 1) for row in range(len(values))]
+        self.rows = {name: row for row, name in enumerate(self.names)}
 
     def read(self, name: str) -> bytes:
-        return as_file(self.pixels[int(name) - 1])
+        return as_file(self.pixels[self.rows[name]])
 
     def table(self) -> tuple[list[str], TextColumns]:
         return self.names, self.columns

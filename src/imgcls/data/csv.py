@@ -64,6 +64,7 @@ class CsvDataModule(ImageDataModule):
             finds_groups=group_column == "auto",
             finds_splits=split_column == "auto",
             has_folds=self.options.fold is not None,
+            reads_numbered_splits=self.options.grouping_version >= 3,
             votes=votes,
         )
 
@@ -98,7 +99,7 @@ class CsvDataModule(ImageDataModule):
     def _likely_command(self, missing: dict[str, str]) -> str:
         tables = {f"{split}_table": path for split, path in self.split_tables.items()}
         given = {"table": self.table, **tables, "images": self.images, **vars(self.keys), "known_classes": None}
-        for name in ("finds_groups", "finds_splits", "has_folds"):
+        for name in ("finds_groups", "finds_splits", "has_folds", "reads_numbered_splits"):
             del given[name]
         given["sheet"] = self.sheet
         given["task"] = None if self.options.task == "auto" else self.options.task

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
+from ..containers.container import distinct_names
 from ..errors import UserError
 
 Records = list[dict[str, Any]]
@@ -14,6 +15,8 @@ def coco_rows(path: Path, document: dict[str, Any]) -> Records:
     """An image's labels are the categories of its annotations. Its other fields become columns."""
     try:
         names = {category["id"]: str(category["name"]) for category in document.get("categories", [])}
+        used = {annotation["category_id"] for annotation in document.get("annotations", [])}
+        names = distinct_names({number: names[number] for number in used})  # Roboflow adds an unused twin of one
         labels: dict[Any, set[str]] = defaultdict(set)
         for annotation in document.get("annotations", []):
             labels[annotation["image_id"]].add(names[annotation["category_id"]])

@@ -77,9 +77,13 @@ def _infer_id_position(table: Table, finder: ImageFinder, key: str) -> int:
     named = [at for at in files if files[at] and not _is_index(table, at)] or [at for at in files if files[at]]
     most = max(len(files[at]) for at in named)
     likely = [at for at in named if 2 * len(files[at]) > most]
-    likely = [at for at in likely if _ID_NAMES.fullmatch(table.header[at])] or likely
+    titled = [at for at in likely if _ID_NAMES.fullmatch(table.header[at])] or likely
+    whole_names = [at for at in titled if at in with_suffix]
+    # A serial number under such a title may find files by chance, while another column has their true names.
+    rivals = [at for at in likely if at in with_suffix and not whole_names and "mask" not in table.header[at].lower()]
+    likely = titled + rivals
     if any(finder.matches(row[at]) != finder.matches(row[likely[0]]) for at in likely[1:] for row in table.rows):
-        if len(whole_names := [at for at in likely if at in with_suffix]) == 1:
+        if len(whole_names) == 1:
             return whole_names[0]
         choices = some(table.header[at] for at in likely)
         raise UserError(f"In {table.path}, any of {choices} could hold the ids. Choose with {key}=NAME.")
@@ -127,6 +131,8 @@ def label_positions(table: Table, names: str | list[str] | None, taken: set[int]
         )
     usual = [at for at in free if _LABEL_NAMES.fullmatch(table.header[at])]
     usual = usual or [at for at in free if _EXPORTED_LABEL_NAMES.fullmatch(table.header[at])]
+    if len(usual) > 1 and all(table.column(at) == table.column(usual[0]) for at in usual):
+        return usual[:1]
     are_classes = all(holds_class_column(table, at) for at in free) or holds_equal_votes(table, free)
     if len(free) == 1 or (table.has_header and not usual and are_classes):
         return free

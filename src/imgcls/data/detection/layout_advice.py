@@ -52,7 +52,7 @@ def advise_on_folder(root: Path, names: list[str]) -> str:
             return offer("folder", {"root": packed[0]})
         return f"\nThe images seem to be in {some(map(_short, packed))}. Name one of those in data.root."
     tables = tables_near(root)
-    for table in tables[:_MOST_TABLES_TRIED]:
+    for table in [table for table in tables if split_of(table) != "test"][:_MOST_TABLES_TRIED]:
         siblings = _tables_of_other_splits(table, tables)
         for images in (None, *_image_folders(root, names)):
             given = {"table": table, **siblings, "images": images}
@@ -60,12 +60,17 @@ def advise_on_folder(root: Path, names: list[str]) -> str:
                 command = (
                     offer("csv", keys) if keys else offer("csv", given, "This shows the columns that could hold them")
                 )
-                return f"\nThe labels seem to be in {_short(table)}.{command}"
+                return f"\nThe labels seem to be in {_short(table)}.{_unused_splits(table, tables)}{command}"
     beside = f"\nIf {some(map(_short, tables), 4)} has the labels, give it to data=csv as data.table." if tables else ""
 
     folder, names = _training_folder(root, names)
     children = {name.partition("/")[0] for name in names if "/" in name}
     if len(children) > 1 and (folder != root or any(name.count("/") > 1 for name in names)):
+        if held_out := [each.name for each in children_of(root)[0] if split_in_name(each.name) in ("val", "test")]:
+            beside += (
+                f"\nThe command below leaves out {some(held_out)}. Score that afterwards, with imgcls evaluate."
+                * (folder != root)
+            )
         return beside + (offer("folder", {"root": folder}) if folder != root else "")
     for pattern in map(re.compile, _PATTERNS):
         classes = Counter(class_in_name(pattern, name) for name in names)
@@ -97,6 +102,8 @@ def complete_keys(keys: dict[str, Any]) -> dict[str, Any] | None:
         return keys | error.keys if error.keys else {}
     except (UserError, OSError, ModuleNotFoundError):
         return None
+    if len(labels) == 1 and len(set(table.column(labels[0]))) < 2:  # the table of one class's folder
+        return None
     return keys | reading_of_minus_one(table, labels) if len(labels) > 1 and not keys.get("uncertain") else keys
 
 
@@ -119,6 +126,13 @@ def refuse_listed_splits(root: Path, splits: dict[str, str], listing: Listing) -
         training = root / next(folder for folder, split in splits.items() if split == "train")
         problem = f"{root} has the labels of some images in a list: {some(map(_short, keys.values()))}."
         raise UserError(problem + offer("folder", {"root": training, **keys}))
+
+
+def _unused_splits(table: Path, tables: list[Path]) -> str:
+    others = [other.name for other in tables if other != table and re.search("split|partition", other.stem.lower())]
+    if not others:
+        return ""
+    return f" {some(others)} may give the published split, which is kept only if you add it to that table as a column."
 
 
 def _packed_data_in(root: Path) -> list[Path]:

@@ -71,11 +71,9 @@ def shards_at(path: Path) -> tuple[Path, list[Path]]:
             if is_image_name(name):  # so it is a folder of images, whatever else lies in it
                 return path, []
             shards += [path / name] if name.lower().endswith(_SHARD_SUFFIXES) else []
-    elif numbered := _SHARD_NUMBER.fullmatch(path.stem):
+    elif numbered := _set_of(path):
         shards = [
-            file
-            for file in children_of(path.parent)[1]
-            if _set_of(file) == numbered.groups() and file.suffix == path.suffix
+            file for file in children_of(path.parent)[1] if _set_of(file) == numbered and file.suffix == path.suffix
         ]
     else:
         shards = [path]

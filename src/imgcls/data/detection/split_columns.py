@@ -1,6 +1,7 @@
 """`data.split_column=auto`: a column that plainly gives the user's own split."""
 
 import re
+from collections import Counter
 
 from ...errors import UserError
 from ...system.console import log
@@ -46,8 +47,20 @@ def splits_in_flags(table: Table, position: int, has_folds: bool = False) -> lis
     return [split if FLAGS[cell] else rest for cell in cells]
 
 
+def splits_in_numbers(table: Table, position: int) -> list[str]:
+    """CelebA and others number train, val and test as 0, 1 and 2. Three folds would be about equal in size."""
+    cells = table.column(position)
+    counts = Counter(cells)
+    is_titled = table.header[position].lower() in ("split", "partition", "subset", "set")
+    if not (is_titled and counts.keys() == {"0", "1", "2"} and max(counts.values()) > 1.5 * min(counts.values())):
+        return []
+    return [("train", "val", "test")[int(cell)] for cell in cells]
+
+
 def _is_split_column(table: Table, position: int) -> bool:
     is_flag = _FLAG_TITLE.fullmatch(table.header[position]) and len(set(splits_in_flags(table, position))) > 1
     # A few cells of another kind are refused later. Passed over, the column would let its test rows train.
     named = [split for cell in table.column(position) if (split := SPLIT_SPELLINGS.get(cell.lower()))]
-    return bool(is_flag) or (len(set(named)) > 1 and 2 * len(named) > len(table.rows))
+    return bool(is_flag or splits_in_numbers(table, position)) or (
+        len(set(named)) > 1 and 2 * len(named) > len(table.rows)
+    )

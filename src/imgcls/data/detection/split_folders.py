@@ -1,5 +1,6 @@
 """Tells the folders of splits from those of classes, and refuses folders that are neither."""
 
+import re
 from collections import defaultdict
 from pathlib import Path
 
@@ -36,12 +37,21 @@ def find_splits(root: Path, names: list[str], class_depth: int | str) -> dict[st
     return {}
 
 
-def evident_class_depth(root: Path, names: list[str], has_splits: bool) -> int:
+def evident_class_depth(root: Path, names: list[str], splits: dict[str, str]) -> int:
     """`data.class_depth=auto`. The top folders are the classes, unless the same folders recur in each of them."""
     inner: dict[str, set[str]] = defaultdict(set)
     for name in names:
-        if len(parts := name.split("/")[has_splits:]) > 2 and parts[1].lower() not in PICTURE_FOLDERS:
+        parts = name.split("/")
+        if (not splits or parts.pop(0) in splits) and len(parts) > 2 and parts[1].lower() not in PICTURE_FOLDERS:
             inner[parts[0]].add(parts[1])
+    are_initials = all(
+        len(top) == 1 and re.match(rf"{re.escape(top)}[a-z]{{2}}", name) for top in inner for name in inner[top]
+    )
+    if len(inner) > 1 and are_initials:
+        raise UserError(
+            f"In {root}, the folders seem to be filed under their first letters, as in a/abbey. If so, set "
+            "data.class_depth=path. If the letters are the classes, set data.class_depth=1."
+        )
     shared = set.intersection(*inner.values()) if len(inner) > 1 else set()
     if len(shared) < 2:
         return 1

@@ -44,7 +44,7 @@ def list_folder(root: Path, class_depth: int | str = "auto", label_pattern: str 
     if label_pattern:
         label_by_name(listing, root, names, label_pattern)
     else:
-        depth = evident_class_depth(root, names, bool(splits)) if guesses else class_depth
+        depth = evident_class_depth(root, names, splits) if guesses else class_depth
         _label_by_folder(listing, root, names, splits, depth)
         if guesses:
             _keep_own_folds(listing)

@@ -11,6 +11,7 @@ from ...tables.reader import Table
 from ...tables.writer import NUMBER
 from ..detection.columns import (
     MINUS_ONE,
+    MissingKeysError,
     column_of_classes,
     find_ids,
     holds_flags,
@@ -22,7 +23,7 @@ from ..detection.columns import (
 from ..detection.evident_groups import group_by_subject, may_name_subjects
 from ..detection.id_finder import ImageFinder
 from ..detection.sources import TableSource
-from ..detection.split_columns import evident_split_column, splits_in_flags
+from ..detection.split_columns import evident_split_column, splits_in_flags, splits_in_numbers
 from ..samples import SPLIT_SPELLINGS, Finding, Listing, Sample
 from .class_columns import attach_probabilities
 from .labels import read_labels
@@ -44,6 +45,7 @@ class TableKeys:
     finds_groups: bool = False  # data.group_column=auto
     finds_splits: bool = False  # data.split_column=auto
     has_folds: bool = False  # data.fold is set, so a named column of 0 and 1 holds two folds
+    reads_numbered_splits: bool = True  # a run of an earlier release took 0, 1 and 2 for folds
     votes: bool = False
     known_classes: Collection[str] = ()  # a model's or the main table's, whose names must not be split at a space
 
@@ -136,7 +138,12 @@ def _label_columns(table: Table, ids: int, keys: TableKeys) -> tuple[list[int], 
     taken = {ids, *(table.position(name, "data.keep_columns") for name in keys.keep_columns)}
     for name, key in ((keys.group_column, "data.group_column"), (keys.split_column, "data.split_column")):
         taken |= {table.position(name, key)} if name else set()
-    labels = label_positions(table, keys.label_column, taken)
+    try:
+        labels = label_positions(table, keys.label_column, taken)
+    except MissingKeysError:
+        if (known := column_of_classes(table, set(keys.known_classes))) is None:
+            raise
+        labels = [known]  # the one column with the model's classes
     if ids in labels:
         raise UserError(f"{table.path}: {table.header[ids]!r} cannot be both the id and data.label_column.")
     is_soft = is_prediction_file(table) and "confidence" in table.header and not keys.label_column
@@ -176,7 +183,11 @@ def _list_rows(table: Table, ids: int, split: str | None, keys: TableKeys) -> li
         samples.append(Sample(row[ids], "", (), split, group=group, row=table.where(at), kept=cells))
     if keys.split_column and not split:
         position = table.position(keys.split_column, "data.split_column")
-        _read_split_column(samples, splits_in_flags(table, position, keys.has_folds) or table.column(position))
+        named = splits_in_flags(table, position, keys.has_folds)
+        if keys.reads_numbered_splits and (numbered := splits_in_numbers(table, position)):
+            log.info(f"In the column {table.header[position]}, 0, 1 and 2 are read as train, val and test")
+            named = numbered
+        _read_split_column(samples, named or table.column(position))
     return samples
 
 
