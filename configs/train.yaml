@@ -40,6 +40,8 @@ checkpoint_minutes: 10 # how often last.ckpt is saved within an epoch; with null
 score_test: true # true scores the test split once, at the end, with the best checkpoint
 check_predict: true # true ends with an error if predicting a few files does not give what was scored
 compile: false # true compiles the network with torch.compile
+cuda_graph: auto # true replays the training step as a CUDA graph wherever that is safe; auto is true on a CUDA GPU
+tf32: false # true lets recent NVIDIA cards round fp32 products to TF32, which speeds up trainer.precision=32-true
 mixing:
   mixup: 0.0 # the alpha of mixup, which blends pairs of images; 0.2 is usual, and 0 turns it off
   cutmix: 0.0 # the alpha of CutMix, which pastes part of one image into another; 1.0 is usual, and 0 turns it off

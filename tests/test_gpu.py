@@ -2,9 +2,13 @@
 
 import os
 import signal
+import socket
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
+import timm
 import torch
 from helpers import assert_same_run, cli, column, finish, log_of, metrics, quick, rows, start, train, wait_for, weights
 
@@ -35,7 +39,8 @@ def test_precision(data, precision):
 @pytest.mark.parametrize(
     "keys",
     [
-        "optimizer=sgd optimizer.lr=0.05 trainer.precision=16-mixed",
+        # The loss scaler skips the first steps while it finds its scale, so this one needs more of them.
+        "optimizer=sgd optimizer.lr=0.01 trainer.precision=16-mixed data.batch_size=4",
         "data.batch_size=auto optimizer.lr=find",
         "mixing.mixup=0.3 mixing.cutmix=1.0 trainer.gradient_clip_val=1 trainer.precision=16-mixed",
         "compile=true",
@@ -46,6 +51,61 @@ def test_training_aids(data, trained, keys):
     history = rows(run / "history.csv")
     assert float(history[-1]["train_loss"]) < float(history[0]["train_loss"])
     assert weights(run).keys() == weights(trained).keys()
+
+
+def last_loss(run):
+    return float(rows(Path(run, "history.csv"))[-1]["train_loss"])
+
+
+@needs(1)
+@pytest.mark.parametrize("keys", ["callbacks=ema", "mixing.mixup=0.3 mixing.cutmix=1.0", "trainer.precision=16-mixed"])
+def test_a_cuda_graph_gives_the_loss_of_the_ordinary_path(data, keys):
+    """With validation, and with an odd last batch: 33 images in batches of 6."""
+    words = [*data, *NET, "trainer=gpu", "data.batch_size=6", *keys.split()]
+    replayed, ordinary = train(*words), train(*words, "cuda_graph=false", "data.on_device=false")
+    assert "the step is replayed" in log_of(replayed)
+    assert "takes the ordinary path, as" not in log_of(replayed)
+    assert last_loss(replayed) == pytest.approx(last_loss(ordinary), abs=0.01)
+    for run, graph in ((replayed, "true"), (ordinary, "false")):
+        cli("train", f"resume={run}", "trainer.max_epochs=7", f"cuda_graph={graph}")
+    assert last_loss(replayed) == pytest.approx(last_loss(ordinary), abs=0.01)
+
+
+@needs(1)
+@pytest.mark.parametrize("keys", ["augment=none", "augment=mirror", "model.head_only=true"])
+def test_the_cache_of_frozen_layers_changes_nothing(data, keys):
+    torch.manual_seed(0)
+    torch.save(timm.create_model("test_vit").state_dict(), "vit.pth")
+    vit = ["model=dinov2_small", "model.name=test_vit", "model.pretrained=vit.pth", "data.image_size=32", keys]
+    cached, plain = (train(*data, *vit, "trainer=gpu", f"model.cache_frozen={use}") for use in ("true", "false"))
+    assert "run once" in log_of(cached)
+    torch.testing.assert_close(weights(cached), weights(plain), rtol=0, atol=1e-3)
+
+
+@needs(1)
+@pytest.mark.skipif(sys.platform != "linux", reason="needs NCCL")
+def test_two_ranks_over_nccl_on_one_card(data):
+    """NCCL takes one rank a card, so each poses as a machine of its own. They talk over loopback."""
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        port = free.getsockname()[1]
+    shared = os.environ | {f"NCCL_{path}_DISABLE": "1" for path in ("P2P", "SHM", "IB")} | {"NCCL_SOCKET_IFNAME": "lo"}
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nnodes=2", "--master-addr=127.0.0.1"]
+    words = quick(*data, *NET, "trainer=ddp", "trainer.devices=1", "trainer.num_nodes=2", "run_dir=run")
+    ranks = [
+        subprocess.Popen(
+            [*torchrun, f"--master-port={port}", f"--node-rank={rank}", "-m", "imgcls", "train", *words],
+            env=shared | {"NCCL_HOSTID": f"machine{rank}"},
+            stdout=Path(f"{rank}.txt").open("w"),  # noqa: SIM115
+            stderr=subprocess.STDOUT,
+        )
+        for rank in range(2)
+    ]
+    statuses = [rank.wait(300) for rank in ranks]
+    output = Path("0.txt").read_text() + Path("1.txt").read_text()
+    assert statuses == [0, 0], output
+    assert "AccumulateGrad" not in output
+    assert metrics("run")["test"]["accuracy"] > 0.9
 
 
 @needs(2)

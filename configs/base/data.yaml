@@ -28,6 +28,7 @@ can_flip: auto # whether augmentation may mirror images; auto does so only if a 
 
 batch_size: 32 # how many images are in a batch on each device; auto fits it to the memory
 num_workers: auto # how many processes load images for each device
+on_device: auto # true keeps the images on the GPU, with no loader workers, if they fit; auto does so unless workers are set
 cache: auto # where decoded images are kept: disk, memory or none; auto is disk if there is room
 shuffle: true # true shuffles in every epoch, once repeats one shuffled order, and false keeps the listed order
 balance: false # true draws every class equally often in training, which helps rare classes

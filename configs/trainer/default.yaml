@@ -10,7 +10,7 @@ accumulate_grad_batches: 1 # how many batches' gradients are added up for each s
 gradient_clip_val: null # a gradient whose norm is larger than this is scaled down to it
 sync_batchnorm: false # true computes batch-norm statistics over all the GPUs together
 deterministic: false # true makes a GPU run exactly repeatable, and slower; a CPU run is always repeatable
-benchmark: null # true lets cuDNN time its kernels at the start and use the fastest
+benchmark: auto # true lets cuDNN time its kernels and use the fastest; auto does so in a run of 2,000 steps or more
 limit_train_batches: null # use only this many training batches in an epoch, or this share of them
 limit_val_batches: null # the same limit for the validation batches
 limit_test_batches: null # the same limit for the batches of the final scoring

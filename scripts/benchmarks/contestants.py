@@ -214,19 +214,6 @@ def two_passes(started: float, batches: Any) -> dict[str, float]:
     return figures
 
 
-def resident_step(checkpoint: str, batch_size: str, steps: str) -> dict[str, float]:
-    """The run's own network, stepped on one batch that is already on the device."""
-    from imgcls.models.accelerators import AUTOCAST_TYPES
-    from imgcls.models.checkpoint import load_classifier
-
-    model = load_classifier(Path(checkpoint)).to(DEVICE).train()
-    optimizer = torch.optim.AdamW(model.parameters(), fused=True)
-    images = torch.rand(int(batch_size), *model.preprocess.input_shape, device=DEVICE)
-    batches = [(images, torch.zeros(len(images), dtype=torch.long, device=DEVICE))] * int(steps)
-    dtype = AUTOCAST_TYPES[model.precision]
-    return {"epoch seconds": min(epoch_seconds(model, optimizer, batches, dtype) for _ in range(EPOCHS))}
-
-
 if __name__ == "__main__":
     tune_memory()  # anyone can set this, so the rivals get it too
     print("\n" + json.dumps(globals()[sys.argv[1]](*sys.argv[2:])))

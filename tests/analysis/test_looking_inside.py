@@ -3,9 +3,11 @@ import sqlite3
 import time
 
 import pytest
+import torch
 from helpers import assert_same_run, cli, log_of, quick, rows, train
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+from imgcls.analysis.debugging import Profile
 from imgcls.data.store.images import ImageStore
 
 
@@ -63,6 +65,19 @@ def test_trace_names_the_first_layer_to_give_a_nan(data, monkeypatch):
     monkeypatch.setattr("torch.nn.Tanh.forward", lambda _, values: values.log())
     output = cli("train", *quick(*data, "model=net_full", "debug=trace"), status=2)
     assert "first NaN or infinity is in the output of 2 (Tanh)" in output
+
+
+@pytest.mark.parametrize(("wait", "verdict"), [(0.001, "bound by launches"), (0.08, "bound by arithmetic")])
+def test_profile_tells_launches_from_arithmetic(data, monkeypatch, wait, verdict):
+    """A step takes a tenth of a second on a GPU, and Python waits for it for a part of that."""
+    finish = Profile.on_train_end
+
+    def as_on_a_gpu(self, *arguments):
+        self.device, self.seconds, self.waits = torch.device("cuda"), {"computing": [0.1]}, {"computing": [wait]}
+        finish(self, *arguments)
+
+    monkeypatch.setattr(Profile, "on_train_end", as_on_a_gpu)
+    assert verdict in log_of(train(*data, "debug=profile"))
 
 
 def test_profile_blames_a_slow_loader(data, monkeypatch):

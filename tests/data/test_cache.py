@@ -4,15 +4,18 @@ import gc
 import itertools
 import os
 import pickle
+import sys
 import threading
 import time
 from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
+import psutil
 import pytest
 from helpers import class_folders, cli, picture, save, write
 
+from imgcls import load as load_model
 from imgcls.data.augment import Augmentation
 from imgcls.data.cache import load_images
 from imgcls.data.folder import FolderDataModule
@@ -20,7 +23,7 @@ from imgcls.data.store import disk_images, memory_images
 from imgcls.data.store.entries import CacheEntry, list_entries
 from imgcls.data.store.features import load_features
 from imgcls.spec import Preprocess
-from imgcls.system import threads
+from imgcls.system import cores
 from imgcls.system.cache_folders import own_cache_folder
 from imgcls.tasks.interface import ModelNeeds
 
@@ -132,9 +135,38 @@ def test_without_a_cache_many_thumbnails_go_into_a_file(monkeypatch):
 
 @pytest.mark.parametrize(("seconds", "threads_used"), [(0.0001, False), (0.03, True)])
 def test_only_slow_images_are_read_in_threads(monkeypatch, seconds, threads_used):
-    monkeypatch.setattr(threads, "time", SimpleNamespace(perf_counter=itertools.count(step=seconds).__next__))
-    numbers, used = zip(*threads.in_threads_if_slow(lambda n: (n, threading.get_ident()), range(50)), strict=True)
+    monkeypatch.setattr(cores, "time", SimpleNamespace(perf_counter=itertools.count(step=seconds).__next__))
+    numbers, used = zip(*cores.in_parallel(lambda n: (n, threading.get_ident()), range(50)), strict=True)
     assert (numbers, len(set(used)) > 1) == (tuple(range(50)), threads_used)
+
+
+@pytest.fixture
+def many_cores(monkeypatch):
+    """Every image is slow, and a few are worth a fork."""
+    monkeypatch.setattr(cores, "time", SimpleNamespace(perf_counter=itertools.count(step=1).__next__))
+    monkeypatch.setattr(cores, "usable_cores", lambda: 5)
+    monkeypatch.setattr(cores, "_ITEMS_WORTH_A_FORK", 5)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")
+@pytest.mark.parametrize("may_fork", [True, False])
+def test_many_cores_work_in_processes_and_leave_none(many_cores, may_fork):
+    numbers, used = zip(*cores.in_parallel(lambda n: (n, os.getpid()), range(50), may_fork), strict=True)
+    assert (numbers, len(set(used)) > 1) == (tuple(range(50)), may_fork)
+    assert not any(map(psutil.pid_exists, set(used) - {os.getpid()}))
+
+
+def test_processes_give_the_pixels_and_predictions_of_threads(request, trained):
+    files = sorted(map(str, class_folders("many", each=15, seed=5).rglob("*.png")))
+    write(files[20], "no image")
+    results = []
+    for cache in ("memory", "disk", "memory"):
+        store = load_images(files, Preprocess((16, 16)), cache)
+        predictions, errors = load_model(trained).predict_all(files)
+        results.append((store.take(np.arange(20), (16, 16)).tolist(), store.facts, predictions[:20].tolist(), errors))
+        request.getfixturevalue("many_cores")
+    assert results[0] == results[1] == results[2]
+    assert errors[20]
 
 
 def add_features(name, size):

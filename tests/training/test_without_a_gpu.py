@@ -3,14 +3,17 @@
 from contextlib import contextmanager
 from functools import partial
 from types import SimpleNamespace
-from unittest.mock import patch
+from unittest.mock import MagicMock, Mock, patch
 
 import pytest
+import timm
 import torch
-from helpers import class_folders, cli, refused, train
+from helpers import class_folders, cli, quick, refused, train
 from hydra.utils import instantiate
 from pytorch_lightning import Trainer
+from pytorch_lightning.loops import _FitLoop
 from pytorch_lightning.strategies import DDPStrategy
+from pytorch_lightning.trainer.states import RunningStage
 from torch._subclasses.fake_tensor import DataDependentOutputException, FakeTensor, FakeTensorMode
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -21,7 +24,10 @@ from imgcls.config.compose import compose_jobs
 from imgcls.config.groups import groups
 from imgcls.config.instantiate import instantiate_module
 from imgcls.data.folder import FolderDataModule
+from imgcls.data.on_device import CopyAheadLoader
+from imgcls.errors import UserError
 from imgcls.models import module as module_file
+from imgcls.models import parallel
 from imgcls.models.classifier import TIMM_NET, Classifier, Network
 from imgcls.models.module import ClassifierModule
 from imgcls.models.sizing import step_memory
@@ -49,8 +55,9 @@ needs_cuda_build = pytest.mark.skipif(
 class FakeGpu(TorchDispatchMode):
     """Runs what involves CUDA on fake tensors, which raise if a value is read or a CPU tensor is mixed in."""
 
-    def __init__(self):
+    def __init__(self, copies_back=None):
         super().__init__()
+        self.copies_back = copies_back  # makes the result of a copy to the CPU that does not block
         self.fake = FakeTensorMode(allow_non_fake_inputs=True)
 
     def __torch_dispatch__(self, function, types, arguments=(), keywords=None):
@@ -58,6 +65,10 @@ class FakeGpu(TorchDispatchMode):
         from_gpu = any(isinstance(argument, FakeTensor) for argument in tree_leaves(arguments))
         if not (from_gpu or "cuda" in str(keywords.get("device"))):
             return function(*arguments, **keywords)
+        if self.copies_back and function is torch.ops.aten.copy_.default and arguments[0].is_cpu and arguments[2:]:
+            return arguments[0]
+        if self.copies_back and keywords.get("non_blocking") and str(keywords.get("device")) == "cpu":
+            return self.copies_back(arguments[0].shape, dtype=arguments[0].dtype)
         with self.fake:
             result = function(*arguments, **keywords)
         assert not getattr(result, "is_cpu", False), f"{function} copies to the CPU, and so waits for the device"
@@ -69,13 +80,13 @@ def move(tensor):
 
 
 @contextmanager
-def on_fake_gpu(module):
-    mode = FakeGpu()
+def on_fake_gpu(module, copies_back=None):
+    mode = FakeGpu(copies_back)
     with mode.fake:  # which lets torch name a GPU that is not there
         for layer in module.modules():  # Module.to cannot swap real tensors for fake ones
             for tensors in (layer._parameters, layer._buffers):
                 tensors.update({name: move(tensor) for name, tensor in tensors.items() if tensor is not None})
-    with patch.object(torch.cuda, "_lazy_init"), mode:
+    with patch.object(torch.cuda, "_lazy_init"), patch.object(torch.Tensor, "pin_memory", lambda self: self), mode:
         yield
 
 
@@ -165,6 +176,69 @@ def test_no_step_of_distillation_uses_the_cpu_or_waits(photos, trained):
             setattr(module, name, move(getattr(module, name)))
         assert module.train().training_step(data.augment(Batch(*map(move, batch[:3]))), 0).is_cuda
     assert len(module.unlabelled_rows)
+
+
+@needs_cuda_build
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_no_whole_step_waits_with_the_real_callbacks(data, ranks, monkeypatch):
+    """The run is real up to its first step. Then its module, pixels and cached features move to the fake GPU."""
+    waits, steps = [], []
+
+    class Event:
+        def record(self):
+            self.step = len(steps)
+
+        def synchronize(self):
+            waits.append((self.step, len(steps)))
+
+    def fake_steps(loop):
+        trainer = loop.trainer
+        module, source = trainer.lightning_module, trainer.datamodule
+        dataset, features = trainer.train_dataloader.dataset, source._features
+        module.trainer.state.stage = RunningStage.TRAINING
+        trainer._logger_connector.on_batch_start(None)
+        for callback in trainer.callbacks:
+            callback.on_train_epoch_start(trainer, module)
+        module._device = torch.device("cuda:0")
+        monkeypatch.setattr(torch.cuda, "Event", Event)
+        monkeypatch.setattr(type(trainer), "world_size", ranks)
+        monkeypatch.setattr(parallel, "distributed", Mock(is_initialized=lambda: ranks > 1))
+        with on_fake_gpu(module, copies_back=torch.zeros):
+            for rows in (dataset.on_device, features.on_device):
+                rows.values = move(rows.values)
+            for index, plan in enumerate(trainer.train_dataloader.sampler):
+                batch = source.on_after_batch_transfer(dataset[plan], 0)
+                assert batch.features.values.is_cuda
+                outputs = {"loss": module.training_step(batch, index)}
+                for callback in trainer.callbacks:
+                    callback.on_train_batch_end(trainer, module, outputs, batch, index)
+                steps.append(index)
+        raise UserError("Stopped here.")
+
+    torch.save(timm.create_model("test_vit").state_dict(), "vit.pth")
+    vit = ["model=dinov2_small", "model.name=test_vit", "model.pretrained=vit.pth", "data.image_size=32"]
+    monkeypatch.setattr(_FitLoop, "advance", fake_steps)
+    assert "Stopped here." in cli("train", *quick(*data, *vit, "data.on_device=true"), "run_dir=run", status=2)
+    assert len(steps) == 5
+    assert waits == ([(step, step + 1) for step in range(4)] if ranks > 1 else [])  # only for the step before
+
+
+def test_distillation_spreads_its_batches_under_dp(photos, trained, monkeypatch):
+    calls, data = [], FolderDataModule(photos, image_size=8, batch_size=4)
+    monkeypatch.setattr(module_file, "data_parallel", lambda net, images, _: calls.append(len(images)) or net(images))
+    net = torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(192, 3))
+    module = DistilModule.for_data(data, net, teacher=trained, parallel_gpus=[0, 1])
+    Trainer(max_steps=2, accelerator="cpu", limit_val_batches=0, barebones=True).fit(module, data)
+    assert calls == [8, 8]
+
+
+def test_batches_that_are_copied_ahead_keep_their_order(monkeypatch):
+    monkeypatch.setattr(torch, "cuda", MagicMock())
+    monkeypatch.setattr(torch.Tensor, "record_stream", lambda *_: None)
+    batches = [Batch(torch.full((1,), number), None, None) for number in range(4)]
+    loader = CopyAheadLoader(batches, batch_size=None, collate_fn=lambda batch: batch, device=torch.device("cpu"))
+    assert [batch.images.item() for batch in loader] == [0, 1, 2, 3]
+    assert torch.cuda.current_stream().wait_event.call_count == 4
 
 
 @needs_cuda_build

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..data.inventory import Inventory
 from ..runs.groups import connected_groups
-from ..system.threads import in_threads
+from ..system.cores import in_threads
 from ..tasks.kinds import task_for
 from .pictures import original_picture
 

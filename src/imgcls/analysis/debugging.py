@@ -66,6 +66,7 @@ class Profile(Callback):
     def on_train_start(self, trainer: Trainer, module: ClassifierModule) -> None:
         """Put a clock between loading and augmenting."""
         self.seconds: dict[str, list[float]] = defaultdict(list)
+        self.waits: dict[str, list[float]] = defaultdict(list)  # for the device, once Python had launched all its work
         self.device, self.mark = module.device, time.perf_counter()
         data = data_of(trainer)
         augment = data.augment
@@ -77,9 +78,10 @@ class Profile(Callback):
         data.augment = timed_augment  # type: ignore[method-assign]
 
     def _lap(self, part: str) -> None:
-        if self.device.type != "cpu":
-            torch.accelerator.synchronize()
+        launched = time.perf_counter()
+        wait_for(self.device)
         now = time.perf_counter()
+        self.waits[part].append(now - launched)
         self.seconds[part].append(now - self.mark)
         self.mark = now
 
@@ -105,4 +107,19 @@ class Profile(Callback):
             "augmenting on the device": "Use augment=light or augment=none, or lower data.image_size.",
             "computing": "Lower data.image_size, add layers to model.frozen, or choose a smaller model.",
         }
-        log.info("\n".join(["Profile:", *as_table(rows), f"The bottleneck is {slowest}. {advice[slowest]}"]))
+        verdict = f"The bottleneck is {slowest}. {advice[slowest]}"
+        if self.device.type != "cpu" and slowest != "loading":
+            # A device that has finished by the time that Python has launched its last kernel was waiting for Python.
+            if median(self.waits[slowest]) < 0.1 * parts[slowest]:
+                verdict = (
+                    f"The bottleneck is {slowest}. It is bound by launches: the GPU waits for Python, so a smaller "
+                    "model gains little. Raise data.batch_size, or remove what keeps the step out of a CUDA graph."
+                )
+            else:
+                verdict = f"The bottleneck is {slowest}. It is bound by arithmetic. {advice[slowest]}"
+        log.info("\n".join(["Profile:", *as_table(rows), verdict]))
+
+
+def wait_for(device: torch.device) -> None:
+    if device.type != "cpu":
+        torch.accelerator.synchronize()

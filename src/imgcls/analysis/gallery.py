@@ -6,7 +6,7 @@ from typing import Any
 
 from ..data.inventory import Inventory
 from ..evaluation.scored import Scored
-from ..system.threads import in_threads
+from ..system.cores import in_threads
 from ..tasks.kinds import Task
 from .pictures import PICTURE_BYTES, original_picture
 

@@ -1,5 +1,6 @@
 """`imgcls embed`."""
 
+import math
 from pathlib import Path
 
 import numpy as np
@@ -31,7 +32,8 @@ def run(cfg: DictConfig) -> Path:
     )
 
     embeddings, errors = StepResults(), []
-    for batch in predictor.outputs((sample.path for sample in progress(samples, "Embedding")), with_embeddings=True):
+    batches = predictor.outputs([sample.path for sample in samples], with_embeddings=True)
+    for batch in progress(batches, "Embedding batches", math.ceil(len(samples) / batch_size)):
         errors += batch.errors
         if batch.embeddings:
             embeddings.append(torch.cat(batch.embeddings, dim=1))

@@ -22,7 +22,7 @@ from ..inference.quantize import run_timed, to_int8
 from ..models.classifier import Classifier
 from ..spec import Preprocess
 from ..system.console import log, progress
-from ..system.threads import in_threads
+from ..system.cores import in_threads
 
 _MOST_IMAGES = {"train": 128, "val": 2000}
 _BATCH = 8

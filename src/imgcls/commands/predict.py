@@ -1,5 +1,6 @@
 """`imgcls predict`."""
 
+import math
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -85,8 +86,8 @@ def _rows(
     detector: "UnknownDetector | None",
 ) -> Iterator[list[str]]:
     done = 0
-    paths = (sample.path for sample in progress(samples, "Predicting"))
-    for outputs in predictor.outputs(paths, with_embeddings=detector is not None):
+    batches = predictor.outputs([sample.path for sample in samples], with_embeddings=detector is not None)
+    for outputs in progress(batches, "Predicting batches", math.ceil(len(samples) / predictor.batch_size)):
         predictions, errors = outputs.predictions, outputs.errors
         batch, done = samples[done : done + len(errors)], done + len(errors)
         for sample, error in zip(batch, errors, strict=True):

@@ -7,6 +7,7 @@ from omegaconf import DictConfig
 from ..config.build import build
 from ..config.resolve import resolve_devices
 from ..config.trainer import instantiate_trainer
+from ..models.accelerators import tf32
 from ..training.scoring import validate_and_test
 from .training_run import claim_folder, config_of_first_rank, finish_run, recording_training
 
@@ -21,7 +22,7 @@ def run(cfg: DictConfig) -> Path:
     # The first `with` makes the run's folder, or reopens it. The second writes its config and split, and starts the log.
     with claim_folder(cfg, data, module, devices) as folder:
         trainer = instantiate_trainer(cfg, folder)
-        with recording_training(cfg, folder, data, module, devices, range_test):
+        with recording_training(cfg, folder, data, module, devices, range_test), tf32(cfg.tf32):
             trainer.fit(module, data, ckpt_path=folder.last if folder.last.exists() else None, weights_only=True)
             metrics = validate_and_test(trainer, module, data, folder, cfg.score_test, cfg.check_predict)
             if trainer.is_global_zero:

@@ -92,7 +92,7 @@ def log_recipe(cfg: DictConfig, data: ImageDataModule, module: ClassifierModule,
     log.info(
         f"Devices: {count} × {cfg.trainer.accelerator}, {cfg.trainer.precision}; batch {data.batch_size} each, "
         f"effective batch size {data.batch_size * count * devices.accumulate_grad_batches}; "
-        f"{data.num_workers} loader workers"
+        + ("the images stay on the device" if data.on_device else f"{data.num_workers} loader workers")
     )
     if images < data.batch_size * count:
         log.info(f"That batch is reduced to the {images} training images that there are.")

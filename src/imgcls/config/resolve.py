@@ -11,18 +11,18 @@ from typing import Any
 from omegaconf import DictConfig, OmegaConf
 from pytorch_lightning import Trainer
 
-from ..data.augment import Augmentation
 from ..data.datamodule import ImageDataModule
+from ..data.mirror import has_fixed_views
 from ..data.preprocessing import choose_input
 from ..errors import UserError
 from ..evaluation.metrics import choose_metric
 from ..models.accelerators import choose_precision, require_working_gpu
 from ..models.classifier import Classifier
 from ..models.plan import ModelPlan
-from ..models.sizing import images_that_fit
+from ..models.sizing import room_on
 from ..system.console import log
 from ..system.files import CONFIGS
-from ..training.devices import choose_accelerator, choose_devices, choose_fused, configure_lightning
+from ..training.devices import choose_accelerator, choose_benchmark, choose_devices, choose_fused, configure_lightning
 from ..training.slurm import fit_to_slurm_job
 from .nodes import plain
 from .trainer import parallel_gpus, trainer_factory
@@ -47,7 +47,7 @@ def resolve_devices(cfg: DictConfig, take_gpu: bool = True) -> Trainer:
     configure_lightning(trainer.accelerator)
     if "SLURM_NTASKS" in os.environ:
         fit_to_slurm_job(plain(trainer.devices), str(trainer.strategy), require_int(cfg, "trainer.num_nodes", 1))
-    devices = trainer_factory(cfg)(logger=False, enable_checkpointing=False, precision="32-true")
+    devices = trainer_factory(cfg)(logger=False, enable_checkpointing=False, precision="32-true", benchmark=None)
     if trainer.accelerator == "cuda":
         require_working_gpu(devices.strategy.root_device if take_gpu else None, "trainer=cpu")
     trainer.precision = choose_precision(trainer.precision, trainer.accelerator, "trainer.precision")
@@ -81,13 +81,20 @@ def resolve_from_data(cfg: DictConfig, data: ImageDataModule) -> None:
         cfg.optimizer.fused = choose_fused(cfg.optimizer._target_, cfg.trainer.precision, clips)
     if cfg.model.cache_frozen == "auto":
         has_frozen_layers = bool(cfg.model.head_only or cfg.model.tune_top or cfg.model.frozen)
-        has_fixed_views = type(data.augmentation) is Augmentation or hasattr(data.augmentation, "views")
         mixes = bool(cfg.mixing.mixup or cfg.mixing.cutmix)
-        cfg.model.cache_frozen = has_frozen_layers and has_fixed_views and not mixes and cfg.data.cache != "none"
+        repeats = has_fixed_views(data.augmentation) and not mixes
+        cfg.model.cache_frozen = has_frozen_layers and repeats and cfg.data.cache != "none"
     require_bool(cfg, "model.cache_frozen")
+    if cfg.cuda_graph == "auto":
+        cfg.cuda_graph = cfg.trainer.accelerator == "cuda"
+    require_bool(cfg, "cuda_graph")
+    require_bool(cfg, "tf32")
 
 
 def resolve_batches(cfg: DictConfig, data: ImageDataModule, classifier: Classifier, devices: Trainer) -> None:
     """From trying the model on the device."""
-    data.fit_to_devices(devices, partial(images_that_fit, classifier), len(parallel_gpus(cfg)) or 1)
-    cfg.data.update(batch_size=data.batch_size, num_workers=data.num_workers)
+    data.fit_to_devices(devices, partial(room_on, classifier), len(parallel_gpus(cfg)) or 1)
+    cfg.data.update(batch_size=data.batch_size, num_workers=data.num_workers, on_device=data.on_device)
+    if cfg.trainer.get("benchmark") == "auto":
+        steps = cfg.trainer.max_epochs * data.count("train") // (data.batch_size * devices.world_size)
+        cfg.trainer.benchmark = choose_benchmark(cfg.trainer.accelerator, steps, bool(cfg.trainer.get("deterministic")))

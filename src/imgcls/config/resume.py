@@ -20,6 +20,7 @@ _MAY_CHANGE = {
     "train": (
         *("trainer.max_epochs", "trainer.accelerator", "trainer.devices", "trainer.precision", "note"),
         *("data.num_workers", "data.cache", "data.batch_size", "checkpoint_minutes"),
+        *("data.on_device", "cuda_graph", "trainer.benchmark"),
         *("data.root", "data.table", "data.images", "data.exclude", "data.extra"),
         *("data.val_table", "data.test_table", "data.corrections"),
         *("module.teacher", "module.unlabelled", "score_test", "check_predict"),

@@ -12,7 +12,9 @@ from ..data.datamodule import ImageDataModule
 from ..errors import UserError
 from ..runs.folder import RunFolder
 from ..training.batch_norm import TimmSyncBatchNorm
-from ..training.checkpoints import AtomicCheckpointIO, Checkpoints
+from ..training.checkpoint_io import AtomicCheckpointIO
+from ..training.checkpoints import Checkpoints
+from ..training.cuda_graph import CudaGraph
 from ..training.exact_resume import ExactResume
 from ..training.fit_head import FitHead
 from ..training.frozen_cache import FrozenCache
@@ -51,6 +53,8 @@ def instantiate_callbacks(cfg: DictConfig, folder: Path = Path()) -> list[Callba
         callbacks.append(FrozenCache())
     if cfg.model.fit_head:
         callbacks.append(FitHead())
+    if cfg.cuda_graph is True:
+        callbacks.append(CudaGraph())
     minutes = None if cfg.get("checkpoint_minutes") is None else require_number(cfg, "checkpoint_minutes", "or null")
     # What a kind of callback gets from the run, unless its own keys say otherwise.
     defaults: dict[Any, dict[str, Any]] = {

@@ -47,6 +47,13 @@ def split_at_container(path: str | Path) -> tuple[str, str]:
     return path, ""
 
 
+def are_plain_files(sources: object) -> bool:
+    """Whether it is a list of files on disk. Many processes can share those, where each would load a container anew."""
+    if not isinstance(sources, list):
+        return False
+    return all(isinstance(path, str | Path) and not _CONTAINER_IN_PATH.search(str(path)) for path in sources)
+
+
 def read_bytes(path: str | Path) -> bytes:
     file, name = split_at_container(path)
     if not name:

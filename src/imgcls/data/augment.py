@@ -32,6 +32,8 @@ class Augmentation:
 class DeviceAugmentation(Augmentation):
     """Crops, flips, rotates, recolours and erases. configs/augment/light.yaml explains each setting."""
 
+    can_replay = True  # as a CUDA graph: it draws on the device, and never branches on a draw
+
     min_area: float = 1.0
     max_aspect: float = 1.0
     shift: float = 0.0
@@ -95,3 +97,12 @@ def light_augmentation(can_flip: bool) -> Augmentation:
 
 def _centres(pixels: int, like: Tensor) -> Tensor:
     return torch.linspace(1 / pixels - 1, 1 - 1 / pixels, pixels, device=like.device)
+
+
+def pick_views(views: list[Tensor]) -> tuple[Tensor, Tensor]:
+    """One of its views for each image, and the number of that view."""
+    count, device = len(views[0]), views[0].device
+    if len(views) == 1:
+        return views[0], torch.zeros(count, dtype=torch.long, device=device)
+    chosen = torch.randint(len(views), (count,), device=device)
+    return torch.stack(views)[chosen, torch.arange(count, device=device)], chosen

@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -20,8 +21,9 @@ from torch.utils.data import Dataset, DistributedSampler
 
 from ..spec import Size
 from ..system.hardware import usable_cores
-from ..tasks.batch import Batch, Columns
+from ..tasks.batch import Batch, Columns, to_device
 from .augment import Augmentation
+from .on_device import DeviceRows
 from .samples import Sample
 from .splits import strata
 from .store.images import ImageStore
@@ -123,14 +125,20 @@ class Batches(Dataset[Batch]):
     size: Size
     augmentation: Augmentation
     columns: dict[str, Any] = field(default_factory=dict)
+    on_device: DeviceRows | None = None  # the store's pixels, where they stay on the device
 
     def __getitem__(self, plan: BatchPlan) -> Batch:
-        pixels = self.store.take(self.rows[plan.indices], self.size)
-        pixels = self.augmentation.per_image(pixels, self.store.preprocess.size, plan.seed)
-        indices, columns = torch.from_numpy(plan.indices), Columns()
+        rows, indices, columns = self.rows[plan.indices], torch.from_numpy(plan.indices), Columns()
+        if self.on_device:
+            pixels = self.on_device[rows]
+        else:
+            stored = self.store.take(rows, self.size)
+            pixels = torch.from_numpy(self.augmentation.per_image(stored, self.store.preprocess.size, plan.seed))
+        beside = partial(to_device, device=pixels.device)
         for name, cells in self.columns.items():
-            columns[name] = cells[indices] if torch.is_tensor(cells) else cells[plan.indices].tolist()
-        return Batch(torch.from_numpy(pixels).permute(0, 3, 1, 2), self.targets[indices], indices, plan.weight, columns)
+            columns[name] = beside(cells[indices]) if torch.is_tensor(cells) else cells[plan.indices].tolist()
+        images, targets = pixels.permute(0, 3, 1, 2), beside(self.targets[indices])
+        return Batch(images, targets, beside(indices), plan.weight, columns, plan.indices)
 
 
 def as_it_is(batch: Batch) -> Batch:

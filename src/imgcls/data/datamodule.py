@@ -3,8 +3,9 @@
 import math
 import os
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ import numpy as np
 import torch
 from pytorch_lightning import LightningDataModule, Trainer
 from torch import Tensor
-from torch.utils.data import DataLoader, Sampler
+from torch.utils.data import DataLoader
 
 from ..errors import UserError
 from ..images.fingerprints import ImageSet, TrainingRecord
@@ -22,9 +23,9 @@ from ..spec import DataSpec, Preprocess
 from ..system.console import log
 from ..system.processes import ignore_signals, stop_signal
 from ..tasks.batch import Batch
-from ..tasks.interface import ModelNeeds
+from ..tasks.interface import ModelNeeds, Room
 from ..tasks.kinds import Task, task_for
-from .augment import Augmentation, light_augmentation
+from .augment import Augmentation, light_augmentation, pick_views
 from .batches import (
     Batches,
     BatchPlan,
@@ -37,10 +38,13 @@ from .batches import (
     position,
 )
 from .cache import load_images
+from .cached_features import CachedFeatures
 from .copies.groups import own_pairs
 from .editing.edits import complete_listing
 from .flip_test import why_not_flip
 from .inventory import Inventory
+from .mirror import has_fixed_views, views_of
+from .on_device import CopyAheadLoader, DeviceRows, has_own_transfer
 from .options import DataOptions
 from .preprocessing import channel_statistics, choose_input, choose_preprocess, choose_reading, require_fit
 from .samples import Listing, Sample, class_names, raise_or_warn
@@ -90,10 +94,15 @@ class ImageDataModule(LightningDataModule):
         self.seed = int(os.environ.get("PL_GLOBAL_SEED", 0)) if seed is None else seed  # seed_everything sets it
         self.batch_size: Any = self.options.batch_size  # either may be "auto" until the devices are known
         self.num_workers: Any = self.options.num_workers
+        self.on_device: bool | None = None  # whether the images stay there; None until the devices are known
+        self.spare_bytes = 0  # of the device's memory, beside the model and those images
         self.gpus_per_process = 1
         self.resume_at = (0, 0)  # the epoch, and how many of its batches are done
         self.is_loaded = False
         self._before_next_batch: Callable[[], None] | None = None
+        self._to_predict: np.ndarray | None = None
+        self._features: CachedFeatures | None = None
+        self._replay: Callable[[Tensor], Tensor | None] | None = None
         self.inherited: list[str] = []  # the options that were taken from a model
 
     # What a source may override
@@ -155,16 +164,24 @@ class ImageDataModule(LightningDataModule):
             self._hold_out_from(model.record)
         return self.task, self.preprocess
 
-    def fit_to_devices(self, trainer: Trainer, images_that_fit: Callable[[torch.device], float], gpus: int) -> None:
-        """Choose the batch size and the workers, where they were left at `auto`. Each process drives `gpus`."""
+    def fit_to_devices(self, trainer: Trainer, room_on: Callable[[torch.device], Room], gpus: int) -> None:
+        """Choose the batch size, where the images stay, and the workers. Each process drives `gpus`."""
         device, self.gpus_per_process = trainer.strategy.root_device, gpus
+        room = cache(partial(room_on, device))  # it tries the model, so it is asked only where needed
         if self.batch_size == "auto":
             images_per_device = self.count("train") // (trainer.world_size * gpus)
-            self.batch_size = choose_batch_size(device.type, images_that_fit(device), images_per_device)
+            self.batch_size = choose_batch_size(device.type, room().images_in_a_step, images_per_device)
+        is_busy = type(self.augmentation).per_image is not Augmentation.per_image or self.options.cache == "none"
+        if self.on_device is None:
+            wanted = device.type == "cuda" if self.options.on_device == "auto" else self.options.on_device
+            is_possible = not is_busy and self.num_workers in ("auto", 0) and not has_own_transfer(self)
+            if wanted and is_possible and self.batch_size <= room().images_in_a_step:
+                self.spare_bytes = room().spare_bytes - self._bytes_of(self.count("train") + self.count("val"))
+            self.on_device = self.spare_bytes > 0
         if self.num_workers == "auto":
-            busy = type(self.augmentation).per_image is not Augmentation.per_image or self.options.cache == "none"
-            batch_bytes = self._loader_batch_size * self.preprocess.channels * math.prod(self.preprocess.train_size)
-            self.num_workers = choose_workers(device.type, trainer.num_devices, busy, batch_bytes)
+            batch_bytes = self._bytes_of(self._loader_batch_size)
+            workers = choose_workers(device.type, trainer.num_devices, is_busy, batch_bytes)
+            self.num_workers = 0 if self.on_device else workers
 
     def record_after_training(self, record: TrainingRecord) -> TrainingRecord:
         """What a model with this record will have learned from, once it has trained here."""
@@ -204,8 +221,37 @@ class ImageDataModule(LightningDataModule):
         """Any samples, as they are trained on."""
         return self.augment(self._dataset(training=True)[BatchPlan(indices, seed=(0,))])
 
+    @contextmanager
+    def predicting(self, indices: np.ndarray) -> Iterator[None]:
+        """In here, `trainer.predict` is given these samples, on every rank."""
+        self._to_predict = indices
+        try:
+            yield
+        finally:
+            self._to_predict = None
+
+    def has_made(self, loader: object) -> bool:
+        return getattr(getattr(loader, "dataset", None), "store", None) is self.inventory.store
+
     def augment(self, batch: Batch) -> Batch:
+        if self._features and has_fixed_views(self.augmentation):
+            images, views = pick_views(views_of(self.augmentation, batch.images))
+            return self._features.add_to(batch._replace(images=images), views)
+        if self._replay and (replayed := self._replay(batch.images)) is not None:
+            return batch._replace(images=replayed)
         return batch._replace(images=self.augmentation.per_batch(batch.images, self.preprocess.size))
+
+    def with_features(self, batch: Batch) -> Batch:
+        """For a batch that is not augmented."""
+        return self._features.add_to(batch) if self._features else batch
+
+    def use_features(self, features: CachedFeatures | None) -> None:
+        """Add these to each batch, once it is on the device. See `FrozenCache`."""
+        self._features = features
+
+    def use_replay(self, replay: Callable[[Tensor], Tensor | None] | None) -> None:
+        """`replay` stands in for the augmentation's `per_batch`, unless it returns None. See `CudaGraph`."""
+        self._replay = replay
 
     def before_next_batch(self, action: Callable[[], None]) -> None:
         """Do this once, before the next training batch is augmented. No hook of a callback comes at that moment."""
@@ -260,8 +306,9 @@ class ImageDataModule(LightningDataModule):
         """The test images, or else the validation images. Under DDP each rank predicts every n-th of them."""
         self._connect_by_default()
         rank, world_size = self._rank_of()
-        indices = self.indices("test" if self.count("test") else "val")
-        return self._loader(ScoringPlans(indices[rank::world_size], self._loader_batch_size), training=False)
+        own = self.indices("test" if self.count("test") else "val")[rank::world_size]
+        indices = own if self._to_predict is None else self._to_predict
+        return self._loader(ScoringPlans(indices, self._loader_batch_size), training=False)
 
     def scoring_dataloader(self, split: str) -> DataLoader[Batch]:
         """Any split, in its listed order and with no augmentation."""
@@ -271,7 +318,7 @@ class ImageDataModule(LightningDataModule):
     def on_after_batch_transfer(self, batch: Batch, dataloader_idx: int) -> Batch:
         """Augment training batches once they are on the device, where it is fastest."""
         if not (self.trainer and self.trainer.training):
-            return batch
+            return self.with_features(batch)
         if action := self._before_next_batch:
             self._before_next_batch = None
             action()
@@ -297,7 +344,7 @@ class ImageDataModule(LightningDataModule):
         if not self.is_loaded:
             self.connect(ModelNeeds(Preprocess((224, 224))))
         if self.trainer:
-            self.fit_to_devices(self.trainer, lambda _: 32, self.gpus_per_process)
+            self.fit_to_devices(self.trainer, lambda _: Room(32, 0), self.gpus_per_process)
 
     def _load_for(self, model: ModelNeeds, strict: bool) -> None:
         self.seen = model.record.inherited
@@ -347,6 +394,9 @@ class ImageDataModule(LightningDataModule):
     def _loader_batch_size(self) -> int:
         return self.batch_size * self.gpus_per_process
 
+    def _bytes_of(self, images: int) -> int:
+        return images * self.preprocess.channels * math.prod(self.preprocess.train_size)
+
     def _batch_layout(self) -> list[int]:
         return [self._rank_of()[1], self._loader_batch_size]
 
@@ -359,17 +409,27 @@ class ImageDataModule(LightningDataModule):
         targets, inventory = self.training_targets if training else self.targets, self.inventory
         return Batches(inventory.store, inventory.rows, targets, size, augmentation, inventory.columns)
 
-    def _loader(self, plans: Sampler[Any], training: bool) -> DataLoader[Batch]:
-        workers = 0 if self.num_workers == "auto" else self.num_workers
-        return DataLoader(
-            self._dataset(training),
+    def _loader(self, plans: TrainingPlans | ScoringPlans, training: bool) -> DataLoader[Batch]:
+        dataset, workers = self._dataset(training), 0 if self.num_workers == "auto" else self.num_workers
+        device = self.trainer.strategy.root_device if self.trainer else torch.device("cpu")
+        make: Callable[..., DataLoader[Batch]] = DataLoader
+        # Only a fit reads its images again and again. Anyone else who asks for a loader gets batches on the CPU.
+        is_fitting = self.trainer and self.trainer.state.fn == "fit" and not self.trainer.state.stopped
+        if self.trainer and is_fitting and not has_own_transfer(self, self.trainer.lightning_module):
+            if self.on_device and len(plans.indices):
+                take = partial(dataset.store.take, size=dataset.size)
+                dataset.on_device = DeviceRows(take, dataset.rows[plans.indices], device)
+            elif device.type == "cuda":
+                make = partial(CopyAheadLoader, device=device)
+        return make(
+            dataset,
             batch_size=None,  # the sampler plans whole batches
             sampler=plans,
-            collate_fn=as_it_is,  # type: ignore[arg-type]
+            collate_fn=as_it_is,
             num_workers=workers,
             persistent_workers=workers > 0,
             worker_init_fn=ignore_signals if stop_signal.is_handled else None,
-            pin_memory=self.trainer is not None and self.trainer.strategy.root_device.type == "cuda",
+            pin_memory=device.type == "cuda" and not dataset.on_device,
             generator=torch.Generator(),  # or making an iterator would draw from the stream that dropout uses
         )
 

@@ -2,11 +2,10 @@
 
 from dataclasses import dataclass
 
-import torch
 from torch import Tensor
 
 from ..spec import Size
-from .augment import Augmentation
+from .augment import Augmentation, pick_views
 
 
 @dataclass
@@ -27,6 +26,15 @@ class Mirror(Augmentation):
         return views
 
     def per_batch(self, images: Tensor, size: Size) -> Tensor:
-        views = torch.stack(self.views(images))
-        chosen = torch.randint(len(views), (len(images),), device=images.device)
-        return views[chosen, torch.arange(len(images), device=images.device)]
+        return pick_views(self.views(images))[0]
+
+
+def has_fixed_views(augmentation: Augmentation) -> bool:
+    """Whether all that it does is to pick one of `views_of` for each image."""
+    kind = type(augmentation)
+    return kind.per_image is Augmentation.per_image and kind.per_batch in (Augmentation.per_batch, Mirror.per_batch)
+
+
+def views_of(augmentation: Augmentation, images: Tensor) -> list[Tensor]:
+    """The first is the images as they are."""
+    return augmentation.views(images) if isinstance(augmentation, Mirror) else [images]

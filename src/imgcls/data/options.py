@@ -55,6 +55,7 @@ class DataOptions:
 
     batch_size: PositiveInt | Literal["auto"] = 32
     num_workers: NonNegativeInt | Literal["auto"] = "auto"
+    on_device: StrictBool | Literal["auto"] = "auto"
     cache: Literal["auto", "memory", "disk", "none"] = "auto"
     shuffle: bool | Literal["once"] = True
     balance: bool = False

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from ..spec import ValueRange
-from ..system.threads import in_threads
+from ..system.cores import in_threads
 from .deep_images import read_values
 from .picture import BadImageError, ImageSource
 from .reader import READ_ERRORS, open_image

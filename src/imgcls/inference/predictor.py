@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
-from functools import partial
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import combinations, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -13,21 +12,23 @@ import torch
 from PIL import Image
 from torch import Tensor
 
+from ..containers.paths import are_plain_files
 from ..errors import UserError
 from ..evaluation.columns import prediction_columns
 from ..evaluation.step_results import StepResults
 from ..images.picture import BadImageError, ImageSource, loses_bands
 from ..images.reader import read_image
 from ..images.resizing import prepare_image
-from ..models.accelerators import autocast, choose_device, choose_precision
+from ..models.accelerators import autocast, choose_device, choose_precision, tf32
 from ..models.classifier import Classifier
 from ..system.console import log
-from ..system.threads import in_threads_if_slow
+from ..system.cores import in_parallel
 from .members import Checkpoints, load_members
 
 if TYPE_CHECKING:
     import pandas
 
+Prepared = list[np.ndarray] | str  # an image as each member takes it, or why it cannot be read
 _FLIP_DIMENSIONS = {"horizontal": 3, "vertical": 2}
 
 
@@ -58,7 +59,7 @@ class Predictor:
         self.classes = list(self.task.classes)
         self.device, self.tta, self.batch_size = choose_device(device), tta, batch_size
         self.allows_loss = allows_loss or all(member.classifier.preprocess.allows_loss for member in self.members)
-        self._losses: dict[str, ImageSource] = {}  # each kind of lost content is named once
+        self._losses: set[str] = set()  # each kind of lost content is named once
         # In 16 bits a probability can be off by a tenth, so they are used only on request.
         precision = choose_precision("32-true" if precision == "auto" else precision, self.device.type, "precision")
         for member in self.members:
@@ -102,7 +103,7 @@ class Predictor:
 
         `shares` has a row for each image, with each model's share of its average. By default these are their weights.
         """
-        prepared, done = in_threads_if_slow(self._prepare, sources), 0
+        prepared, done = map(self._with_warnings, in_parallel(self._prepare, sources, are_plain_files(sources))), 0
         weights = torch.tensor([member.weight for member in self.members], dtype=torch.float64)
         while batch := list(islice(prepared, self.batch_size)):
             errors = [item if isinstance(item, str) else "" for item in batch]
@@ -120,8 +121,26 @@ class Predictor:
     def _nothing(self, rows: int) -> Tensor:
         return torch.full((rows, len(self.classes) or 1), torch.nan, dtype=self.task.dtype)
 
-    def _prepare(self, source: ImageSource) -> list[np.ndarray] | str:
-        """The image as each member takes it, from one decoding for each scale; or why it cannot be read."""
+    def _prepare(self, source: ImageSource) -> tuple[Prepared, dict[str, str]]:
+        """Also each kind of content that the image lost, with its name."""
+        losses: dict[str, str] = {}
+
+        def on_loss(loss: str) -> None:
+            if loses_bands(loss) and not self.allows_loss:
+                raise BadImageError(f"{loss}. To accept the loss, set data.on_lost_content=warn")
+            losses[loss] = str(source) if isinstance(source, str | Path) else "an image"
+
+        return self._read(source, on_loss), losses
+
+    def _with_warnings(self, result: tuple[Prepared, dict[str, str]]) -> Prepared:
+        prepared, losses = result
+        for loss in losses.keys() - self._losses:
+            log.warning(f"In {losses[loss]}, and any like it: {loss}.")
+        self._losses.update(losses)
+        return prepared
+
+    def _read(self, source: ImageSource, on_loss: Callable[[str], None]) -> Prepared:
+        """With one decoding for each scale of values."""
         settings = [member.classifier.preprocess for member in self.members]
         if settings[0].takes_points:
             if np.shape(source) != (2,):  # type: ignore[arg-type]
@@ -129,7 +148,6 @@ class Predictor:
             return [np.asarray(source, np.float32).reshape(1, 1, 2)] * len(settings)
         height, width = (max(setting.decode_size[side] for setting in settings) for side in (0, 1))
         readings = {(setting.value_range, setting.bands) for setting in settings}
-        on_loss = partial(self._on_loss, source)
         try:
             pixels = {reading: read_image(source, (height, width), *reading, on_loss).pixels for reading in readings}
         except BadImageError as error:
@@ -137,18 +155,12 @@ class Predictor:
         resized = {each: prepare_image(pixels[each.value_range, each.bands], each) for each in set(settings)}
         return [resized[setting] for setting in settings]
 
-    def _on_loss(self, source: ImageSource, loss: str) -> None:
-        if loses_bands(loss) and not self.allows_loss:
-            raise BadImageError(f"{loss}. To accept the loss, set data.on_lost_content=warn")
-        if self._losses.setdefault(loss, source) is source:
-            log.warning(f"In {source if isinstance(source, str | Path) else 'an image'}, and any like it: {loss}.")
-
     @torch.inference_mode()
     def _average(self, inputs: list[Tensor], shares: Tensor, with_embeddings: bool) -> tuple[Tensor, list[Tensor]]:
         weighted, embeddings = [], []
         for member, pixels, share in zip(self.members, inputs, shares.T, strict=True):
             model, images = member.classifier, pixels.to(self.device).permute(0, 3, 1, 2)
-            with autocast(self.device.type, model.precision):
+            with autocast(self.device.type, model.precision), tf32(False):
                 first, features = model.logits_and_features(images) if with_embeddings else (model(images), None)
                 logits = [first, *(model(images.flip(view)) for view in self._flipped_views(model))]
             weighted.append(share[:, None] * torch.stack([model.activate(each) for each in logits]).mean(dim=0).cpu())

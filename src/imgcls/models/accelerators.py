@@ -2,8 +2,10 @@
 
 import platform
 import re
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import psutil
 import torch
@@ -84,3 +86,23 @@ def require_working_gpu(device: torch.device | None, without_gpu: str) -> None:
 def usable_gpu_memory(device: torch.device) -> int:
     free, total = torch.cuda.mem_get_info(device)
     return min(free, total // jobs_sharing(JOBS_ON_GPU))
+
+
+@contextmanager
+def tf32(allowed: bool) -> Iterator[None]:
+    """Whether recent NVIDIA cards may round fp32 products to ten bits. torch lets convolutions do so by default."""
+    backends: list[Any] = [torch.backends.cudnn, torch.backends.cuda.matmul]
+    before = [backend.allow_tf32 for backend in backends]
+    for backend in backends:
+        backend.allow_tf32 = allowed
+    try:
+        yield
+    finally:
+        for backend, value in zip(backends, before, strict=True):
+            backend.allow_tf32 = value
+
+
+def allow_gradients_across_streams() -> None:
+    """Lightning sets DDP up on a stream of its own, and so does a CUDA graph. torch keeps that right, and warns."""
+    if warn := getattr(torch.autograd.graph, "set_warn_on_accumulate_grad_stream_mismatch", None):
+        warn(False)

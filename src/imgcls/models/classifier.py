@@ -1,7 +1,7 @@
 """A network, with all that it takes to go from uint8 pixels to calibrated predictions."""
 
 import importlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from ..errors import UserError
 from ..images.fingerprints import TrainingRecord
 from ..spec import DataSpec, Preprocess
+from ..tasks.batch import Features
 from ..tasks.interface import ModelNeeds
 from ..tasks.kinds import task_for
 
@@ -92,7 +93,7 @@ class Classifier(nn.Module):
         self.seen_extremes: Tensor | None = None  # the lowest and the highest of their values
         self.own_forward = ""  # the module, if it was trained by one whose forward() changes these logits
         self.mismatch = ""  # why predicting from files would not give what was scored, if it would not
-        self.shortcut: Callable[[Tensor], Tensor | None] | None = None  # past the frozen layers; see FrozenCache
+        self._features: Features | None = None
 
     def needs(self) -> ModelNeeds:
         """What a DataModule must know to serve this model."""
@@ -103,9 +104,18 @@ class Classifier(nn.Module):
         if self.preprocess.by_loader and self.training and images.ndim == 4:
             self.seen_shape = tuple(images.shape[1:])
             self.seen_extremes = torch.stack(images.detach().aminmax()) if images.is_floating_point() else None
-        if self.shortcut and (logits := self.shortcut(images)) is not None:
-            return logits
+        if self._features and self._features.hold_for(images):
+            return self._features.top(self._features.values).float()
         return self.net(self.normalise(images)).float()
+
+    @contextmanager
+    def starting_from(self, features: Features | None) -> Iterator[None]:
+        """In here, the images that the features belong to skip the frozen layers."""
+        self._features = features
+        try:
+            yield
+        finally:
+            self._features = None
 
     def normalise(self, images: Tensor) -> Tensor:
         if self.preprocess.by_loader:
@@ -115,10 +125,16 @@ class Classifier(nn.Module):
 
     def logits_and_features(self, images: Tensor) -> tuple[Tensor, Tensor]:
         """Also what the output layer was given, N × `feature_count`, from the same pass."""
-        seen: list[Tensor] = []
-        with self.head.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0])):
+        with self.watching_head() as seen:
             logits = self(images)
-        return logits, seen[-1].flatten(1)
+        return logits, seen[-1]
+
+    @contextmanager
+    def watching_head(self) -> Iterator[list[Tensor]]:
+        """A list that gets the output layer's input at each pass."""
+        seen: list[Tensor] = []
+        with self.head.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0].flatten(1))):
+            yield seen
 
     @property
     def head(self) -> nn.Module:

@@ -22,10 +22,10 @@ from .checkpoint import add_description, changes_the_logits, read_checkpoint, re
 from .classifier import Classifier
 from .losses import default_loss, mask_uncertain
 from .optimization import choose_rate, parameter_groups, schedule_config
-from .parallel import data_parallel, gather_columns
+from .parallel import data_parallel, gather_columns, join_parts
 from .plan import classifier_for
 from .schedules import default_schedule
-from .sizing import images_that_fit
+from .sizing import room_on
 from .split_results import SplitResults, results_for, training_score_stride
 
 
@@ -70,6 +70,7 @@ class ClassifierModule(LightningModule):
         self.train_steps, self.val_steps = StepResults(), SplitResults()
         self.calibrates = False  # whether validation outside of training fits the temperature too
         self.inputs_digest = ""  # of what a subclass learns from beside the data, which a resume must find unchanged
+        self._replay: Callable[[Batch], tuple[Tensor, Tensor] | None] | None = None
         self.score_stride = 1  # every how many training batches one counts in the epoch's scores
         classifier.freeze(list(frozen), head_only)
         if head_only or not classifier.training:
@@ -104,6 +105,12 @@ class ClassifierModule(LightningModule):
             return data_parallel(self.classifier, images, self.parallel_gpus)
         return self.classifier(images)
 
+    def logits_and_features(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        """Also what the output layer was given, N × `classifier.feature_count`, from the same pass."""
+        with self.classifier.watching_head() as seen:
+            logits = self(images)
+        return logits, join_parts(seen, self.parallel_gpus) if len(self.parallel_gpus) > 1 else seen[-1]
+
     def compute_loss(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """The loss and the logits. It runs in validation and testing too, where `self.training` is false."""
         images, targets = batch.images, self.task.loss_targets(batch.targets)
@@ -111,6 +118,15 @@ class ClassifierModule(LightningModule):
             images, targets = self.mixing(images, targets)
         logits = self(images)
         return self.loss(logits, targets), logits
+
+    def loss_and_logits(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        """`compute_loss`, with the help of any features that a cache has put in the batch."""
+        with self.classifier.starting_from(batch.features):
+            return self.compute_loss(batch)
+
+    def use_replay(self, replay: Callable[[Batch], tuple[Tensor, Tensor] | None] | None) -> None:
+        """In training, `replay` stands in for `loss_and_logits`, unless it returns None. See `CudaGraph`."""
+        self._replay = replay
 
     def compute_metrics(self, predictions: Tensor, targets: Tensor) -> dict[str, float]:
         """The scores of a whole split, with every image once. Each is logged, as `val_NAME` or `test_NAME`."""
@@ -134,7 +150,7 @@ class ClassifierModule(LightningModule):
         """Tell the DataModule, in every process, what the model expects and how many images fit on the device."""
         if data := self._data():
             data.connect(self.classifier.needs())
-            data.fit_to_devices(self.trainer, partial(images_that_fit, self.classifier), len(self.parallel_gpus) or 1)
+            data.fit_to_devices(self.trainer, partial(room_on, self.classifier), len(self.parallel_gpus) or 1)
 
     def on_train_epoch_start(self) -> None:
         """Record which images the weights learn from, and forget the scores of the epoch before."""
@@ -146,7 +162,8 @@ class ClassifierModule(LightningModule):
     def training_step(self, batch: Any, batch_idx: int) -> Tensor:
         """Return the loss of a batch, and keep what the epoch's scores need."""
         batch = as_batch(batch)
-        loss, logits = self.compute_loss(batch)
+        replayed = self._replay(batch) if self._replay else None
+        loss, logits = replayed or self.loss_and_logits(batch)
         if batch_idx % self.score_stride == 0:
             targets = self.task.likeliest(batch.targets)
             self.train_steps.append(loss.detach().expand(len(logits)), self.task.condense(logits.detach()), targets)
@@ -164,9 +181,10 @@ class ClassifierModule(LightningModule):
     def validation_step(self, batch: Any, batch_idx: int) -> None:
         """Keep the loss and the logits of a batch, to score the whole split at its end."""
         batch = as_batch(batch)
-        loss, logits = self.compute_loss(batch)
-        if type(self).compute_loss is not ClassifierModule.compute_loss:
-            logits = self(batch.images)  # a subclass's logits may have seen the labels, as a margin does
+        with self.classifier.starting_from(batch.features):
+            loss, logits = self.compute_loss(batch)
+            if type(self).compute_loss is not ClassifierModule.compute_loss:
+                logits = self(batch.images)  # a subclass's logits may have seen the labels, as a margin does
         self.val_steps.append(batch.indices, loss.expand(len(logits)), logits, batch.targets)
 
     def test_step(self, batch: Any, batch_idx: int) -> None:
@@ -175,7 +193,8 @@ class ClassifierModule(LightningModule):
 
     def predict_step(self, batch: Any, batch_idx: int) -> Tensor:
         """A probability for each class, or the number in regression."""
-        return self.classifier.activate(self(batch if isinstance(batch, Tensor) else batch[0]))
+        with self.classifier.starting_from(getattr(batch, "features", None)):
+            return self.classifier.activate(self(batch if isinstance(batch, Tensor) else batch[0]))
 
     def on_validation_epoch_end(self) -> None:
         """Log `val_loss` and the metrics. While training, it also calibrates the probabilities."""

@@ -1,11 +1,13 @@
 """Several devices: gathering the ranks' results, and DataParallel within one process."""
 
+from collections.abc import Callable
 from typing import TypeVar
 
 import torch
 from torch import Tensor, distributed, nn
 
 from ..evaluation.step_results import StepResults
+from ..tasks.batch import to_device
 
 T = TypeVar("T")
 
@@ -21,11 +23,25 @@ def gather(items: list[T]) -> list[T]:
 
 def largest_of_ranks(numbers: list[int], device: torch.device) -> list[int]:
     """The largest of each number over all ranks, so that they decide alike."""
+    return start_vote(numbers, device)()
+
+
+def start_vote(numbers: list[int], device: torch.device) -> Callable[[], list[int]]:
+    """The same, but the result is read later, by calling what this returns. Only that may wait for the device."""
     if not (distributed.is_available() and distributed.is_initialized()):
-        return numbers
-    largest = torch.tensor(numbers, device=device)
+        return lambda: numbers
+    largest = to_device(torch.tensor(numbers), device)
     distributed.all_reduce(largest, distributed.ReduceOp.MAX)
-    return largest.tolist()
+    if device.type != "cuda":
+        return largest.tolist
+    copy, is_copied = largest.to("cpu", non_blocking=True), torch.cuda.Event()
+    is_copied.record()
+
+    def read() -> list[int]:
+        is_copied.synchronize()  # for the work before the vote, and not for all that has been started since
+        return copy.tolist()
+
+    return read
 
 
 def gather_columns(steps: StepResults, across_ranks: bool = True) -> list[Tensor]:
@@ -49,6 +65,12 @@ def gather_once(steps: StepResults, across_ranks: bool = True) -> list[Tensor]:
 def data_parallel(model: nn.Module, images: Tensor, gpus: list[int]) -> Tensor:
     dtype = torch.get_autocast_dtype("cuda") if torch.is_autocast_enabled("cuda") else None
     return nn.parallel.data_parallel(_InAutocast(model, dtype), images, gpus[: max(1, len(images) // 2)])
+
+
+def join_parts(parts: list[Tensor], gpus: list[int]) -> Tensor:
+    """What each GPU made of its part of a batch, in the batch's order. Their threads end in any order."""
+    ordered = sorted(parts, key=lambda part: gpus.index(part.device.index) if part.is_cuda else 0)
+    return torch.cat([part.to(ordered[0].device) for part in ordered])
 
 
 class _InAutocast(nn.Module):

@@ -5,6 +5,7 @@ import copy
 import torch
 
 from ..system.hardware import usable_memory
+from ..tasks.interface import Room
 from .accelerators import autocast, usable_gpu_memory
 from .classifier import Classifier
 
@@ -40,8 +41,9 @@ def step_memory(classifier: Classifier, device: torch.device) -> tuple[int, int]
     return fixed, max(1, activations(3) - of_two)
 
 
-def images_that_fit(classifier: Classifier, device: torch.device) -> float:
-    """In one training step."""
-    fixed, per_image = step_memory(classifier, device)
+def room_on(classifier: Classifier, device: torch.device) -> Room:
+    """A step may take 60% of the free memory, and data 25%. The rest is for workspaces and fragmentation."""
+    with torch.random.fork_rng([device] if device.type == "cuda" else []):  # dropout draws
+        fixed, per_image = step_memory(classifier, device)
     free = usable_gpu_memory(device) if device.type == "cuda" else usable_memory()
-    return (0.6 * free - fixed) / per_image  # the rest is for workspaces and fragmentation
+    return Room((0.6 * free - fixed) / per_image, free // 4)

@@ -65,7 +65,7 @@ def handle_signals() -> None:
     for number in _SIGNALS:
         signal.signal(number, signal.SIG_IGN if follower else stop_signal.handle)
     if parent:
-        threading.Thread(target=_exit_with, args=(int(parent),), daemon=True).start()
+        exit_with(int(parent))
 
 
 def ignore_signals(_worker: int = 0) -> None:
@@ -83,7 +83,12 @@ def kill_loader_workers() -> None:
             worker.kill()
 
 
-def _exit_with(parent: int) -> None:
+def exit_with(parent: int) -> None:
+    """End this process when that one ends, even if it is killed."""
+    threading.Thread(target=_wait_and_exit, args=(parent,), daemon=True).start()
+
+
+def _wait_and_exit(parent: int) -> None:
     with suppress(psutil.Error):
         process = psutil.Process(parent)
         while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:

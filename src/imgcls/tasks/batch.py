@@ -1,7 +1,9 @@
 """What a training or scoring step is given."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple, NoReturn
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -13,6 +15,23 @@ class Columns(dict[str, Any]):
         raise KeyError(f"This batch has no column {name!r}. Name those that you need in data.keep_columns.")
 
 
+class Features(NamedTuple):
+    """The frozen layers' output for a batch's images, from a cache. `top` takes it on to the logits."""
+
+    values: Tensor
+    top: Callable[[Tensor], Tensor]
+    images: Tensor
+    version: int  # torch counts the changes that are made to a tensor in place
+
+    @classmethod
+    def of(cls, images: Tensor, values: Tensor, top: Callable[[Tensor], Tensor]) -> "Features":
+        return cls(values, top, images, images._version)
+
+    def hold_for(self, images: Tensor) -> bool:
+        """Only for the very tensor that they came with, and only while nobody has changed it."""
+        return images is self.images and images._version == self.version
+
+
 class Batch(NamedTuple):
     """Some images, and what is known of them."""
 
@@ -21,6 +40,8 @@ class Batch(NamedTuple):
     indices: Tensor  # of the samples; -1 where the loader is the user's own
     weight: float = 1.0  # of this device's loss, where the devices share a last batch unevenly
     columns: Columns = Columns()
+    rows: np.ndarray | None = None  # the indices again. These stay on the CPU, so reading them waits for no device
+    features: Features | None = None
 
 
 def as_batch(batch: Any) -> Batch:
@@ -29,3 +50,10 @@ def as_batch(batch: Any) -> Batch:
         return batch
     images, labels, *_ = batch
     return Batch(images, labels, labels.new_full((len(labels),), -1, dtype=torch.long))
+
+
+def to_device(tensor: Tensor, device: torch.device) -> Tensor:
+    """A copy to a CUDA GPU waits for all its work, unless it comes from pinned memory. On MPS it has to wait."""
+    if device.type == "cuda" and tensor.is_cpu:
+        return tensor.pin_memory().to(device, non_blocking=True)
+    return tensor.to(device)

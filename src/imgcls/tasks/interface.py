@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Protocol, runtime_checkable
+from typing import TYPE_CHECKING, NamedTuple, Protocol, runtime_checkable
 
 import torch
 
@@ -24,14 +24,19 @@ class ModelNeeds:
     record: TrainingRecord = field(default_factory=TrainingRecord)  # no score may count these images
 
 
+class Room(NamedTuple):
+    """What a device's memory holds beside the model."""
+
+    images_in_a_step: float
+    spare_bytes: int  # for images and features that stay there, beside a step of that many
+
+
 @runtime_checkable
 class TrainingData(Protocol):
     """What the module uses of a DataModule. `ImageDataModule` has all of it, and explains it."""
 
     def connect(self, model: ModelNeeds) -> tuple[Task, Preprocess]: ...
 
-    def fit_to_devices(
-        self, trainer: "Trainer", images_that_fit: Callable[[torch.device], float], gpus: int
-    ) -> None: ...
+    def fit_to_devices(self, trainer: "Trainer", room_on: Callable[[torch.device], Room], gpus: int) -> None: ...
 
     def record_after_training(self, record: TrainingRecord) -> TrainingRecord: ...

@@ -2,6 +2,8 @@
 
 import math
 import time
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -9,17 +11,16 @@ from typing import Any
 import torch
 from pytorch_lightning import Trainer
 from pytorch_lightning.callbacks import Checkpoint
-from pytorch_lightning.plugins import TorchCheckpointIO
 
 from ..data.datamodule import data_of
 from ..errors import UserError, some
 from ..evaluation.metrics import gain
-from ..models.checkpoint import write_checkpoint
 from ..models.module import ClassifierModule
-from ..models.parallel import gather, largest_of_ranks
+from ..models.parallel import gather, largest_of_ranks, start_vote
 from ..runs.folder import RunFolder
 from ..system.console import log
 from ..system.processes import Stopped, stop_signal
+from .checkpoint_io import AtomicCheckpointIO
 from .guards import require_finite_weights
 
 
@@ -32,6 +33,8 @@ class Checkpoints(Checkpoint):
     2. Once the module has scored an epoch, it writes best.ckpt if that is due, and then last.ckpt.
     3. Only after a checkpoint does it let Ctrl-C or SIGTERM stop the run.
 
+    With the `AtomicCheckpointIO` plug-in, training goes on while the files are written.
+
     Lightning calls a `Checkpoint` after all other callbacks, wherever it is listed.
     """
 
@@ -39,6 +42,7 @@ class Checkpoints(Checkpoint):
         self.floor, self.seconds = floor, math.inf if minutes is None else 60 * minutes
         self.best = (-math.inf, -math.inf)
         self.saved_at = 0.0
+        self.last_vote: Callable[[], list[int]] | None = None  # of the ranks, on whether to save
         self.ranks: list[dict[str, Any]] = []  # filled only while a checkpoint within an epoch is written or taken up
 
     def on_train_start(self, trainer: Trainer, module: ClassifierModule) -> None:
@@ -64,23 +68,30 @@ class Checkpoints(Checkpoint):
         if (batch_idx + 1) % trainer.accumulate_grad_batches or trainer.is_last_batch:
             return
         is_due = time.monotonic() - self.saved_at >= self.seconds
-        signal, due = largest_of_ranks([stop_signal.pending, is_due], module.device)
+        vote: Callable[[], list[int]] | None = start_vote([stop_signal.pending, is_due], module.device)
+        if trainer.world_size > 1:  # read a step later, when the device has long finished it
+            vote, self.last_vote = self.last_vote, vote
+        signal, due = vote() if vote else (0, 0)
+        _wait_for_files(trainer, only_if_done=True)
         if signal or due:
             require_finite_weights(module)
             self.ranks = gather([_state_of_rank(module)])
-            self._save_last(trainer)
+            with _in_background(trainer):
+                self._save_last(trainer)
             self.ranks = []
         if signal:
             _stop_if_told(trainer, module)
 
     def on_train_epoch_end(self, trainer: Trainer, module: ClassifierModule) -> None:
         """Best first: a run that is killed between the two repeats this epoch, and writes both again."""
-        if trainer.strategy.broadcast(self._is_best(trainer, module)):
-            trainer.save_checkpoint(RunFolder(Path(trainer.default_root_dir)).best, weights_only=True)
-        self._save_last(trainer)
+        with _in_background(trainer):
+            if trainer.strategy.broadcast(self._is_best(trainer, module)):
+                trainer.save_checkpoint(RunFolder(Path(trainer.default_root_dir)).best, weights_only=True)
+            self._save_last(trainer)
 
     def on_train_end(self, trainer: Trainer, module: ClassifierModule) -> None:
-        """A signal stops the process at once again."""
+        """A signal stops the process at once again. Every rank may now read the files."""
+        _wait_for_files(trainer)
         _stop_if_told(trainer, module)
         stop_signal.release()
 
@@ -88,6 +99,8 @@ class Checkpoints(Checkpoint):
         """The same. After a signal, a RuntimeError only says that a worker or a rank has ended first."""
         if not isinstance(exception, RuntimeError):
             stop_signal.pending = 0
+        with suppress(OSError):  # the first error is the one to show
+            _wait_for_files(trainer)
         stop_signal.release()
 
     def on_save_checkpoint(self, trainer: Trainer, module: ClassifierModule, checkpoint: dict[str, Any]) -> None:
@@ -119,7 +132,7 @@ class Checkpoints(Checkpoint):
 
     def _save_last(self, trainer: Trainer) -> None:
         trainer.save_checkpoint(RunFolder(Path(trainer.default_root_dir)).last, weights_only=False)
-        self.saved_at = time.monotonic()
+        self.saved_at, self.last_vote = time.monotonic(), None
 
     def _is_best(self, trainer: Trainer, module: ClassifierModule) -> bool:
         scores, name = module.epoch_scores(), f"val_{module.metric}"
@@ -136,17 +149,20 @@ class Checkpoints(Checkpoint):
         return True
 
 
-class AtomicCheckpointIO(TorchCheckpointIO):
-    """A plug-in under which a kill or a full disk leaves the earlier checkpoint whole."""
+def _in_background(trainer: Trainer) -> AbstractContextManager[None]:
+    plugin = trainer.strategy.checkpoint_io
+    return plugin.in_background() if isinstance(plugin, AtomicCheckpointIO) else nullcontext()
 
-    def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
-        """Write beside the file, and rename."""
-        write_checkpoint(Path(path), checkpoint)
+
+def _wait_for_files(trainer: Trainer, only_if_done: bool = False) -> None:
+    if isinstance(plugin := trainer.strategy.checkpoint_io, AtomicCheckpointIO):
+        plugin.wait(only_if_done)
 
 
 def _stop_if_told(trainer: Trainer, module: ClassifierModule) -> None:
     (signal,) = largest_of_ranks([stop_signal.pending], module.device)
     if signal:
+        _wait_for_files(trainer)
         stop_signal.release()
         if trainer.is_global_zero:  # another rank got the signal. The ranks that we started end with this one
             raise Stopped(signal)

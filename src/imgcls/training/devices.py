@@ -13,10 +13,11 @@ from pytorch_lightning import Trainer
 from pytorch_lightning.utilities.warnings import PossibleUserWarning
 
 from ..errors import JobsFailedError, UserError
-from ..models.accelerators import best_device_type
+from ..models.accelerators import allow_gradients_across_streams, best_device_type
 from ..system.processes import children_follow_us
 
 T = TypeVar("T")
+_STEPS_WORTH_A_BENCHMARK = 2000
 
 
 def choose_accelerator(accelerator: str) -> str:
@@ -62,6 +63,11 @@ def choose_fused(optimizer: str, precision: str, clips_gradients: bool) -> bool 
     return None if clips_gradients or fp16_sgd else True
 
 
+def choose_benchmark(accelerator: str, steps: int, deterministic: bool) -> bool:
+    """cuDNN times its kernels anew for each shape of batch. That takes seconds, which only a long run wins back."""
+    return accelerator == "cuda" and steps >= _STEPS_WORTH_A_BENCHMARK and not deterministic
+
+
 def prefers_plain_attention(accelerator: str, precision: str, size: Sequence[int]) -> bool:
     """On a CPU in bf16 the fused kernel's backward pass is slow. For large images its small memory matters more."""
     return accelerator == "cpu" and precision == "bf16-mixed" and max(size) <= 336
@@ -78,6 +84,8 @@ def configure_lightning(accelerator: str) -> None:
     warnings.filterwarnings("ignore", f".*({remarks}).*")
     if accelerator == "cpu":  # Lightning sets this, and each optimiser step then looks for NVIDIA's library
         os.environ.pop("PYTORCH_NVML_BASED_CUDA_CHECK", None)
+    if accelerator == "cuda":
+        allow_gradients_across_streams()
     if accelerator == "cuda" and torch.distributed.is_available() and not torch.distributed.is_nccl_available():
         torch.distributed.Backend.default_device_backend_map["cuda"] = "gloo"  # on Windows; Lightning looks here
 

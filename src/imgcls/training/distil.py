@@ -26,7 +26,7 @@ from ..models.checkpoint import weights_digest
 from ..models.module import ClassifierModule
 from ..system.console import log, progress
 from ..system.files import existing_path
-from ..tasks.batch import Batch
+from ..tasks.batch import Batch, to_device
 
 
 class DistilModule(ClassifierModule):
@@ -35,6 +35,8 @@ class DistilModule(ClassifierModule):
     The teacher sees each image once, at its own size and with no augmentation, and its answers are cached. It is no
     part of the student's checkpoint. configs/module/distil.yaml explains the arguments.
     """
+
+    can_replay = True  # as a CUDA graph. With unlabelled images it draws on the CPU, which the recording notices
 
     def __init__(
         self,
@@ -116,7 +118,7 @@ class DistilModule(ClassifierModule):
         if len(self.unlabelled_rows):
             more_images, more_rows = self._draw_unlabelled(len(images))
             images, rows = torch.cat([images, more_images]), torch.cat([rows, more_rows])
-        logits, features = self.classifier.logits_and_features(images)
+        logits, features = self.logits_and_features(images)
         labelled_logits = logits[: len(batch.targets)]
 
         from_labels = self.loss(labelled_logits, self.task.loss_targets(batch.targets))
@@ -132,8 +134,9 @@ class DistilModule(ClassifierModule):
         chosen, seed = torch.randint(len(self.unlabelled_rows), (count,)), int(torch.randint(2**31, ()))
         pixels = self.unlabelled_store.take(self.unlabelled_rows[chosen.numpy()], data.preprocess.train_size)
         pixels = data.augmentation.per_image(pixels, data.preprocess.size, (seed,))
-        images = torch.from_numpy(pixels).to(self.device).permute(0, 3, 1, 2)
-        return data.augmentation.per_batch(images, data.preprocess.size), self.first_unlabelled + chosen.to(self.device)
+        images = to_device(torch.from_numpy(pixels), self.device).permute(0, 3, 1, 2)
+        rows = to_device(self.first_unlabelled + chosen, self.device)
+        return data.augmentation.per_batch(images, data.preprocess.size), rows
 
     def _ask(self, teacher: Predictor, sources: list[Any], checksums: list[int], on_disk: bool) -> Tensor:
         """A row for each image: the teacher's predictions, and then its embedding."""

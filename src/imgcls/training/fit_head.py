@@ -1,5 +1,6 @@
 """`model.fit_head`: before the first step, fit the head to the features of the untouched backbone."""
 
+import copy
 import math
 from collections.abc import Callable
 
@@ -15,12 +16,14 @@ from ..models.classifier import in_evaluation_mode
 from ..models.module import ClassifierModule
 from ..models.parallel import gather
 from ..system.console import log, progress
+from ..tasks.batch import to_device
 from .frozen_cache import FrozenCache
 
 Loss = Callable[[Tensor, Tensor], Tensor]
 _MOST_IMAGES = 20_000  # the epochs that follow learn from the rest
 _PENALTIES = np.geomspace(3, 1e-4, 10)
 _FOLDS = 3
+_MOST_WORK_FOR_A_CPU = 200_000_000  # images × features × outputs
 
 
 class FitHead(Callback):
@@ -37,14 +40,17 @@ class FitHead(Callback):
         data = data_of(trainer)
         indices = _choose_images(data)
         distinct, repeats = np.unique(indices, return_inverse=True)
-        features = _features_of(distinct, trainer, module)[repeats].to(module.device)
-        targets = module.task.loss_targets(data.training_targets[indices].to(module.device))
+        features = _features_of(distinct, trainer, module)[repeats]
+        targets = module.task.loss_targets(data.training_targets[indices])
+        # L-BFGS reads several numbers at each step. A GPU would wait for each, so only a large fit goes there.
+        device = module.device if features.numel() * targets.shape[1] > _MOST_WORK_FOR_A_CPU else features.device
+        features, targets, loss = features.to(device), targets.to(device), copy.deepcopy(module.loss).to(device)
 
         centre, spread = features.mean(dim=0), features.std(dim=0, correction=0)
         spread = spread.clamp(min=0.1 * spread.mean().item() + 1e-8)  # or a nearly dead feature would be blown up
         standardised = (features - centre) / spread
-        penalty = choose_penalty(standardised, targets, data.inventory.groups[indices], module.loss)
-        fitted = fit_linear(standardised, targets, module.loss, penalty)
+        penalty = choose_penalty(standardised, targets, data.inventory.groups[indices], loss)
+        fitted = fit_linear(standardised, targets, loss, penalty)
 
         # The head takes the features as they are, so the standardising moves into its weights.
         weight = fitted.weight.detach() / spread
@@ -62,13 +68,12 @@ def choose_penalty(features: Tensor, targets: Tensor, groups: np.ndarray, loss: 
     if len(folds.unique()) < _FOLDS:
         return 0.1
     layers: list[nn.Linear | None] = [None] * _FOLDS
+    parts = [(features[folds != fold], targets[folds != fold]) for fold in range(_FOLDS)]
     best_loss, best_penalty = math.inf, _PENALTIES[0]
     for penalty in _PENALTIES:
         held_out_loss = 0.0
         for fold in range(_FOLDS):
-            layer = layers[fold] = fit_linear(
-                features[folds != fold], targets[folds != fold], loss, penalty, layers[fold]
-            )
+            layer = layers[fold] = fit_linear(*parts[fold], loss, penalty, layers[fold])
             held_out_loss += loss(layer(features[folds == fold]), targets[folds == fold]).item()
         if held_out_loss >= best_loss:
             break
@@ -109,12 +114,13 @@ def _features_of(indices: np.ndarray, trainer: Trainer, module: ClassifierModule
     """What the head is given for each image, with no augmentation. The ranks share the work."""
     data, parts = data_of(trainer), []
     own = np.array_split(indices, trainer.world_size)[trainer.global_rank]
-    caches = [each for each in trainer.callbacks if isinstance(each, FrozenCache)]  # type: ignore[attr-defined]
-    for cache in caches:  # so that it helps here too, wherever it is listed
-        cache.on_train_start(trainer, module)
-    for batch in progress(data.batches(own, data.batch_size), "Fitting the head", len(own) // data.batch_size):
-        for cache in caches:
-            cache.on_train_batch_start(trainer, module, batch)
-        with in_evaluation_mode(module), autocast(module.device.type, trainer.precision):
-            parts.append(module.classifier.logits_and_features(batch.images.to(module.device))[1].float().cpu())
+    for cache in trainer.callbacks:  # type: ignore[attr-defined]
+        if isinstance(cache, FrozenCache):  # so that it helps here too, wherever it is listed
+            cache.on_train_start(trainer, module)
+    with in_evaluation_mode(module), autocast(module.device.type, trainer.precision):
+        for batch in progress(data.batches(own, data.batch_size), "Fitting the head", len(own) // data.batch_size):
+            batch = data.with_features(batch._replace(images=to_device(batch.images, module.device)))
+            with module.classifier.starting_from(batch.features):
+                parts.append(module.logits_and_features(batch.images)[1].float())
+    parts = [part.cpu() for part in parts]
     return torch.cat(gather(parts) if trainer.world_size > 1 else parts)

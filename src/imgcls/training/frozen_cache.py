@@ -2,103 +2,90 @@
 
 import hashlib
 from collections.abc import Iterator
-from functools import partial
-from typing import Any
 
 import numpy as np
 import torch
 from pytorch_lightning import Callback, Trainer
 from torch import Tensor
 
-from ..data.datamodule import ImageDataModule
-from ..data.store.features import Features, load_features
+from ..data.cached_features import CachedFeatures
+from ..data.datamodule import ImageDataModule, data_of
+from ..data.mirror import views_of
+from ..data.on_device import has_own_transfer
+from ..data.store.features import load_features
 from ..models.accelerators import autocast
 from ..models.classifier import Classifier
-from ..models.frozen_layers import Halves, can_run_once, cut_above_frozen_layers
+from ..models.frozen_layers import can_run_once, cut_above_frozen_layers
 from ..models.module import ClassifierModule
 from ..system.console import log, progress
-from ..tasks.batch import Batch
 
 _BATCH = 16  # fixed, so that what is kept does not depend on the run that computed it
 
 
 class FrozenCache(Callback):
-    """Keeps the frozen layers' output for the images of one of our DataModules, and lets the classifier start there.
+    """Keeps the frozen layers' output for the images of one of our DataModules, which then adds it to each batch.
 
-    A batch's indices say whose features to take. They are taken only if the classifier is given those very images.
-    One that an augmentation or a subclass has changed goes through the whole network, so the result is the same
-    with this callback and without it.
+    The classifier starts from it only if it is given that batch's very images. Those that a subclass has changed go
+    through the whole network, so the result is the same with this callback and without it.
     """
 
     def __init__(self) -> None:
         self.digests = ("", "")  # of the frozen weights and of the data, for which the features hold
-        self.halves: Halves | None = None
-        self.features: Features | None = None
-        self.rows = np.zeros((0, 0), int)  # of the features: views × samples
-        self.trainable = 0  # the number of trainable tensors for which they hold
-        self.indices = np.zeros(0, int)  # of the batch in progress
+        self.features: CachedFeatures | None = None
+        self.lease: object = None
+        self.is_checked = False  # whether that is known in this stage
 
     def on_train_start(self, trainer: Trainer, module: ClassifierModule) -> None:
         """Compute or find the features, unless those of an earlier stage still hold."""
-        classifier, data = module.classifier, getattr(trainer, "datamodule", None)
-        if classifier.shortcut or not isinstance(data, ImageDataModule):
-            return
-        if (digests := (_frozen_digest(classifier), data.digest)) != self.digests:
-            self.digests, self.features = digests, None
-            self._load(trainer, module, data)
-        if self.features:
-            self.trainable = _count_trainable(classifier)
-            classifier.shortcut = partial(self._logits_from_features, classifier, data)
+        self._step_in(trainer, module, trainer.train_dataloader)
 
     def on_validation_start(self, trainer: Trainer, module: ClassifierModule) -> None:
         """The same for this stage."""
-        self.on_train_start(trainer, module)
+        self._step_in(trainer, module, trainer.val_dataloaders)
 
     def on_test_start(self, trainer: Trainer, module: ClassifierModule) -> None:
         """The same for this stage."""
-        self.on_train_start(trainer, module)
+        self._step_in(trainer, module, trainer.test_dataloaders)
 
     def on_predict_start(self, trainer: Trainer, module: ClassifierModule) -> None:
         """The same for this stage."""
-        self.on_train_start(trainer, module)
-
-    def on_train_batch_start(self, trainer: Trainer, module: ClassifierModule, batch: Any, *_: Any, **__: Any) -> None:
-        """Note which samples the classifier is about to be given."""
-        self.indices = batch.indices.cpu().numpy() if isinstance(batch, Batch) else np.zeros(0, int)
-
-    on_validation_batch_start = on_test_batch_start = on_predict_batch_start = on_train_batch_start  # type: ignore[assignment]
+        self._step_in(trainer, module, trainer.predict_dataloaders)
 
     def teardown(self, trainer: Trainer, module: ClassifierModule, stage: str) -> None:
-        """Between stages the weights may be replaced, so the classifier is left as it was."""
-        module.classifier.shortcut = None
+        """Between stages the weights may be replaced, so the data is left as it was."""
+        self.is_checked = False
+        if self.features:
+            data_of(trainer).use_features(None)
 
-    def _logits_from_features(self, classifier: Classifier, data: ImageDataModule, images: Tensor) -> Tensor | None:
-        """None for images that are not the batch's own, or once more layers have been unfrozen."""
-        assert self.features and self.halves
-        is_whole_batch = images.shape == (len(self.indices), *data.preprocess.input_shape)
-        if not is_whole_batch or images.dtype != torch.uint8 or _count_trainable(classifier) != self.trainable:
-            return None
-        views = _views(data, data.batch(self.indices).images.to(images.device))
-        is_view = torch.stack([(view == images).flatten(1).all(dim=1) for view in views]).cpu().numpy()
-        if not is_view.any(axis=0).all():
-            return None
-        features = self.features.array[self.rows[is_view.argmax(axis=0), self.indices]]
-        return self.halves.top(torch.from_numpy(features).to(images.device)).float()
+    def _step_in(self, trainer: Trainer, module: ClassifierModule, loader: object) -> None:
+        classifier, data = module.classifier, getattr(trainer, "datamodule", None)
+        if not isinstance(data, ImageDataModule):
+            return
+        if not data.has_made(loader):
+            data.use_features(None)
+            return
+        if not self.is_checked:
+            self.is_checked = True
+            if (digests := (_frozen_digest(classifier), data.digest)) != self.digests:
+                self.digests, self.features = digests, None
+                self._load(trainer, module, data)
+            data.use_features(self.features)
 
     @torch.no_grad()
     def _load(self, trainer: Trainer, module: ClassifierModule, data: ImageDataModule) -> None:
         device, count = module.device, len(data.samples)
         sample = data.batch(np.arange(min(2, count))).images.to(device)
-        halves = self.halves = cut_above_frozen_layers(module.classifier)
-        if not halves or len(module.parallel_gpus) > 1 or not can_run_once(halves, module, module.classifier, sample):
+        halves = cut_above_frozen_layers(module.classifier)
+        is_plain = len(module.parallel_gpus) < 2 and not _may_change_pixels(data, module)
+        if not (halves and is_plain and can_run_once(halves, module, module.classifier, sample)):
             log.info("The frozen layers run in every epoch: their output can be kept only as docs/models.md describes.")
             return
 
         key = hashlib.sha256(f"{self.digests[0]} {trainer.precision} {device.type}".encode())
-        self.rows, rows_so_far = np.zeros((len(_views(data, sample)), count), int), 0
+        rows, rows_so_far = np.zeros((count, len(views_of(data.augmentation, sample))), int), 0
         for view, indices, images in _views_of_all_images(data):
             key.update(images.numpy().tobytes())
-            self.rows[view, indices] = rows_so_far + np.arange(len(indices))
+            rows[indices, view] = rows_so_far + np.arange(len(indices))
             rows_so_far += len(indices)
 
         def compute() -> Iterator[np.ndarray]:
@@ -108,22 +95,28 @@ class FrozenCache(Callback):
                 yield features.float().cpu().numpy()
 
         shape = (rows_so_far, *halves.frozen(sample).shape[1:])
-        self.features = load_features(key.hexdigest(), shape, compute, on_disk=data.options.cache != "memory")
-        if self.features:
-            log.info(f"The frozen layers run once, and their output is cached ({self.features.origin})")
-        else:
+        stored = load_features(key.hexdigest(), shape, compute, on_disk=data.options.cache != "memory")
+        if not stored:
             log.warning("There is no room to keep the frozen layers' output, so they run in every epoch.")
+            return
+        log.info(f"The frozen layers run once, and their output is cached ({stored.origin})")
+        fits = stored.array.nbytes <= data.spare_bytes
+        frozen = [parameter for parameter in module.classifier.parameters() if not parameter.requires_grad]
+        self.features = CachedFeatures(stored.array, rows, halves.top, frozen, device if fits else None)
+        self.lease = stored.lease
 
 
-def _views(data: ImageDataModule, images: Tensor) -> list[Tensor]:
-    """Every form that augmentation can give the images, if it has only a few."""
-    return data.augmentation.views(images) if hasattr(data.augmentation, "views") else [images]
+def _may_change_pixels(data: ImageDataModule, module: ClassifierModule) -> bool:
+    """Before the features join the batch. They would then belong to other images."""
+    steps = ("on_after_batch_transfer", "augment")
+    overrides = any(getattr(type(data), step) is not getattr(ImageDataModule, step) for step in steps)
+    return overrides or has_own_transfer(data, module)
 
 
 def _views_of_all_images(data: ImageDataModule) -> Iterator[tuple[int, np.ndarray, Tensor]]:
     """Each view's number, samples and images. They come in the listed order, which every fold shares."""
     for batch in data.batches(np.arange(len(data.samples)), _BATCH):
-        for view, images in enumerate(_views(data, batch.images)):
+        for view, images in enumerate(views_of(data.augmentation, batch.images)):
             yield view, batch.indices.numpy(), images
 
 
@@ -134,7 +127,3 @@ def _frozen_digest(classifier: Classifier) -> str:
     for name, tensor in [*frozen, *classifier.named_buffers()]:
         digest.update(name.encode() + tensor.detach().cpu().numpy().tobytes())
     return digest.hexdigest()
-
-
-def _count_trainable(classifier: Classifier) -> int:
-    return sum(parameter.requires_grad for parameter in classifier.parameters())

@@ -1,6 +1,5 @@
 """Keeps the embeddings of a sample of a run's images, which `predict unknown=true` compares new ones with."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -14,9 +13,9 @@ from ..models.checkpoint import weights_digest
 from ..models.module import ClassifierModule
 from ..runs.folder import RunFolder
 from ..system.files import write_atomically
-from ..tasks.batch import Batch
 
 _MOST_NUMBERS = 4_000_000  # for each split, so the file stays under 16 MB
+_IMAGES_AT_ONCE = 1024
 
 
 def save_known_images(trainer: Trainer, module: ClassifierModule, data: ImageDataModule, run: RunFolder) -> None:
@@ -42,14 +41,18 @@ def _embed(trainer: Trainer, module: ClassifierModule, data: ImageDataModule, in
     """Through the Trainer, so that the device, the precision and any cache of frozen layers are the run's own."""
     seen: list[Tensor] = []
 
-    def batches() -> Iterator[Batch]:
-        for batch in data.batches(indices, data.batch_size):
-            if sum(part.numel() for part in seen) > _MOST_NUMBERS:
-                return
-            yield batch
+    def is_full() -> bool:
+        return sum(part.numel() for part in seen) > _MOST_NUMBERS
 
-    with module.classifier.head.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0].cpu())):
-        trainer.predict(module, batches(), return_predictions=False)
+    def keep(_: object, inputs: tuple[Tensor, ...]) -> None:
+        if not is_full():
+            seen.append(inputs[0].cpu())
+
+    with module.classifier.head.register_forward_pre_hook(keep):
+        for start in range(0, len(indices), _IMAGES_AT_ONCE):
+            if not is_full():
+                with data.predicting(indices[start : start + _IMAGES_AT_ONCE]):
+                    trainer.predict(module, data, return_predictions=False)
     if not seen:  # the network never calls its output layer as a module
         return np.zeros((0, 0))
     directions = torch.nn.functional.normalize(torch.cat(seen).flatten(1).float())

@@ -18,7 +18,7 @@ from ...images.picture import ImageSource
 from ...images.reader import open_image, read_for
 from ...images.resizing import stretch
 from ...system.console import progress
-from ...system.threads import in_threads
+from ...system.cores import in_threads
 from ..store.images import ImageStore
 
 _LONGEST_SIDE = 1024

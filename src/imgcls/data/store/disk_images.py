@@ -16,11 +16,11 @@ from typing import Any
 
 import numpy as np
 
-from ...containers.paths import split_at_container
+from ...containers.paths import are_plain_files, split_at_container
 from ...spec import Preprocess, Size
 from ...system.cache_folders import own_cache_folder
 from ...system.console import log, progress
-from ...system.threads import in_threads_if_slow
+from ...system.cores import in_parallel
 from .entries import ABOUT, CacheEntry, make_room
 from .images import ImageFacts, ImageStore, array_name, array_shapes, decode
 from .mapped_rows import MappedRows
@@ -145,7 +145,9 @@ class DiskImages(ImageStore):
     def _write(self, entry: CacheEntry, wanted: list[tuple[int, Size]], title: str) -> bool:
         """Fill and seal the entry; or remove it, if no image can be read or the writing is cut short."""
         entry.clear()
-        decoded = in_threads_if_slow(lambda each: decode(self.sources[each[0]], self.preprocess, [each[1]]), wanted)
+        jobs = [(self.sources[row], size) for row, size in wanted]
+        may_fork = are_plain_files([source for source, _ in jobs])
+        decoded = in_parallel(lambda job: decode(job[0], self.preprocess, [job[1]]), jobs, may_fork)
         index, facts, is_sealed = [], [], False
         try:
             with ExitStack() as stack:  # plain writes: through a memory map, a full disk would kill the process

@@ -14,7 +14,7 @@ from ...images.picture import BadImageError, ImageSource
 from ...images.reader import read_for
 from ...images.resizing import prepare_image, stretch
 from ...spec import Preprocess, Size
-from ...system.threads import in_threads
+from ...system.cores import in_threads
 
 Shapes = dict[str, tuple[int, ...]]
 

@@ -8,13 +8,14 @@ from functools import partial
 
 import numpy as np
 
+from ...containers.paths import are_plain_files
 from ...errors import UserError
 from ...images.picture import ImageSource
 from ...spec import Preprocess
 from ...system.cache_folders import cache_folder
 from ...system.console import log, progress
+from ...system.cores import in_parallel
 from ...system.hardware import usable_memory
-from ...system.threads import in_threads_if_slow
 from .images import ImageStore, array_shapes, decode
 
 _MOST_THUMBNAIL_BYTES = 200_000_000  # in memory
@@ -40,7 +41,8 @@ def load_without_disk(
         raise UserError(f"The images need {size / 1e9:,.1f} GB, more than is free. Set data.cache=disk.")
     else:
         arrays = {name: np.zeros((len(sources), *shape), np.uint8) for name, shape in shapes.items()}
-    decoded, facts = in_threads_if_slow(partial(decode, preprocess=preprocess, sizes=sizes), sources), []
+    decoded = in_parallel(partial(decode, preprocess=preprocess, sizes=sizes), sources, are_plain_files(sources))
+    facts = []
     for row, (fact, resized) in enumerate(progress(decoded, "Reading images", len(sources))):
         facts.append(fact)
         for name, pixels in resized.items():

@@ -11,6 +11,8 @@ checkpoint_minutes: 10
 score_test: true
 check_predict: true
 compile: false
+cuda_graph: false
+tf32: false
 mixing:
   mixup: 0.0
   cutmix: 0.0
@@ -54,6 +56,7 @@ data:
   can_flip: false
   batch_size: 4
   num_workers: 0
+  on_device: false
   cache: auto
   shuffle: true
   balance: false
@@ -132,7 +135,7 @@ trainer:
   gradient_clip_val: null
   sync_batchnorm: false
   deterministic: false
-  benchmark: null
+  benchmark: false
   limit_train_batches: null
   limit_val_batches: null
   limit_test_batches: null
