@@ -39,7 +39,7 @@ def test_precision(data, precision):
 @pytest.mark.parametrize(
     "keys",
     [
-        # The loss scaler skips the first steps while it finds its scale, so this one needs more of them.
+        # The loss scaler skips the first steps, so this one needs more of them. At 0.05 it is unstable on a CPU too.
         "optimizer=sgd optimizer.lr=0.01 trainer.precision=16-mixed data.batch_size=4",
         "data.batch_size=auto optimizer.lr=find",
         "mixing.mixup=0.3 mixing.cutmix=1.0 trainer.gradient_clip_val=1 trainer.precision=16-mixed",

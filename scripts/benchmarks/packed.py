@@ -66,11 +66,10 @@ elif __name__ == "__main__":
         for split in ("train", "validation", "test"):
             write_parquet(folder / f"parquet/{split}-0.parquet", sorted((options.clothing / split).rglob("*.jpg")))
         roots = {"folders": options.clothing, "zip": folder / "photos.zip", "Parquet": folder / "parquet"}
-        race(
-            "The cache at 224 px",
-            options.trials,
-            {name: lambda _, root=root: measure(root, 224) for name, root in roots.items()},
-        )
+        contestants = {
+            name: lambda _, root=root: {"seconds": measure(root, 224)["seconds"]} for name, root in roots.items()
+        }
+        race("The cache at 224 px", options.trials, contestants)
 
         print("The pixels are the same:", len({measure(root, 224)["pixels"] for root in roots.values()}) == 1)
 

@@ -218,6 +218,7 @@ def test_no_whole_step_waits_with_the_real_callbacks(data, ranks, monkeypatch):
     torch.save(timm.create_model("test_vit").state_dict(), "vit.pth")
     vit = ["model=dinov2_small", "model.name=test_vit", "model.pretrained=vit.pth", "data.image_size=32"]
     monkeypatch.setattr(_FitLoop, "advance", fake_steps)
+    monkeypatch.setattr(Trainer, "_teardown", lambda _: None)  # fake tensors cannot move back
     assert "Stopped here." in cli("train", *quick(*data, *vit, "data.on_device=true"), "run_dir=run", status=2)
     assert len(steps) == 5
     assert waits == ([(step, step + 1) for step in range(4)] if ranks > 1 else [])  # only for the step before
