@@ -12,7 +12,7 @@ defaults:
   - data: null
 
 checkpoint: null # a checkpoint file, a run, a cross-validation, or a list of these to average
-weights: null # how much each entry of that list counts in the average; by default they count equally
+weights: null # how much each entry of that list counts; by default equally, and auto fits that to their held-out images
 tta: false # true averages the predictions over the flips that the model was trained with
 run_dir: null # the folder to write to; by default it is a new folder in runs/
 seed: 26 # the seed of the random split, if data.fold or data.val_fraction asks for one

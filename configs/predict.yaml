@@ -5,7 +5,7 @@
 #   imgcls predict checkpoint=[runs/A,runs/B] input=test_images like=sample_submission.csv output=submission.csv
 
 checkpoint: null # a checkpoint file, a run, a cross-validation, or a list of these to average
-weights: null # how much each entry of that list counts in the average; by default they count equally
+weights: null # how much each entry of that list counts; by default equally, and auto fits that to their held-out images
 input: null # a folder of images (subfolders are searched too), one image, or a table of ids
 images: null # the folder that holds a table's images; by default it is the folder that holds the table
 id_column: null # the column of ids, in that table and in the sample of like=; set it only if it cannot be inferred
@@ -16,6 +16,8 @@ like: null # a sample submission; the output gets its columns, ids and row order
 exact: false # true writes every cell unchanged, even one that a spreadsheet would run as a formula
 tta: false # true averages the predictions over the flips that the model was trained with
 min_confidence: null # the label is left empty where the confidence is below this number, such as 0.9
+min_recall: null # a share such as 0.98: the answer is `positive` wherever that is needed to find so much of it
+positive: null # the class that min_recall is about; with several targets it may be COLUMN:CLASS
 thresholds: false # in multi-label, true uses each class's best threshold in place of 0.5
 device: auto # cpu, cuda, cuda:1 or mps; auto is the best one present
 precision: auto # auto is full precision, as in an export; bf16-mixed or 16-mixed may be faster, and less exact

@@ -1,11 +1,11 @@
 # @package data
-task: auto # multiclass, multilabel or regression, which auto infers; binary uses one logit for two classes
+task: auto # multiclass, multilabel or regression, which auto infers; binary uses one logit; ordinal has ordered grades
 exclude: null # a text file with the ids of images to leave out, one on each line
 extra: null # more tables or folders, whose images are used for training and never for scoring
 corrections: null # a table of image_id,label that overrides the data's labels
 drop_classes: [] # the classes whose images are left out
 merge_classes: null # new names for classes, as in '{tabby:cat,siamese:cat}'
-class_order: [] # grades from the lowest to the highest, as in [none,mild,severe]; natural sorts their names
+class_order: null # grades from the lowest to the highest, as in [none,mild,severe]; natural sorts their names; with data.targets, {COLUMN:[…]}
 classes_as_typed: false # true takes a label such as NA for a class, and keeps Cat and cat apart
 encoding: utf-8 # the text encoding of the tables and the exclusion list, unless they start with a byte-order mark
 on_bad_image: error # error stops at bad images or rows; skip leaves them out and lists them in skipped.csv
@@ -19,11 +19,11 @@ group_column: auto # a table's column, such as the patient, whose groups no spli
 group_duplicates: true # true keeps all the copies of a picture in the same split
 
 image_size: auto # a side such as 224, or [height,width]; auto is what pretrained weights expect, or 32 without them
-channels: auto # 3 for colour, 1 for grey
+channels: auto # 3 for colour, 1 for grey; with more than three data.bands, their number
 resize: auto # how an image is fitted to that size: stretch, pad or crop; auto is stretch
 normalize: auto # whose mean and deviation to use: weights, data or none; auto is weights if the model is pretrained
-value_range: auto # [black,white] in images of over 8 bits; auto measures it, and null takes the type's whole range
-bands: [] # up to three bands or pages of a file, counted from 1, that become red, green and blue
+value_range: auto # [black,white] in images of over 8 bits; auto measures it, for each band if there are over three; null takes the type's whole range
+bands: [] # the bands or pages of a file to read, counted from 1, or all; up to three become red, green and blue
 can_flip: auto # whether augmentation may mirror images; auto does so only if a quick test shows that it does no harm
 
 batch_size: 32 # how many images are in a batch on each device; auto fits it to the memory

@@ -24,7 +24,7 @@ from imgcls.evaluation import intervals
 from imgcls.evaluation.metrics import metric_names
 from imgcls.evaluation.scored import Scored
 from imgcls.spec import DataSpec
-from imgcls.tasks.kinds import task_for
+from imgcls.tasks.choice import task_for
 
 ERRORS = {"normal": stats.norm(), "laplace": stats.laplace(), "t4": stats.t(4)}
 

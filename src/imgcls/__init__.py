@@ -51,6 +51,8 @@ def load(
     precision: str = "auto",
     tta: bool = False,
     net: "nn.Module | None" = None,
+    min_recall: float | None = None,
+    positive: str | None = None,
 ) -> "Predictor":
     """Open a checkpoint file, a run's folder, a cross-validation or a list of these, to predict with.
 
@@ -58,7 +60,7 @@ def load(
     """
     from .inference.predictor import Predictor
 
-    return Predictor(checkpoint, device, precision, tta, net=net)
+    return Predictor(checkpoint, device, precision, tta, net=net, min_recall=min_recall, positive=positive)
 
 
 def __getattr__(name: str) -> Any:

@@ -1,7 +1,7 @@
 """The plain values that pass from the data to the model, and on into the checkpoint."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -9,21 +9,43 @@ from .errors import UserError
 
 Size = tuple[int, int]  # height, width
 ValueRange = tuple[float, float]  # the stored values that are shown as black and as white
+Scale = ValueRange | tuple[ValueRange, ...]  # one range for all the bands, or one for each
+MAX_BANDS = 512
 MAX_IMAGES = 5_000_000
 MAX_TABLE_BYTES = 500_000_000
 
 
 @dataclass(frozen=True)
+class InputColumn:
+    """A column of the table that the model gets beside the image. Its scale or its categories are the training rows'."""
+
+    name: str
+    categories: tuple[str, ...] = ()  # empty for a column of numbers
+    mean: float = 0.0
+    std: float = 1.0
+
+
+@dataclass(frozen=True)
 class DataSpec:
-    """What is predicted."""
+    """What is predicted, and from which columns beside the image."""
 
     task: str
     classes: tuple[str, ...]  # empty in regression
     # A regression network learns standardised targets; these bring back the user's units.
+    # For ordered grades, the mean is that of their places, counted from 0.
     target_mean: float = 0.0
     target_std: float = 1.0
     # The keys under `data` that made these classes, such as label_pattern, so that other data can be read alike.
     decisions: dict[str, Any] = field(default_factory=dict, compare=False)
+    targets: dict[str, "DataSpec"] = field(default_factory=dict, compare=False)  # under data.targets, each column's own
+    inputs: tuple[InputColumn, ...] = ()
+
+    @classmethod
+    def from_plain(cls, stored: dict[str, Any]) -> "DataSpec":
+        """The inverse of `asdict`."""
+        targets = {name: cls.from_plain(own) for name, own in stored.get("targets", {}).items()}
+        inputs = tuple(InputColumn(**column) for column in stored.get("inputs", ()))
+        return replace(cls(**stored), targets=targets, inputs=inputs)
 
     @property
     def has_ordered_classes(self) -> bool:
@@ -32,7 +54,8 @@ class DataSpec:
             numbers = [float(name) for name in self.classes]
         except ValueError:
             numbers = []
-        return "class_order" in self.decisions or len(self.classes) == 2 or bool(numbers and numbers == sorted(numbers))
+        is_declared = "class_order" in self.decisions or self.task == "ordinal"
+        return is_declared or len(self.classes) == 2 or bool(numbers and numbers == sorted(numbers))
 
 
 @dataclass(frozen=True)
@@ -40,15 +63,15 @@ class Preprocess:
     """How a picture becomes a network's input."""
 
     size: Size
-    channels: int = 3  # 1: grey, 3: RGB, 2: not a picture but a point (x, y)
+    channels: int = 3  # 1: grey, 3: RGB, more: bands, 2: not a picture but a point (x, y)
     resize: str = "stretch"
     mean: tuple[float, ...] = (0.0, 0.0, 0.0)  # of pixels scaled to 0..1
     std: tuple[float, ...] = (1.0, 1.0, 1.0)
     margin: float = 1.0  # training images are kept this much larger, so that a crop is not blown up
     flips: tuple[str, ...] = ()  # "horizontal", "vertical": those seen in training
     by_loader: bool = False  # the user's own loader prepares the images, and the model takes them as they come
-    value_range: ValueRange | None = None  # of images with over 8 bits; with None, the whole range of their type
-    bands: tuple[int, ...] = ()  # from 1: the bands or pages that become red, green and blue
+    value_range: Scale | None = None  # of images with over 8 bits; with None, the whole range of their type
+    bands: tuple[int, ...] = ()  # from 1: the bands or pages that are read. Up to three become red, green and blue
     allows_loss: bool = True  # whether a file is read although pages, frames or bands of it are then lost
     patch: int = 1  # a transformer's input is a whole number of these
 

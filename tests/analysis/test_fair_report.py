@@ -13,7 +13,7 @@ from imgcls.evaluation.scored import Scored, read_predictions, save_predictions
 from imgcls.models.calibration import fit_temperature
 from imgcls.runs.folder import RunFolder
 from imgcls.spec import DataSpec
-from imgcls.tasks.kinds import task_for
+from imgcls.tasks.choice import task_for
 
 TWO = task_for(DataSpec("multiclass", ("a", "b")))
 TABLE = ["data=csv", "data.table=t.csv", "data.images=images"]

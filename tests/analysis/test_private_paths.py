@@ -51,7 +51,17 @@ def test_other_paths_keep_only_their_last_part(project, tmp_path, command, jobs_
 def test_ids_that_are_absolute_paths_can_be_reviewed(project, tmp_path, page):
     files = [save(picture(at, at % 2), tmp_path / SECRET / f"images/{at}.png") for at in range(20)]
     write("t.csv", "id,label\n" + "".join(f"{file},{'ab'[at % 4 // 2]}\n" for at, file in enumerate(files)))
-    cli("train", *quick("data=csv", "data.table=t.csv", f"data.images={files[0].parent}", "run_dir=run", report=True))
+    cli(
+        "train",
+        *quick(
+            "data=csv",
+            "data.table=t.csv",
+            f"data.images={files[0].parent}",
+            "data.val_fraction=0.6",
+            "run_dir=run",
+            report=True,
+        ),
+    )
     assert_is_private(project / "run", tmp_path)
     page.goto((project / "run/report.html").as_uri())
     shown = page.locator("#suspect-cards .id").first.inner_text()

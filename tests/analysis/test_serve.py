@@ -159,7 +159,7 @@ def test_a_server_for_the_network_answers_to_the_machines_name(monkeypatch):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it is glibc that keeps the memory")
 def test_the_memory_for_a_huge_image_is_given_back(server):
-    Image.new("RGBA", (5000, 5000)).save("huge.png")
+    Image.new("RGBA", (5000, 5000), "red").save("huge.png")
     post(server, server.folder / "images/0.png")
     before = psutil.Process(server.pid).memory_info().rss
     assert post(server, "huge.png").status_code == 200

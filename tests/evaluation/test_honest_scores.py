@@ -12,7 +12,7 @@ from imgcls.evaluation.scored import Scored
 from imgcls.experiments.suspects import save_suspects
 from imgcls.runs.folder import RunFolder
 from imgcls.spec import DataSpec
-from imgcls.tasks.kinds import task_for
+from imgcls.tasks.choice import task_for
 
 FOLDER = ["data=folder", "data.root=photos"]
 TABLE = ["data=csv", "data.table=t.csv", "data.images=images"]

@@ -12,7 +12,7 @@ from imgcls.evaluation.metrics import metric_names
 from imgcls.evaluation.scored import Scored
 from imgcls.evaluation.top_classes import TopClasses
 from imgcls.spec import DataSpec
-from imgcls.tasks.kinds import task_for
+from imgcls.tasks.choice import task_for
 
 BENCHMARK = runpy.run_path(str(ROOT / "scripts/benchmarks/intervals.py"))
 Setting, draw, simulate = (BENCHMARK[name] for name in ("Setting", "draw", "simulate"))

@@ -17,7 +17,7 @@ from imgcls.models.classifier import Classifier, Network
 from imgcls.models.losses import FocalLoss
 from imgcls.models.optimization import parameter_groups
 from imgcls.spec import DataSpec, Preprocess
-from imgcls.tasks.kinds import task_for
+from imgcls.tasks.choice import task_for
 
 LOGITS = np.random.default_rng(0).normal(size=(7, 3))
 HOT = np.eye(3)[[0, 1, 2, 2, 1, 0, 0]]

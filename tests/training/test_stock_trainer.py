@@ -154,7 +154,7 @@ def test_the_defaults_are_those_of_the_configs():
     from imgcls.data.options import DataOptions
     from imgcls.models.losses import default_loss
     from imgcls.spec import DataSpec
-    from imgcls.tasks.kinds import TASKS
+    from imgcls.tasks.choice import TASKS
 
     light = OmegaConf.load(ROOT / "configs/augment/light.yaml")
     assert instantiate(light, horizontal_flip=True) == light_augmentation(can_flip=True)

@@ -31,9 +31,9 @@ from imgcls.models import parallel
 from imgcls.models.classifier import TIMM_NET, Classifier, Network
 from imgcls.models.module import ClassifierModule
 from imgcls.models.sizing import step_memory
-from imgcls.spec import DataSpec, Preprocess
+from imgcls.spec import DataSpec, InputColumn, Preprocess
 from imgcls.tasks.batch import Batch
-from imgcls.tasks.kinds import task_for
+from imgcls.tasks.choice import task_for
 from imgcls.training.devices import configure_lightning
 from imgcls.training.distil import DistilModule
 from imgcls.training.ema import Ema
@@ -42,6 +42,8 @@ from imgcls.training.guards import StopOnNan
 LABELS = {
     "multiclass": ["a", "b", "c", "a"],
     "binary": ["a", "b", "b", "a"],
+    "ordinal": ["a", "b", "c", "a"],
+    "targets": ["a", "b", "b", "a"],
     "multilabel": ["a", "a b", "c", ""],
     "regression": ["1", "2.5", "3", "0"],
 }
@@ -94,8 +96,13 @@ def build(task_name, *words):
     """The module and the augmentation that the command would make, and a batch."""
     (cfg,) = compose_jobs("train", [*_KEYS, *words])
     classes = () if task_name == "regression" else tuple(sorted(set(" ".join(LABELS[task_name]).split())))
-    task = task_for(DataSpec(task_name, classes))
-    targets = task.encode([tuple(cell.split()) for cell in LABELS[task_name]])
+    spec, labels = DataSpec(task_name, classes), [tuple(cell.split()) for cell in LABELS[task_name]]
+    if task_name == "targets":
+        columns = {"grade": DataSpec("ordinal", classes), "size": DataSpec("regression", ())}
+        spec = DataSpec(task_name, (), targets=columns, inputs=(InputColumn("age"), InputColumn("site", ("x", "y"))))
+        labels = [(f"grade: {name}", "size: 1") for (name,) in labels]
+    task = task_for(spec)
+    targets = task.encode(labels)
     cfg.data.can_flip = True
     augmentation, preprocess = instantiate(cfg.augment, _convert_="all"), Preprocess((8, 8))
     data = SimpleNamespace(
@@ -120,7 +127,7 @@ def build(task_name, *words):
 
 def step_on_fake_gpu(module, augmentation, batch):
     with on_fake_gpu(module):
-        batch = Batch(*map(move, batch[:3]))
+        batch = Batch(*map(move, batch[:3]), inputs=move(torch.zeros(4, 2)))
         batch = batch._replace(images=augmentation.per_batch(batch.images, (8, 8)))
         for _ in range(3):  # so that the buffers of results grow
             assert module.training_step(batch, 0).is_cuda
@@ -136,7 +143,8 @@ def losses_and_tasks():
                 task,
                 [
                     f"loss={loss}",
-                    *["loss.class_weights=balanced"] * ("class_weights" in cfg.loss and task != "regression"),
+                    *["loss.class_weights=balanced"]
+                    * ("class_weights" in cfg.loss and task not in ("regression", "targets")),
                 ],
             )
 

@@ -69,7 +69,7 @@ class BoardExtras(Callback):
         for batch in data.batches(chosen, 32):
             features.append(model.logits_and_features(batch.images.to(module.device))[1].float().cpu())
             if not model.preprocess.takes_points:
-                sprites += [stretch(image, (48, 48)) for image in batch.images.permute(0, 2, 3, 1).numpy()]
+                sprites += [stretch(image, (48, 48)) for image in batch.images[:, :3].permute(0, 2, 3, 1).numpy()]
         labels = [" ".join(", ".join(data.samples[at].labels).split()) or "none" for at in chosen]
         pictures = torch.from_numpy(np.stack(sprites)).permute(0, 3, 1, 2) / 255 if sprites else None
         self.writer.add_embedding(torch.cat(features), labels, pictures, trainer.current_epoch, tag="features")

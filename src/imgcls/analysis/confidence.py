@@ -11,13 +11,15 @@ import torch
 from torch import Tensor
 
 from ..evaluation.intervals import share_interval
+from ..evaluation.recall import recall_levels
 from ..evaluation.scored import Scored
 from ..models.calibration import fit_temperature
 from ..spec import DataSpec
-from ..tasks.kinds import task_for
+from ..tasks.choice import task_for
 
 _PARTS = 5
 _MOST_THRESHOLDS = 200
+_MOST_RECALL_CLASSES = 50
 
 
 def cross_fitted(scored: Scored, groups: np.ndarray | None, models: np.ndarray) -> Scored | None:
@@ -85,6 +87,17 @@ def levels(scored: Scored, groups: np.ndarray | None = None, test: Scored | None
             level = {"least": least, "promised": promised, "chosen": _answers(confidence, right, least)}
             found.append(level | {"test": on_test and _answers(*on_test, least)})
     return found
+
+
+def recall_choices(scored: Scored, groups: np.ndarray | None) -> dict[str, Any]:
+    """For each class, what `min_recall` would choose: how many positives there are, and some of its levels."""
+    choices = {}
+    for name in scored.task.classes if len(scored.task.classes) <= _MOST_RECALL_CLASSES else ():
+        found = recall_levels(scored, name, groups)
+        # `min_recall` is typed to a tenth of a percent, and each such figure has one level.
+        by_figure = {int(1000 * level.promised): level._asdict() for level in found if level.promised >= 0.5}
+        choices[name] = {"positives": len(found), "levels": list(by_figure.values())}
+    return choices
 
 
 def _answers(confidence: np.ndarray, right: np.ndarray, least: float) -> dict[str, int]:

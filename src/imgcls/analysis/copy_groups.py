@@ -8,7 +8,7 @@ import numpy as np
 from ..data.inventory import Inventory
 from ..runs.groups import connected_groups
 from ..system.cores import in_threads
-from ..tasks.kinds import task_for
+from ..tasks.choice import task_for
 from .pictures import original_picture
 
 _MOST_IN_A_GROUP = 100

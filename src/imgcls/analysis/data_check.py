@@ -16,7 +16,7 @@ from ..data.samples import Finding, Sample, stops_training
 from ..runs.folder import RunFolder
 from ..runs.groups import connected_groups
 from ..tables.writer import write_table
-from ..tasks.kinds import task_for
+from ..tasks.choice import task_for
 from .copy_groups import groups_for_the_page, groups_of
 from .page import write_page
 from .pictures import augmented_samples, thumbnail
@@ -64,6 +64,7 @@ def write_check(run: RunFolder, data: ImageDataModule, command: str) -> list[str
         command=command,
         task=inventory.spec.task,
         splits=splits,
+        bands=data.preprocess.bands,
         classes=counts,
         sizes=Counter(f"{fact.width}×{fact.height}" for fact in facts).most_common(),
         modes=Counter(fact.mode for fact in facts).most_common(),
@@ -89,7 +90,7 @@ def write_check(run: RunFolder, data: ImageDataModule, command: str) -> list[str
 def _class_counts(inventory: Inventory) -> dict[str, Counter[str]]:
     counts: dict[str, Counter[str]] = {name: Counter() for name in inventory.spec.classes}
     for sample, split in zip(inventory.samples, inventory.splits, strict=True):
-        for name in sample.labels if counts else ():
+        for name in sample.classes if counts else ():
             counts[name][split] += 1
     return counts
 
@@ -155,7 +156,7 @@ def _last_of_their_class(samples: list[Sample], spare: set[str]) -> set[str]:
     """The ids among `spare` without which a class would have nothing to train on."""
     trainable = [sample for sample in samples if sample.split not in ("val", "test")]
     left = {name for sample in trainable if sample.id not in spare for name in sample.labels}
-    return {sample.id for sample in trainable if sample.id in spare and not left.issuperset(sample.labels)}
+    return {sample.id for sample in trainable if sample.id in spare and not left.issuperset(sample.classes)}
 
 
 def _section(data: ImageDataModule, kind: str, findings: list[Finding]) -> dict[str, Any]:

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from ..models.classifier import Classifier
+from ..tasks.kinds import Task
 
 _LAYERS_TRIED = 24  # from the end
 
@@ -38,6 +39,15 @@ def grad_cam(classifier: Classifier, pixels: np.ndarray, directions: Tensor) -> 
             maps = (features * slopes.mean(dim=(2, 3), keepdim=True)).sum(dim=1).relu()
             return (maps / maps.amax(dim=(1, 2), keepdim=True).clamp(min=1e-12)).cpu().numpy()
     return None
+
+
+def among_all_logits(directions: Tensor, task: Task, target: str | None) -> Tensor:
+    """Under `data.targets`, one column's directions, with zeros for the other columns."""
+    blocks = [
+        directions if name == target else torch.zeros(len(directions), part.outputs)
+        for name, part in task.parts.items()
+    ]
+    return torch.cat(blocks, dim=1) if blocks else directions
 
 
 def overlay(pixels: np.ndarray, heat: np.ndarray) -> np.ndarray:

@@ -35,7 +35,9 @@ def data_uri(content: bytes, kind: str) -> str:
 
 
 def jpeg_uri(pixels: np.ndarray) -> str:
-    Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels).save(file := io.BytesIO(), "JPEG", quality=75)
+    Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels[..., :3]).save(
+        file := io.BytesIO(), "JPEG", quality=75
+    )
     return data_uri(file.getvalue(), "jpeg")
 
 

@@ -48,4 +48,4 @@ def augmented_samples(data: ImageDataModule, count: int = 16) -> tuple[np.ndarra
         torch.default_generator.manual_seed(0)
         images = data.training_batch(chosen).images
     images = (images * 255).round().clamp(0, 255).byte() if images.is_floating_point() else images
-    return images.permute(0, 2, 3, 1).contiguous().numpy(), [", ".join(data.samples[at].labels) for at in chosen]
+    return images[:, :3].permute(0, 2, 3, 1).contiguous().numpy(), [", ".join(data.samples[at].labels) for at in chosen]

@@ -13,7 +13,7 @@ from ..data.datamodule import ImageDataModule
 from ..evaluation.advice import advise
 from ..evaluation.label_support import ranked_suspects
 from ..evaluation.metrics import metric_names
-from ..evaluation.scored import Scored, read_predictions
+from ..evaluation.scored import Scored, read_predictions, task_of
 from ..models.checkpoint import read_checkpoint, restore_classifier
 from ..models.classifier import Classifier
 from ..runs.folder import RunFolder
@@ -22,7 +22,7 @@ from ..tables.writer import read_written_table
 from . import confidence, plots, views
 from .board import add_pictures
 from .gallery import MOST_SUSPECTS, Gallery
-from .heatmaps import grad_cam, overlay
+from .heatmaps import among_all_logits, grad_cam, overlay
 from .page import data_uri, write_page
 from .pictures import augmented_samples, pixels_of, thumbnail
 from .review import review_settings, room_for_pictures
@@ -47,15 +47,25 @@ def write_report(
     run: RunFolder, settings: dict[str, Any], command: str, data: ImageDataModule | None, first_suspect: int = 1
 ) -> None:
     """`first_suspect` is the rank, from 1, at which the page's suspect labels start."""
-    metrics, trained = run.read_metrics(), run.folds() or [run]
-    model = _model_of(trained[0])
-    task = model.task
+    for view in list(run.targets().values()) or [run]:
+        _write_page(view, settings, command, data, first_suspect)
+
+
+def _write_page(
+    run: RunFolder, settings: dict[str, Any], command: str, data: ImageDataModule | None, first_suspect: int
+) -> None:
+    """Under `data.targets`, each column has a page of its own."""
+    metrics, trained, whole = run.read_metrics(), run.folds() or [run], RunFolder(run.path)
+    model, task = _model_of(trained[0]), task_of(metrics)
     metric = metrics["metric"] if metrics["metric"] in metric_names(task.spec) else task.headline[0]
     splits = {split: read_predictions(run, split) for split in _SPLIT_NAMES if split in metrics}
     histories, curve_names = [each.read_history() for each in trained], ["loss", task.headline[0]]
-    plots.save_figure(plots.curves(histories, curve_names), run.path / "plots/curves")
+    plots.save_figure(plots.curves(histories, curve_names), run.plots / "curves")
     page: dict[str, Any] = {
-        "title": run.path.name,
+        "title": run.path.name + (f": {metrics['target']}" if "target" in metrics else ""),
+        "targets": {name: view.report.name for name, view in whole.targets().items()},
+        "picked_by": whole.read_metrics()["metric"],
+        "bands": model.preprocess.bands,
         "metrics": metrics,
         "metric": metric,
         "classes": task.classes,
@@ -89,7 +99,7 @@ def write_report(
         review, suspects = None, []
         if data and gallery.inventory and split != "test":
             name = hashlib.sha256(run.predictions(split).read_bytes()).hexdigest()  # stays the same if the run is moved
-            review = review_settings(name, gallery.scored.task, data.listing, command)
+            review = review_settings(name, gallery.scored.task, data.listing, command, target=metrics.get("target", ""))
             ranked = ranked_suspects(gallery.scored)
             suspects = ranked[first_suspect - 1 :][:MOST_SUSPECTS]
             page["suspects"] = {"count": len(ranked), "first": first_suspect, "shown": len(suspects)}
@@ -114,7 +124,7 @@ def _details(run: RunFolder, gallery: Gallery, per_class: dict[str, Any]) -> dic
         page["outcomes"] = views.outcomes(scored, gallery)
     else:
         page["confusion"] = matrix = views.confusion(scored, gallery, page["per_class"])
-        plots.save_figure(plots.confusion(matrix["counts"], matrix["classes"]), run.path / "plots/confusion_matrix")
+        plots.save_figure(plots.confusion(matrix["counts"], matrix["classes"]), run.plots / "confusion_matrix")
     return page
 
 
@@ -123,6 +133,7 @@ def _confidence(run: RunFolder, splits: dict[str, Scored], split: str) -> dict[s
     scored, test = splits[split], splits.get("test")
     groups, fold_of = read_groups([run], scored.ids), _fold_of(run)
     page: dict[str, Any] = {"levels": confidence.levels(scored, groups, None if split == "test" else test)}
+    page["recall"] = confidence.recall_choices(scored, groups) if split != "test" else {}
     models = np.array([fold_of.get(image_id, 0) for image_id in scored.ids])
     if judged := test or confidence.cross_fitted(scored, groups, models):
         found = confidence.calibration(judged)
@@ -159,10 +170,11 @@ def _heat_maps(run: RunFolder, rows: list[int], gallery: Gallery, model: Classif
         if not own or not inventory or model.own_forward:  # the network alone would explain other answers
             continue
         model = _model_of(folds[fold]) if fold else model
-        pixels, wrong, task = pixels_of(inventory, list(own.values())), scored.select(list(own)), model.task
+        pixels, wrong, task = pixels_of(inventory, list(own.values())), scored.select(list(own)), scored.task
         # What raised the answer given, over the true one.
         directions = task.loss_targets(task.decide(wrong.predictions)) - task.loss_targets(wrong.targets)
         directions = directions.nan_to_num(0)  # an uncertain label
+        directions = among_all_logits(directions, model.task, run.read_metrics().get("target"))
         for at, row in enumerate(own):  # one at a time, as large images need much memory
             if (heat := grad_cam(model, pixels[at : at + 1], directions[at : at + 1])) is not None:
                 maps[row] = thumbnail(overlay(pixels[at], heat[0]))
@@ -189,7 +201,7 @@ def _describe(model: Classifier, trained: list[RunFolder]) -> dict[str, Any]:
     one_model = len(trained) == 1
     return {
         "facts": facts,
-        "temperature": one_model and model.temperature,
+        "temperature": one_model and not model.task.parts and model.temperature,
         "thresholds": one_model and dict(zip(model.task.classes, model.thresholds, strict=False)),
     }
 
@@ -204,7 +216,7 @@ def _decision_regions(model: Classifier, data: ImageDataModule) -> Figure:
 
 
 def _saved(figure: Figure, run: RunFolder, name: str) -> str:
-    plots.save_figure(figure, run.path / "plots" / name)
+    plots.save_figure(figure, run.plots / name)
     return _uri(figure)
 
 

@@ -13,7 +13,9 @@ from .pictures import PICTURE_BYTES
 _REPLACED_KEYS = ("data.corrections", "data.exclude", "resume")
 
 
-def review_settings(name: str, task: Task, listing: Listing, command: str, spare: Sequence[str] = ()) -> dict[str, Any]:
+def review_settings(
+    name: str, task: Task, listing: Listing, command: str, spare: Sequence[str] = (), target: str = ""
+) -> dict[str, Any]:
     """The browser stores decisions under `name`. The `spare` ids are excluded unless the reader keeps them."""
     program, _, *words = shlex.split(command)
     words = [word for word in words if word.partition("=")[0].lstrip("+~") not in _REPLACED_KEYS]
@@ -25,7 +27,11 @@ def review_settings(name: str, task: Task, listing: Listing, command: str, spare
         "separator": getattr(task, "separator", None),  # of several labels in one cell
         "command": shlex.join([program, "train", *words]),
         # The new files take the place of the earlier ones, so they must repeat what those said.
-        "corrected": [(correction.image_id, correction.label) for correction in listing.corrections],
+        "corrected": [(each.image_id, each.label) for each in listing.corrections if each.target == target],
+        "target": target,  # under data.targets, the column that this page is about
+        "of_other_targets": [
+            (each.image_id, each.label, each.target) for each in listing.corrections if each.target != target
+        ],
         "excluded": listing.excluded,
         "spare": spare,
         "id_folder": os.path.commonpath(folders) if len(drives) == 1 else "",  # of the ids that are absolute paths

@@ -32,7 +32,8 @@ def run(cfg: DictConfig) -> Path:
     )
 
     embeddings, errors = StepResults(), []
-    batches = predictor.outputs([sample.path for sample in samples], with_embeddings=True)
+    paths = [sample.path for sample in samples]
+    batches = predictor.outputs(paths, with_embeddings=True, cells=predictor.empty_cells(len(paths)))
     for batch in progress(batches, "Embedding batches", math.ceil(len(samples) / batch_size)):
         errors += batch.errors
         if batch.embeddings:

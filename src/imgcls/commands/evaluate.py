@@ -1,6 +1,7 @@
 """`imgcls evaluate`."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,7 @@ from ..config.values import require_bool, require_choice, require_int
 from ..data.cache import load_thumbnails
 from ..data.copies.groups import find_groups, own_pairs, seen_samples
 from ..data.datamodule import ImageDataModule
+from ..data.input_columns import cells_of
 from ..data.samples import Finding, Listing, Sample, raise_or_warn
 from ..data.split_files import save_corrections, save_skipped
 from ..data.store.images import ImageStore
@@ -37,7 +39,7 @@ from ..runs.groups import connected_groups, save_groups
 from ..system.console import keep_quiet, log, progress
 from ..system.files import absolute_path, write_json
 from ..tables.writer import read_written_table
-from ..tasks.kinds import TASKS
+from ..tasks.input_columns import Cells, describe_gaps
 from ..training.devices import share_with_ranks
 from .lifecycle import announce, recording
 
@@ -89,7 +91,10 @@ def run(cfg: DictConfig) -> Path:
     rows, shares, left_out = rows[is_fair.numpy()], shares[is_fair], int((~is_fair).sum())
     scored = [usable[row] for row in rows]
     share_with_ranks(devices, None)
-    predictions = _predict(predictor, [data.source(sample) for sample in scored], shares, devices)
+    cells = cells_of(scored, listing.input_columns)
+    predictions = _predict(predictor, [data.source(sample) for sample in scored], cells, shares, devices)
+    for line in describe_gaps(predictor.inputs, cells):
+        log.warning(line)
     if not devices.is_global_zero:
         return Path()
 
@@ -130,14 +135,17 @@ def _fair_shares(predictor: Predictor, samples: list[Sample], store: ImageStore 
     return shares
 
 
-def _predict(predictor: Predictor, sources: list[ImageSource], shares: Tensor, devices: Trainer) -> Predictions:
+def _predict(
+    predictor: Predictor, sources: list[ImageSource], cells: Cells, shares: Tensor, devices: Trainer
+) -> Predictions:
     """Whole batches are shared out, so that each image is computed alike for any number of ranks."""
     own = [at for at in range(len(sources)) if at // predictor.batch_size % devices.world_size == devices.global_rank]
     own_sources = (sources[at] for at in progress(own, "Scoring"))
+    own_cells = {name: [column[at] for at in own] for name, column in cells.items()}
     if own and has_too_many_probabilities(predictor.task, len(sources)):
-        shards: list[Any] = gather([(own, *keep_top_classes(predictor.stream(own_sources, shares[own])))])
+        shards: list[Any] = gather([(own, *keep_top_classes(predictor.stream(own_sources, shares[own], own_cells)))])
     else:
-        shards = gather([(own, *predictor.predict_all(own_sources, shares[own]))])
+        shards = gather([(own, *predictor.predict_all(own_sources, shares[own], own_cells))])
     if errors := [error for _, _, reasons in shards for error in reasons if error]:
         raise UserError(f"{len(errors):,} images cannot be scored: {errors[0]}.")
     order = torch.tensor([at for positions, _, _ in shards for at in positions]).argsort()
@@ -178,10 +186,11 @@ def _choose_samples(cfg: DictConfig, predictor: Predictor) -> tuple[ImageDataMod
         raise UserError("Name the data to score, such as data=folder data.root=photos.")
     if cfg.data.task == "auto":
         cfg.data.task = predictor.task.spec.task
-    if cfg.data.task not in TASKS or TASKS[cfg.data.task].headline != predictor.task.headline:
+    if {cfg.data.task, predictor.task.spec.task} not in ({predictor.task.spec.task}, {"multiclass", "binary"}):
         raise UserError(f"data.task={cfg.data.task}, but the model is {predictor.task.spec.task}. Remove data.task.")
     data = instantiate_datamodule(cfg)
     model = predictor.members[0].classifier.needs()
+    model = replace(model, spec=replace(predictor.task.spec, inputs=tuple(predictor.inputs)))
 
     splits: dict[str, str] = {}
     if typed_keys(cfg) & _SPLIT_KEYS:
@@ -213,7 +222,7 @@ def _choose_samples(cfg: DictConfig, predictor: Predictor) -> tuple[ImageDataMod
 
 def _unknown_classes(samples: list[Sample], classes: list[str]) -> list[Finding]:
     known = set(classes)
-    strangers = {name: sample for sample in samples for name in sample.labels if known and name not in known}
+    strangers = {name: sample for sample in samples for name in sample.classes if known and name not in known}
     return [
         Finding(
             "unknown_class",

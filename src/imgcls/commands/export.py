@@ -7,9 +7,9 @@ from omegaconf import DictConfig
 from ..config.nodes import plain
 from ..config.values import require_choice
 from ..errors import UserError
+from ..inference.deployed import Deployed
 from ..inference.export import FORMATS, largest_difference
-from ..inference.members import single_checkpoint
-from ..models.checkpoint import load_classifier
+from ..inference.predictor import Predictor
 from ..runs.outputs import protected_output
 from ..system.console import log
 from ..system.files import absolute_path, write_atomically
@@ -27,10 +27,16 @@ def run(cfg: DictConfig) -> Path:
         raise UserError(f"tolerance={cfg.tolerance} must be a number, such as 1e-4.")
     if require_choice(cfg, "quantize", [None, "int8"]) and kind != "onnx":
         raise UserError("quantize=int8 uses ONNX Runtime's tools. Set format=onnx, and an output that ends in .onnx.")
-    checkpoint = single_checkpoint(plain(cfg.checkpoint), "checkpoint")
-    classifier = load_classifier(checkpoint).requires_grad_(False)
-    content, exported = FORMATS[kind](classifier)
-    difference = largest_difference(classifier, exported)
+    predictor = Predictor(
+        plain(cfg.checkpoint), "cpu", weights=plain(cfg.weights), min_recall=cfg.min_recall, positive=cfg.positive
+    )
+    members = [member for member in predictor.members if member.weight]
+    checkpoint, classifier = members[0].path, members[0].classifier
+    if cfg.quantize and (len(members) > 1 or predictor.inputs or predictor.task.parts or cfg.min_recall):
+        raise UserError("quantize=int8 takes one model, with no data.targets, data.input_columns or min_recall.")
+    model = Deployed(members, predictor.task).requires_grad_(False).eval()
+    content, exported = FORMATS[kind](model)
+    difference = largest_difference(model, exported)
     if not difference <= cfg.tolerance:
         raise UserError(
             f"The export differs from the checkpoint by {difference:.1e}, over tolerance={cfg.tolerance}, so it was "

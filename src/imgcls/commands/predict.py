@@ -8,10 +8,10 @@ from omegaconf import DictConfig
 
 from ..config.nodes import plain
 from ..config.values import require_bool, require_choice, require_int
+from ..data.input_columns import cells_of
 from ..data.samples import Sample
 from ..errors import UserError
-from ..evaluation.columns import as_rows, prediction_columns
-from ..evaluation.top_classes import probability_header
+from ..evaluation.columns import answer_header, as_rows, prediction_columns
 from ..inference.inputs import list_inputs
 from ..inference.predictor import Predictor
 from ..inference.submission import follow_sample
@@ -21,6 +21,7 @@ from ..system.console import log, progress
 from ..system.files import absolute_path, existing_path
 from ..tables.reader import read_table
 from ..tables.writer import write_table
+from ..tasks.input_columns import describe_gaps
 
 
 def run(cfg: DictConfig) -> Path:
@@ -33,7 +34,6 @@ def run(cfg: DictConfig) -> Path:
     if unread := set(cfg.data) - {"batch_size", "on_bad_image", "on_lost_content", "encoding"}:
         raise UserError(f"predict does not read data.{unread.pop()}: the checkpoint says how images are prepared.")
     skip = require_choice(cfg, "data.on_bad_image", ["error", "skip"]) == "skip"
-    samples, folder = list_inputs(source, images, cfg.id_column, cfg.data.encoding)
     batch_size = require_int(cfg, "data.batch_size", 1)
     allows_loss = require_choice(cfg, "data.on_lost_content", ["error", "warn"]) == "warn"
     predictor = Predictor(
@@ -44,11 +44,16 @@ def run(cfg: DictConfig) -> Path:
         plain(cfg.weights),
         batch_size,
         allows_loss=allows_loss,
+        min_recall=cfg.min_recall,
+        positive=cfg.positive,
     )
+    names = [column.name for column in predictor.inputs]
+    samples, folder = list_inputs(source, images, cfg.id_column, cfg.data.encoding, names)
+    for line in describe_gaps(predictor.inputs, cells_of(samples, names)):
+        log.warning(line)
 
-    header = columns = ["image_id", "label"]
-    if require_bool(cfg, "probabilities") and predictor.classes:
-        header = columns = [*columns, *probability_header(predictor.task, 0 if like else len(samples))]
+    answers = answer_header(predictor.task, require_bool(cfg, "probabilities"), 0 if like else len(samples))
+    header = columns = ["image_id", *answers]
     detector = None
     if require_bool(cfg, "unknown"):
         if like:
@@ -86,7 +91,8 @@ def _rows(
     detector: "UnknownDetector | None",
 ) -> Iterator[list[str]]:
     done = 0
-    batches = predictor.outputs([sample.path for sample in samples], with_embeddings=detector is not None)
+    cells = cells_of(samples, [column.name for column in predictor.inputs])
+    batches = predictor.outputs([sample.path for sample in samples], detector is not None, cells=cells)
     for outputs in progress(batches, "Predicting batches", math.ceil(len(samples) / predictor.batch_size)):
         predictions, errors = outputs.predictions, outputs.errors
         batch, done = samples[done : done + len(errors)], done + len(errors)
@@ -103,6 +109,8 @@ def _rows(
 def _thresholds(cfg: DictConfig, predictor: Predictor) -> list[float]:
     if not require_bool(cfg, "thresholds"):
         return []
+    if cfg.min_recall:
+        raise UserError("thresholds=true and min_recall both set thresholds. Remove one of the two.")
     if not all(member.classifier.thresholds for member in predictor.members):
         raise UserError("thresholds=true needs a multi-label model that was trained with a validation split.")
     weighted = ([member.weight * cut for cut in member.classifier.thresholds] for member in predictor.members)
@@ -113,4 +121,6 @@ def _min_confidence(cfg: DictConfig, predictor: Predictor) -> float:
     value = cfg.min_confidence or 0.0
     if not isinstance(value, int | float) or not 0 <= value <= 1 or (value and not predictor.classes):
         raise UserError(f"min_confidence={value} must be from 0 to 1, and needs a model with classes.")
+    if value and cfg.min_recall:
+        raise UserError("min_confidence would leave out answers that min_recall needs. Remove one of the two.")
     return value

@@ -24,7 +24,8 @@ def run(cfg: DictConfig) -> None:
     megabytes = require_number(cfg, "max_upload_mb", "such as 50", least=0.001)
     with listen(str(cfg.host), port) as listener:
         checkpoint = plain(cfg.checkpoint)
-        predictor = Predictor(checkpoint, cfg.device, cfg.precision, require_bool(cfg, "tta"), plain(cfg.weights))
+        tta, recall = require_bool(cfg, "tta"), {"min_recall": cfg.min_recall, "positive": cfg.positive}
+        predictor = Predictor(checkpoint, cfg.device, cfg.precision, tta, plain(cfg.weights), **recall)
         entries: list[str | Path] = checkpoint if isinstance(checkpoint, list) else [checkpoint]
         title = " + ".join(absolute_path(entry).name for entry in entries)
         keep_freed_memory(2**22)  # or the gigabytes that one huge image needed would stay taken

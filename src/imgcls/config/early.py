@@ -22,7 +22,7 @@ from .nodes import plain
 _SOURCES = (f"{PACKAGE.name}.data.folder.FolderDataModule", f"{PACKAGE.name}.data.csv.CsvDataModule")
 _PATHS = ("checkpoint", "init_from", "input", "images", "like", "module.teacher")
 _DATA_PATHS = ("root", "table", "val_table", "test_table", "images", "exclude", "corrections")
-_COLUMNS = ("id_column", "label_column", "group_column", "split_column", "keep_columns")
+_COLUMNS = ("id_column", "label_column", "group_column", "split_column", "keep_columns", "targets", "input_columns")
 _LARGEST_TABLE = 5_000_000  # bytes; a larger one is not worth reading twice
 
 

@@ -94,6 +94,8 @@ def instantiate_module(cfg: DictConfig, classifier: Classifier, data: ImageDataM
     if require_bool(cfg, "compile"):
         if len(module.parallel_gpus) > 1:
             raise UserError("compile=true does not work with trainer=dp. Use trainer=ddp.")
+        if classifier.fusion:  # it reads the head's input through a hook
+            raise UserError("compile=true does not work with data.input_columns. Remove it.")
         classifier.net.compile()  # unlike torch.compile(net), it leaves the saved names alone
     return module
 

@@ -71,6 +71,7 @@ def resolve_from_data(cfg: DictConfig, data: ImageDataModule) -> None:
     require_bool(cfg, "check_predict")
     cfg.data.can_flip = data.can_flip
     cfg.data.task, cfg.data.value_range = data.task.spec.task, data.preprocess.value_range
+    cfg.data.channels, cfg.data.bands = data.preprocess.channels, data.preprocess.bands
     cfg.metric, cfg.metric_mode = choose_metric(data.task, cfg.metric, cfg.metric_mode)
     if cfg.loss.get("_target_") == "auto":
         default: Any = OmegaConf.load(CONFIGS / "loss" / f"{data.task.default_loss}.yaml")

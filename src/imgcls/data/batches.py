@@ -125,6 +125,7 @@ class Batches(Dataset[Batch]):
     size: Size
     augmentation: Augmentation
     columns: dict[str, Any] = field(default_factory=dict)
+    inputs: torch.Tensor | None = None
     on_device: DeviceRows | None = None  # the store's pixels, where they stay on the device
 
     def __getitem__(self, plan: BatchPlan) -> Batch:
@@ -138,7 +139,8 @@ class Batches(Dataset[Batch]):
         for name, cells in self.columns.items():
             columns[name] = beside(cells[indices]) if torch.is_tensor(cells) else cells[plan.indices].tolist()
         images, targets = pixels.permute(0, 3, 1, 2), beside(self.targets[indices])
-        return Batch(images, targets, beside(indices), plan.weight, columns, plan.indices)
+        inputs = None if self.inputs is None else beside(self.inputs[indices])
+        return Batch(images, targets, beside(indices), plan.weight, columns, plan.indices, inputs=inputs)
 
 
 def as_it_is(batch: Batch) -> Batch:

@@ -7,6 +7,7 @@ from typing import Any
 from ..errors import SettingError, UserError
 from ..spec import DataSpec, Preprocess
 from ..system.files import existing_path
+from ..tasks.choice import TASKS
 from .datamodule import ImageDataModule
 from .detection.columns import MissingKeysError
 from .detection.layout_advice import complete_keys, offer
@@ -33,6 +34,8 @@ class CsvDataModule(ImageDataModule):
         uncertain: str | int | None = None,
         votes: bool = False,
         sheet: str | None = None,
+        targets: str | list[str] | dict[str, str] | None = None,
+        input_columns: str | list[str] | None = None,
         **options: Any,
     ) -> None:
         super().__init__(group_column=group_column, **options)
@@ -52,20 +55,27 @@ class CsvDataModule(ImageDataModule):
             raise SettingError(f"data.votes={votes} must be true or false.")
         if val_table and split_column not in ("auto", None):
             raise SettingError("data.val_table and data.split_column both say what validates. Remove one of them.")
-        kept = [keep_columns] if isinstance(keep_columns, str) else keep_columns or []
+        tasks = _tasks_of(targets)
+        if tasks and (label_column or uncertain or votes or self.options.task not in ("auto", "targets")):
+            raise SettingError(
+                "data.targets names the labels and their tasks, as in '{kind:multiclass,severity:ordinal}'. Remove "
+                "data.label_column, data.task, data.uncertain and data.votes."
+            )
         self.sheet = sheet
         self.keys = TableKeys(
             id_column,
-            label_column,
+            list(tasks) or label_column,
             None if group_column == "auto" else group_column,
             None if split_column == "auto" else split_column,
-            kept,
+            _names(keep_columns),
             uncertain,
             finds_groups=group_column == "auto",
             finds_splits=split_column == "auto",
             has_folds=self.options.fold is not None,
             reads_numbered_splits=self.options.grouping_version >= 3,
             votes=votes,
+            targets=tasks,
+            input_columns=_names(input_columns),
         )
 
     def follow(self, spec: DataSpec, preprocess: Preprocess) -> None:
@@ -77,7 +87,11 @@ class CsvDataModule(ImageDataModule):
             uncertain=self.keys.uncertain or spec.decisions.get("uncertain"),
             votes=self.keys.votes or "votes" in spec.decisions,
             known_classes=known,
+            input_columns=[column.name for column in spec.inputs],
         )
+        if spec.targets:
+            tasks = {name: own.task for name, own in spec.targets.items()}
+            self.keys = replace(self.keys, targets=tasks, label_column=list(tasks))
 
     def list_samples(self) -> Listing:
         sources = [
@@ -99,9 +113,22 @@ class CsvDataModule(ImageDataModule):
     def _likely_command(self, missing: dict[str, str]) -> str:
         tables = {f"{split}_table": path for split, path in self.split_tables.items()}
         given = {"table": self.table, **tables, "images": self.images, **vars(self.keys), "known_classes": None}
-        for name in ("finds_groups", "finds_splits", "has_folds", "reads_numbered_splits"):
+        for name in ("finds_groups", "finds_splits", "has_folds", "reads_numbered_splits", "targets"):
             del given[name]
         given["sheet"] = self.sheet
         given["task"] = None if self.options.task == "auto" else self.options.task
         given["encoding"] = None if self.options.encoding == "utf-8" else self.options.encoding
         return offer("csv", complete_keys(given | missing) or given | missing) if missing else ""
+
+
+def _names(columns: str | list[str] | None) -> list[str]:
+    return list(dict.fromkeys(map(str, columns if isinstance(columns, list | tuple) else [columns] if columns else [])))
+
+
+def _tasks_of(targets: str | list[str] | dict[str, str] | None) -> dict[str, str]:
+    tasks = {str(name): task for name, task in targets.items()} if isinstance(targets, dict) else None
+    tasks = dict.fromkeys(_names(targets), "auto") if tasks is None else tasks  # type: ignore[arg-type]
+    choices = ["auto", *(name for name in TASKS if name != "targets")]
+    if unknown := [task for task in tasks.values() if task not in choices]:
+        raise SettingError(f"data.targets: {unknown[0]} is no task. Choose {', '.join(choices)}.")
+    return tasks

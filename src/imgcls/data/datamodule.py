@@ -23,8 +23,10 @@ from ..spec import DataSpec, Preprocess
 from ..system.console import log
 from ..system.processes import ignore_signals, stop_signal
 from ..tasks.batch import Batch
+from ..tasks.choice import task_for
+from ..tasks.input_columns import encode_columns
 from ..tasks.interface import ModelNeeds, Room
-from ..tasks.kinds import Task, task_for
+from ..tasks.kinds import Task
 from .augment import Augmentation, light_augmentation, pick_views
 from .batches import (
     Batches,
@@ -75,6 +77,7 @@ class ImageDataModule(LightningDataModule):
     task: Task
     targets: Tensor  # a row for each of `samples`
     training_targets: Tensor  # the same, but with soft labels where there are any
+    inputs: Tensor | None = None  # `data.input_columns`
 
     def __init__(
         self,
@@ -162,6 +165,8 @@ class ImageDataModule(LightningDataModule):
         if model.spec:
             require_fit(self.task.spec, self.preprocess, model.spec, model.preprocess)
             self._hold_out_from(model.record)
+        if self.inventory.input_cells or (model.spec and model.spec.inputs):  # by the model's own scales, if it has any
+            self.inputs = encode_columns((model.spec or self.task.spec).inputs, self.inventory.input_cells)
         return self.task, self.preprocess
 
     def fit_to_devices(self, trainer: Trainer, room_on: Callable[[torch.device], Room], gpus: int) -> None:
@@ -407,7 +412,7 @@ class ImageDataModule(LightningDataModule):
         size = self.preprocess.train_size if training else self.preprocess.size
         augmentation = self.augmentation if training else Augmentation()
         targets, inventory = self.training_targets if training else self.targets, self.inventory
-        return Batches(inventory.store, inventory.rows, targets, size, augmentation, inventory.columns)
+        return Batches(inventory.store, inventory.rows, targets, size, augmentation, inventory.columns, self.inputs)
 
     def _loader(self, plans: TrainingPlans | ScoringPlans, training: bool) -> DataLoader[Batch]:
         dataset, workers = self._dataset(training), 0 if self.num_workers == "auto" else self.num_workers

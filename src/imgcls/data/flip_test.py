@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import avg_pool2d, normalize
 
-from ..tasks.kinds import task_for
+from ..tasks.choice import task_for
 from .inventory import Inventory
 from .splits import in_turns
 
@@ -37,7 +37,7 @@ def why_not_flip(inventory: Inventory, flips: list[str]) -> str:
     if len(chosen) < 10:
         return "there are too few images to test whether that is safe"
     images = torch.from_numpy(inventory.store.thumbnails(inventory.rows[chosen])).permute(0, 3, 1, 2) / 255
-    targets = task.loss_targets(task.encode([inventory.samples[at].labels for at in chosen])).double()
+    targets = task.loss_targets(task.encode([inventory.samples[at].labels for at in chosen])).double().nan_to_num()
 
     features = _features(images)
     errors, variance = _held_out_errors(features, features, targets), targets.var(dim=0)

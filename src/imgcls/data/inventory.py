@@ -3,6 +3,7 @@
 import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -11,13 +12,16 @@ from ..errors import did_you_mean, some
 from ..images.fingerprints import ImageSet
 from ..images.picture import loses_bands
 from ..spec import DataSpec
+from ..tasks.choice import task_for
+from ..tasks.input_columns import describe_gaps
 from .copies.groups import find_groups, seen_samples
 from .copies.leaks import copy_findings, tied_to, withhold_extra_copies
+from .input_columns import cells_of, give_away_findings, measure_columns
 from .options import DataOptions
 from .samples import Finding, Listing, Sample, class_names
 from .splits import assign_splits
 from .store.images import ImageStore
-from .targets import read_columns
+from .targets import encode_targets, read_columns
 
 
 class Inventory:
@@ -44,13 +48,25 @@ class Inventory:
         self.left_out = self._leave_out_seen(options)
         self.findings += copy_findings(self.grouping, self.splits, self.withheld)
         self.spec = self._make_spec(listing)
-        self.findings += [*self._size_findings(listing, options), *self._loss_findings()]
+        self.findings += [
+            *self._size_findings(listing, options),
+            *self._loss_findings(),
+            *self._target_findings(listing),
+        ]
         if not self.numeric:
             self.findings += self._class_findings()
         elif options.balance:
             detail = "data.balance=true needs classes, and the task is regression. Remove it."
             self.findings.append(Finding("task", detail, severity="fatal"))
         self.columns = read_columns(self.samples, listing.kept_columns)
+        self.input_cells = cells_of(self.samples, listing.input_columns)
+        if self.spec.inputs:
+            task, training = task_for(self.spec), [self.samples[at] for at in self.indices("train")]
+            cells = cells_of(training, listing.input_columns)
+            self.findings += give_away_findings(task, encode_targets(task, training), cells)
+            self.findings += [
+                Finding("column_gaps", line) for line in describe_gaps(self.spec.inputs, self.input_cells)
+            ]
 
     def split(self, options: DataOptions) -> tuple[list[str], dict[int, int]]:
         """Each sample's split. And those that are withheld, each with the scored sample that it would give away."""
@@ -85,7 +101,11 @@ class Inventory:
     def digest(self) -> str:
         """Of the ids, labels, split and image content, but not of where the files are."""
         checksums = self.checksums(np.arange(len(self.samples)))
-        described = [(sample.id, sample.labels + sample.kept) for sample in self.samples], self.assigned, checksums
+        described = (
+            [(sample.id, sample.labels + sample.kept + sample.inputs) for sample in self.samples],
+            self.assigned,
+            checksums,
+        )
         doubts = [(sample.probabilities, sample.uncertain) for sample in self.samples]
         return hashlib.sha256(ascii((described, doubts) if any(map(any, doubts)) else described).encode()).hexdigest()
 
@@ -100,8 +120,13 @@ class Inventory:
     def describe(self) -> str:
         counts = [f"{self.splits.count(split):,} {split}" for split in ("train", "val", "test") if split in self.splits]
         text = f"Data: {', '.join(counts)}; {self.spec.task}"
-        if classes := self.spec.classes:
+        if self.spec.targets:
+            text += f" {', '.join(f'{name} ({own.task})' for name, own in self.spec.targets.items())}"
+        elif classes := self.spec.classes:
             text += f", {len(classes):,} classes ({some(classes, 12)})"
+        if self.spec.inputs:
+            kinds = (f"{each.name} ({'categories' if each.categories else 'numbers'})" for each in self.spec.inputs)
+            text += f"; inputs {', '.join(kinds)}"
         if shared := int((np.bincount(self.groups)[self.groups] > 1).sum()):
             text += f". {shared:,} images look like others or share a group, and no split of ours parts a group"
         if self.withheld:
@@ -114,10 +139,23 @@ class Inventory:
         return np.flatnonzero(np.array(self.splits) == split)
 
     def _make_spec(self, listing: Listing) -> DataSpec:
-        if self.numeric:
-            values = [float(self.samples[at].labels[0]) for at in self.indices("train")] or [0.0]
-            return DataSpec(listing.task, (), float(np.mean(values)), float(np.std(values)) or 1.0, listing.decisions)
-        return DataSpec(listing.task, class_names(listing), decisions=listing.decisions)
+        training = [self.samples[at] for at in self.indices("train")]
+        targets = {
+            name: _spec_of(listing.of_target(name, self.samples), listing.of_target(name, training).samples)
+            for name in listing.targets
+        }
+        inputs = measure_columns(cells_of(training, listing.input_columns)) if training else ()
+        return replace(_spec_of(listing, training), targets=targets, inputs=inputs)
+
+    def _target_findings(self, listing: Listing) -> Iterator[Finding]:
+        for name, own in self.spec.targets.items():
+            for split in {"train", "val"} & set(self.splits):
+                if not listing.of_target(name, (self.samples[at] for at in self.indices(split))).samples:
+                    detail = f"No {split} image has a label for {name}. Add some, or remove it from data.targets."
+                    yield Finding("too_few", detail, severity="fatal")
+            if (own.task != "regression" and len(own.classes) < 2) or (own.task == "binary" and len(own.classes) > 2):
+                detail = f"{name} is {own.task}, and has the classes {some(own.classes)}. Change it in data.targets."
+                yield Finding("task", detail, severity="fatal")
 
     def _size_findings(self, listing: Listing, options: DataOptions) -> Iterator[Finding]:
         classes = self.spec.classes
@@ -139,7 +177,7 @@ class Inventory:
             yield Finding("parted_groups", detail, severity="fatal")
         elif "train" not in self.splits:
             yield Finding("too_few", f"{found} None is left to train on. {listing.layout_help}", severity="fatal")
-        elif not self.numeric and len(classes) < 2:
+        elif not self.numeric and not listing.targets and len(classes) < 2:
             yield Finding("too_few", f"{found} Training needs two classes. {listing.layout_help}", severity="fatal")
         elif listing.task == "binary" and len(classes) > 2:
             yield Finding("task", f"{found} data.task=binary takes two; use multiclass.", severity="fatal")
@@ -162,7 +200,7 @@ class Inventory:
         strangers: dict[str, Sample] = {}
         for sample, split in zip(self.samples, self.splits, strict=True):
             if split in ("val", "test") and known:
-                strangers |= {name: sample for name in sample.labels if name not in known}
+                strangers |= {name: sample for name in sample.classes if name not in known}
         for name, sample in strangers.items():
             detail = (
                 f"{sample.row or sample.path}: {sample.split} has the class {name!r}, which training lacks "
@@ -189,3 +227,15 @@ class Inventory:
                 )
             else:
                 yield Finding("lost_content", detail, ids[0])
+
+
+def _spec_of(listing: Listing, training: list[Sample]) -> DataSpec:
+    classes = class_names(listing)
+    if listing.task == "ordinal":
+        place = {name: at for at, name in enumerate(classes)}
+        mean = float(np.mean([place[sample.labels[0]] for sample in training] or [0]))
+        return DataSpec(listing.task, classes, round(mean, 2), decisions=listing.decisions)
+    if listing.has_classes:
+        return DataSpec(listing.task, classes, decisions=listing.decisions)
+    values = [float(sample.labels[0]) for sample in training] or [0.0]
+    return DataSpec(listing.task, (), float(np.mean(values)), float(np.std(values)) or 1.0, listing.decisions)

@@ -6,6 +6,8 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, ConfigDict, Field, FiniteFloat, NonNegativeInt, PositiveInt, StrictBool
 from pydantic.dataclasses import dataclass
 
+from ..spec import MAX_BANDS
+
 
 def _as_list(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [] if value is None else [value]
@@ -17,19 +19,21 @@ def _as_mapping(value: Any) -> Any:
 
 
 ClassName = Annotated[str, BeforeValidator(lambda name: str(name) if isinstance(name, int | float) else name)]
+Order = Literal["natural"] | Annotated[tuple[ClassName, ...], BeforeValidator(_as_list)]
+Range = tuple[FiniteFloat, FiniteFloat]
 
 
 @dataclass(config=ConfigDict(extra="forbid"))
 class DataOptions:
     """The keys under `data`, checked. They are also the keyword arguments of every DataModule."""
 
-    task: Literal["auto", "multiclass", "binary", "multilabel", "regression"] = "auto"
+    task: Literal["auto", "multiclass", "binary", "ordinal", "multilabel", "regression", "targets"] = "auto"
     exclude: str | Path | None = None
     extra: list[str | Path | dict[str, str | list[str]]] | str | Path | dict[str, str | list[str]] | None = None
     corrections: str | Path | None = None
     drop_classes: Annotated[tuple[ClassName, ...], BeforeValidator(_as_list)] = ()
     merge_classes: Annotated[dict[ClassName, ClassName] | None, BeforeValidator(_as_mapping)] = None
-    class_order: Literal["natural"] | Annotated[tuple[ClassName, ...], BeforeValidator(_as_list)] = ()
+    class_order: dict[ClassName, Order] | Order = ()
     encoding: str = "utf-8"
     classes_as_typed: StrictBool = False
     on_bad_image: Literal["error", "skip"] = "error"
@@ -44,11 +48,13 @@ class DataOptions:
     grouping_version: Literal[1, 2, 3] = 3  # an older run's format, whose split must not change
 
     image_size: Any = "auto"  # choose_input checks it
-    channels: Literal["auto", 1, 2, 3] = "auto"
+    channels: Literal["auto"] | PositiveInt = "auto"
     resize: Literal["auto", "stretch", "pad", "crop"] = "auto"
     normalize: Literal["auto", "weights", "data", "none"] = "auto"
-    value_range: Literal["auto"] | tuple[FiniteFloat, FiniteFloat] | None = "auto"
-    bands: Annotated[tuple[PositiveInt, ...], BeforeValidator(_as_list), Field(max_length=3)] = ()
+    value_range: Literal["auto"] | Range | tuple[Range, ...] | None = "auto"
+    bands: (
+        Literal["all"] | Annotated[tuple[PositiveInt, ...], BeforeValidator(_as_list), Field(max_length=MAX_BANDS)]
+    ) = ()
     can_flip: StrictBool | Literal["auto"] = (
         "auto"  # Hydra reads `no` as text, which the augmentation would take for true
     )

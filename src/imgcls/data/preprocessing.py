@@ -11,9 +11,9 @@ import numpy as np
 
 from ..errors import UserError, some
 from ..images.picture import BadImageError, is_deep
-from ..images.reader import READ_ERRORS, open_image
-from ..images.value_range import measure_value_range
-from ..spec import DataSpec, Preprocess
+from ..images.reader import READ_ERRORS, count_bands, open_image
+from ..images.value_range import measure_each_band, measure_value_range
+from ..spec import MAX_BANDS, DataSpec, Preprocess
 from ..system.console import log
 from .augment import Augmentation
 from .inventory import Inventory
@@ -52,7 +52,7 @@ def choose_preprocess(
 ) -> Preprocess:
     """From what `choose_input` gives. Under `normalize=data`, the mean and deviation have yet to be measured."""
     (height, width), channels = chosen["image_size"], chosen["channels"]
-    if channels not in channel_choices:
+    if channels not in channel_choices and not (channels > 3 and 3 in channel_choices):
         raise UserError(f"data.channels={channels} is not possible here. Choose {some(channel_choices)}.")
     mean, std = ((0.0,), (1.0,)) if chosen["normalize"] == "none" else (expected.mean, expected.std)
     if len(mean) != channels:
@@ -73,22 +73,46 @@ def choose_preprocess(
 
 
 def choose_reading(preprocess: Preprocess, samples: list[Sample], options: DataOptions) -> Preprocess:
-    """Add the bands, and the one scale of all deep images. Under `auto` that is measured."""
-    value_range = options.value_range
+    """Add the bands, and the scale of all deep images. Under `auto` that is measured."""
+    bands, value_range = _all_bands(samples) if options.bands == "all" else options.bands, options.value_range
     if value_range == "auto":
         value_range = None
         if deep := _some_deep_files(samples):
-            value_range = measure_value_range(deep, options.bands)
+            value_range = measure_each_band(deep, bands) if len(bands) > 3 else measure_value_range(deep, bands)
     if value_range:
-        black, white = value_range
-        if black >= white:
-            raise UserError(f"data.value_range=[{black:g},{white:g}] must be [BLACK,WHITE], the lower value first.")
-        log.info(f"Images of over 8 bits are scaled from black to white by data.value_range=[{black:g},{white:g}]")
-    if options.bands:
-        log.info(f"data.bands: the picture is made of band {some(options.bands)}")
-    return replace(
-        preprocess, value_range=value_range, bands=options.bands, allows_loss=options.on_lost_content == "warn"
-    )
+        ranges = np.array(value_range).reshape(-1, 2)
+        typed = ",".join(f"[{black:g},{white:g}]" for black, white in ranges)
+        typed = typed if len(ranges) == 1 else f"[{typed}]"
+        if (ranges[:, 0] >= ranges[:, 1]).any() or len(ranges) not in (1, len(bands)):
+            raise UserError(
+                f"data.value_range={typed} must be [BLACK,WHITE], the lower value first, or a list with such a pair "
+                "for each of data.bands."
+            )
+        log.info(f"Images of over 8 bits are scaled from black to white by data.value_range={typed}")
+    if len(bands) > 3:
+        log.info(f"data.bands: the network takes {len(bands)} bands. The pages show band {some(bands[:3])}")
+        mean, std = ((float(np.mean(values)),) * len(bands) for values in (preprocess.mean, preprocess.std))
+        preprocess = replace(preprocess, channels=len(bands), mean=mean, std=std)
+    elif bands:
+        log.info(f"data.bands: the picture is made of band {some(bands)}")
+    if preprocess.channels > max(3, len(bands)):
+        raise UserError(f"data.channels={preprocess.channels} needs as many data.bands. Set those, or data.bands=all.")
+    return replace(preprocess, value_range=value_range, bands=bands, allows_loss=options.on_lost_content == "warn")
+
+
+def _all_bands(samples: list[Sample]) -> tuple[int, ...]:
+    """Every one of a sample of the files must have as many."""
+    counts = {}
+    for sample in samples[:: len(samples) // _MEASURED_IMAGES + 1]:
+        with suppress(BadImageError, *READ_ERRORS):  # the full reading reports these
+            counts[count_bands(sample.path)] = sample.id
+    if len(counts) != 1 or max(counts) > MAX_BANDS:
+        found = some(f"{image_id} has {count}" for count, image_id in counts.items()) if counts else "none can be read"
+        raise UserError(
+            f"data.bands=all needs files with the same number of bands, up to {MAX_BANDS}, but {found}. "
+            "List the bands to use, as in data.bands=[1,2,3,4]."
+        )
+    return tuple(range(1, max(counts) + 1))
 
 
 def _some_deep_files(samples: list[Sample]) -> list[str]:
@@ -124,6 +148,8 @@ def require_fit(spec: DataSpec, preprocess: Preprocess, model_spec: DataSpec, mo
             f"The data is {spec.task} with the classes {some(spec.classes)}, but the model is {model_spec.task} with "
             f"{some(model_spec.classes)}. Make the module with for_data(data, …), or score it with `imgcls evaluate`."
         )
+    if [column.name for column in spec.inputs] != (needed := [column.name for column in model_spec.inputs]):
+        raise UserError(f"The model takes the input_columns {needed}, and the data has others. Give it just those.")
     reading, model_reading = ((each.value_range, each.bands) for each in (preprocess, model_preprocess))
     if reading != model_reading and not model_preprocess.by_loader:
         raise UserError(

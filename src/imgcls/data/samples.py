@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -12,7 +12,8 @@ from natsort import natsorted
 from ..errors import UserError
 from ..system.console import log
 from ..tables.writer import NUMBER
-from ..tasks.kinds import TASKS
+from ..tasks.choice import TASKS
+from ..tasks.several import Measurement, labels_in, tagged
 
 SPLIT_SPELLINGS = {
     **dict.fromkeys(["train", "training"], "train"),
@@ -60,8 +61,14 @@ class Sample:
     row: str = ""  # "train.csv, row 7", for messages
     fault: Finding | None = None  # why it cannot be used
     kept: tuple[str, ...] = ()  # its cells in the listing's kept_columns
+    inputs: tuple[str, ...] = ()  # its cells in the listing's input_columns
     probabilities: dict[str, float] | None = None  # soft labels, which train in place of `labels`
     uncertain: tuple[str, ...] = ()  # in multi-label, the classes that count in no loss and no score
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        """Its labels, without the numbers that `data.targets` may put among them."""
+        return tuple(name for name in self.labels if not isinstance(name, Measurement))
 
     def set_probabilities(self, probabilities: dict[str, float], task: str) -> None:
         """The labels, which are scored and which the split keeps in proportion, become the likeliest ones."""
@@ -81,6 +88,7 @@ class Correction(NamedTuple):
     image_id: str
     label: str
     was: str
+    target: str = ""  # its column, under data.targets
 
 
 @dataclass
@@ -95,6 +103,8 @@ class Listing:
     excluded: list[str] = field(default_factory=list)  # the ids that data.exclude took out
     layout_help: str = ""  # ends the message when there are too few images or classes
     kept_columns: tuple[str, ...] = ()
+    input_columns: tuple[str, ...] = ()
+    targets: dict[str, "Listing"] = field(default_factory=dict)  # under data.targets: each column's task and classes
     has_a_row_a_label: bool = False  # so an image is expected in several rows
     corrections: list[Correction] = field(default_factory=list)  # what data.corrections changed
     decisions: dict[str, Any] = field(default_factory=dict)  # for the DataSpec
@@ -108,9 +118,14 @@ class Listing:
     def several_labels(self) -> bool:
         return TASKS[self.task].several_labels
 
+    def of_target(self, name: str, samples: Iterable[Sample]) -> "Listing":
+        """One column of `data.targets` as a listing of its own, with copies of those samples that it labels."""
+        copies = (replace(sample, labels=labels_in(name, sample.labels)) for sample in samples)
+        return replace(self.targets[name], samples=[sample for sample in copies if sample.labels])
+
     def check_numbers(self) -> None:
         """Regression may be asked of any source, such as folders named by age."""
-        for sample in [] if self.has_classes else self.samples:
+        for sample in [] if self.has_classes else (each for each in self.samples if each.labels):
             if not sample.fault and not NUMBER.fullmatch(sample.labels[0]):
                 sample.mark("bad_label", f"{sample.labels[0]!r} is not a number, which regression needs")
             elif not sample.fault and abs(float(sample.labels[0])) > _LARGEST_NUMBER:
@@ -121,6 +136,9 @@ def class_names(listing: Listing) -> tuple[str, ...]:
     """Those that the source fixes, and then the other labels of its usable samples, in natural order."""
     if not listing.has_classes:
         return ()
+    if listing.targets:
+        columns = {name: class_names(listing.of_target(name, listing.samples)) for name in listing.targets}
+        return tuple(label for name, own in columns.items() for label in tagged(name, own, has_classes=True))
     labels = {name for sample in listing.samples if not sample.fault for name in sample.labels}
     names = sorted(labels - set(listing.classes))
     ordered = sorted(names, key=float) if all(map(NUMBER.fullmatch, names)) else natsorted(names)

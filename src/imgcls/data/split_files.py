@@ -23,7 +23,8 @@ def save_corrections(run: RunFolder, corrections: Sequence[Correction]) -> None:
     """A resumed run has the file already, and the user may have edited it since."""
     path = run.path / "corrections.csv"
     if corrections and not path.exists():
-        write_table(path, Correction._fields, corrections)
+        width = 4 if corrections[0].target else 3
+        write_table(path, Correction._fields[:width], (each[:width] for each in corrections))
 
 
 def save_skipped(run: RunFolder, faults: Sequence[Finding]) -> None:

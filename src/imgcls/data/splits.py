@@ -63,8 +63,9 @@ def strata(samples: list[Sample], numeric: bool) -> list[str]:
     if numeric:
         values = np.array([float(sample.labels[0]) for sample in samples])
         return [str(decile) for decile in np.sort(values).searchsorted(values) * 10 // len(values)]
-    counts = Counter(name for sample in samples for name in sample.labels)
-    return [min(sample.labels, key=lambda name: (counts[name], name), default="") for sample in samples]
+    classes = [sample.classes for sample in samples]
+    counts = Counter(name for own in classes for name in own)
+    return [min(own, key=lambda name: (counts[name], name), default="") for own in classes]
 
 
 def in_turns(samples: list[Sample], numeric: bool) -> np.ndarray:
@@ -130,7 +131,7 @@ def _keep_every_class_in_training(samples: list[Sample], groups: Sequence[int], 
     trained = {name for sample, held in zip(samples, validates, strict=True) if not held for name in sample.labels}
     moved = set()
     for sample, group in sorted(zip(samples, groups, strict=True), key=lambda pair: pair[0].id):
-        if not trained.issuperset(sample.labels):
+        if not trained.issuperset(sample.classes):
             trained.update(sample.labels)
             moved.add(group)
     return [held and group not in moved for held, group in zip(validates, groups, strict=True)]

@@ -19,6 +19,8 @@ _RARE = 0.5  # of the size of an average class
 
 def advise(run: RunFolder, settings: Mapping[str, Any]) -> list[str]:
     """Sentences about a finished run. `settings` is its config; without a model in it, nothing is suggested."""
+    if targets := run.targets():
+        return [f"{name}: {line}" for name, view in targets.items() for line in advise(view, settings)]
     metrics = run.read_metrics()
     split = next((split for split in ("val", "oof", "test") if split in metrics), None)
     if not split:

@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 
 from ..tasks.kinds import Task
-from .top_classes import TopClasses
+from ..tasks.several import SeveralTargets
+from .top_classes import TopClasses, probability_header
 
 
 def prediction_columns(
@@ -19,8 +20,15 @@ def prediction_columns(
 ) -> dict[str, list[Any]]:
     """`label`; and where there are classes, `confidence` and `p_<class>`. A NaN row gets an empty label.
 
+    Under `data.targets`, each target has these under its own name: `kind`, `kind_confidence` and `kind_p_<class>`.
     `wanted` names the columns that will be used, which can save making the others.
     """
+    if isinstance(task, SeveralTargets):
+        joined = {}
+        for name, (part, own) in zip(task.parts, task.split_predictions(predictions), strict=True):
+            for key, cells in prediction_columns(part, own, (), min_confidence).items():
+                joined[name if key == "label" else f"{name}_{key}"] = cells
+        return joined
     decisions = predictions > torch.tensor(thresholds) if thresholds else task.decide(predictions)
     if not task.classes:
         return {"label": list(task.decode(decisions))}
@@ -36,9 +44,18 @@ def prediction_columns(
 
 
 def as_rows(task: Task, columns: Mapping[str, Sequence[Any]]) -> Iterator[list[str]]:
-    def text(cell: str | float) -> str:
+    def text(title: str, cell: str | float) -> str:
         if isinstance(cell, str):
             return cell
-        return "" if cell != cell else f"{cell:.6f}" if task.classes else repr(cell)
+        return "" if cell != cell else f"{cell:.6f}" if task.parts.get(title, task).classes else repr(cell)
 
-    return ([text(cell) for cell in row] for row in zip(*columns.values(), strict=True))
+    return (list(map(text, columns, row)) for row in zip(*columns.values(), strict=True))
+
+
+def answer_header(task: Task, probabilities: bool, images: int) -> list[str]:
+    """The columns that `predict` writes beside the id."""
+    header = []
+    for name, part in (task.parts or {"": task}).items():
+        more = probability_header(part, 0 if name else images) if probabilities and part.classes else []
+        header += [name or "label", *(f"{name}_{title}" if name else title for title in more)]
+    return header

@@ -10,16 +10,17 @@ import torch
 from torch import Tensor
 
 from ..errors import some
-from ..runs.folder import RunFolder
+from ..runs.folder import SPLITS, RunFolder
 from ..spec import DataSpec
-from ..tables.writer import unescape, write_table
-from ..tasks.kinds import Task, task_for
+from ..tables.writer import read_written_table, unescape, write_table
+from ..tasks.choice import task_for
+from ..tasks.kinds import Labels, Ordinal, Task
+from ..tasks.several import SeveralTargets, tagged
 from .columns import as_rows, prediction_columns
 from .metrics import PER_CLASS, metric_names, score
 from .top_classes import TopClasses, explain, has_too_many_probabilities
 
 _ROWS_AT_ONCE = 1000
-_FAIREST_FIRST = ("test", "val_last_epoch", "oof_last_epoch", "val", "oof")
 
 
 class Scored(NamedTuple):
@@ -39,6 +40,15 @@ class Scored(NamedTuple):
         for start in range(0, len(self.ids), _ROWS_AT_ONCE):
             yield self.select(range(start, min(start + _ROWS_AT_ONCE, len(self.ids))))
 
+    def by_target(self) -> dict[str, "Scored"]:
+        """Under `data.targets`: each column alone, with the images that have its label."""
+        assert isinstance(self.task, SeveralTargets)
+        columns = zip(self.task.split_predictions(self.predictions), self.task.split_targets(self.targets), strict=True)
+        return {
+            name: Scored(part, self.ids, part.rounded(own), truth).select(known.nonzero()[:, 0].tolist())
+            for name, ((part, own), (truth, known)) in zip(self.task.parts, columns, strict=True)
+        }
+
     def mistakes(self) -> list[int]:
         """The rows that are wrong, the most surprising first."""
         wrong = self.task.is_wrong(self.predictions, self.targets)
@@ -52,9 +62,14 @@ def save_predictions(run: RunFolder, split: str, scored: Scored, left_out: int =
     if has_too_many_probabilities(task, len(ids)):
         explain(f"{split}.csv", task, len(ids))
         scored = scored._replace(predictions=TopClasses.of(predictions))
-    has_uncertain = task.several_labels and bool((targets < 0).any())
+    has_uncertain = task.several_labels and not task.parts and bool((targets < 0).any())
 
     def columns_of(part: Scored) -> dict[str, Sequence[Any]]:
+        if isinstance(task, SeveralTargets):
+            truths = {
+                f"{name}_truth": list(map(str, cells)) for name, cells in task.decode_columns(part.targets).items()
+            }
+            return {"image_id": part.ids, **truths, **prediction_columns(task, part.predictions)}
         uncertain = {"uncertain": task.decode(part.targets < 0)} if has_uncertain else {}
         return {
             "image_id": part.ids,
@@ -69,7 +84,13 @@ def save_predictions(run: RunFolder, split: str, scored: Scored, left_out: int =
     scores = score(task.spec, predictions, targets, metric_names(task.spec))
     entry: dict[str, Any] = {"count": len(ids), "left_out": left_out}
     entry |= {name: value if math.isfinite(value) else None for name, value in scores.items()}
-    if task.classes:
+    if task.parts:  # each also gets the files that a model of its own would have
+        entry["targets"] = {
+            name: save_predictions(run.of_target(number), split, own, left_out)
+            for number, (name, own) in enumerate(scored.by_target().items())
+            if own.ids
+        }
+    elif task.classes:
         columns = {"count": task.class_counts(targets).tolist(), **score(task.spec, predictions, targets, PER_CLASS)}
         entry["per_class"] = {name: {key: columns[key][at] for key in columns} for at, name in enumerate(task.classes)}
         for own in entry["per_class"].values():
@@ -84,17 +105,24 @@ def describe_task(task: Task) -> dict[str, Any]:
     facts: dict[str, Any] = {"task": spec.task, "classes": spec.classes}
     if "class_order" in spec.decisions:
         facts["class_order"] = spec.decisions["class_order"]
+    if task.parts:
+        return facts | {"targets": {name: describe_task(part) for name, part in task.parts.items()}}
+    if isinstance(task, Ordinal):
+        return facts | {"target_mean": spec.target_mean, "cut_points": task.cut_points}
     return facts if spec.classes else facts | {"target_mean": spec.target_mean, "target_std": spec.target_std}
 
 
 def task_of(metrics: dict[str, Any]) -> Task:
     scale = metrics.get("target_mean", 0.0), metrics.get("target_std", 1.0)
     decisions = {"class_order": metrics["class_order"]} if "class_order" in metrics else {}
-    return task_for(DataSpec(metrics["task"], tuple(metrics["classes"]), *scale, decisions))
+    targets = {name: task_of(own).spec for name, own in metrics.get("targets", {}).items()}
+    return task_for(DataSpec(metrics["task"], tuple(metrics["classes"]), *scale, decisions, targets))
 
 
 def read_predictions(run: RunFolder, split: str) -> Scored:
     task = task_of(run.read_metrics())
+    if isinstance(task, SeveralTargets):
+        return _read_targets(task, read_written_table(run.predictions(split)))
     with run.predictions(split).open(encoding="utf-8-sig", errors="surrogateescape", newline="") as file:
         rows = filter(None, csv.reader(file))
         places = {unescape(name): place for place, name in enumerate(next(rows))}
@@ -115,10 +143,20 @@ def read_predictions(run: RunFolder, split: str) -> Scored:
     return Scored(task, ids, task.rounded(torch.frombuffer(numbers, dtype=torch.float64).view(len(ids), -1)), targets)
 
 
+def _read_targets(task: SeveralTargets, rows: list[dict[str, str]]) -> Scored:
+    numbered, labels = [], [Labels() for _ in rows]
+    for name, part in task.parts.items():
+        numbered += [f"{name}_p_{own}" for own in part.classes] or [name]
+        for at, row in enumerate(rows):
+            labels[at] += tagged(name, part.parse(cell), part.has_classes) if (cell := row[f"{name}_truth"]) else ()
+    predictions = torch.tensor([[float(row[title]) for title in numbered] for row in rows], dtype=torch.float64)
+    return Scored(task, [row["image_id"] for row in rows], task.rounded(predictions), task.encode(labels))
+
+
 def summarise(metrics: dict[str, Any], names: Sequence[str]) -> list[str]:
     """A line for each scored split, those that no choice has lifted first. Then what they leave out."""
     lines, remarks = [], []
-    for split in _FAIREST_FIRST:
+    for split in SPLITS:
         if not (entry := metrics.get(split)):
             continue
         scores = [f"{name} {_figure(entry[name])}" for name in dict.fromkeys(names) if entry.get(name) is not None]

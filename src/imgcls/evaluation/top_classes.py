@@ -123,4 +123,4 @@ def keep_top_classes(batches: Iterable[tuple[Tensor, list[str]]]) -> tuple[TopCl
 def has_too_many_probabilities(task: Task, images: float) -> bool:
     """Whether to keep only each image's likeliest classes, as `TopClasses`. That suits only one class an image."""
     is_large = images * len(task.classes) > MOST_PROBABILITIES
-    return is_large and len(task.classes) > _FEW_CLASSES and not task.several_labels
+    return is_large and len(task.classes) > _FEW_CLASSES and not task.several_labels and task.decides_plainly

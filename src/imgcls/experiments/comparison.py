@@ -11,10 +11,9 @@ import numpy as np
 from ..evaluation.intervals import paired_interval
 from ..evaluation.metrics import gain, metric_names
 from ..evaluation.scored import Scored, read_predictions, task_of
-from ..runs.folder import RunFolder
+from ..runs.folder import SPLITS, RunFolder
 from ..runs.groups import read_groups
 
-_SPLITS = ("test", "val_last_epoch", "oof_last_epoch", "val", "oof")  # those that no choice lifted come first
 _SEEDS = ("seed", "data.split_seed")
 
 
@@ -28,7 +27,7 @@ class Entry:
 
     def __post_init__(self) -> None:
         self.metrics = self.run.read_metrics()
-        self.splits = [split for split in _SPLITS if split in self.metrics]
+        self.splits = [split for split in SPLITS if split in self.metrics]
         self.trained = self.run.folds() or [self.run]
 
 
@@ -54,7 +53,7 @@ def over_seeds(entries: list[Entry], metric: str) -> list[str]:
         repeats[" ".join(f"{key}={entry.settings[key]}" for key in keys if key in entry.settings)].append(entry)
     lines = []
     for setting, group in repeats.items():
-        for split in _SPLITS:
+        for split in SPLITS:
             by_seed = {tuple(map(e.settings.get, _SEEDS)): e.metrics.get(split, {}).get(metric) for e in group}
             if len(values := [value for value in by_seed.values() if value is not None]) > 1:
                 spread = f"{statistics.mean(values):.4f} ± {statistics.stdev(values):.4f}"
@@ -66,6 +65,11 @@ def differences(entries: list[Entry], metric: str) -> list[str]:
     """Each run against the first, on every set of images that both have scored."""
     first = entries[0]
     lines: list[str] = []
+    if targets := first.run.targets():  # each column is compared on its own first metric
+        for name, view in targets.items():
+            views = [Entry(each.name, own, each.settings) for each in entries if (own := each.run.targets().get(name))]
+            lines += [f"{name}: {line}" for line in differences(views, task_of(view.read_metrics()).headline[0])]
+        return lines
     if metric not in metric_names(task_of(first.metrics).spec):
         return [f"{metric} is the module's own metric, so it has no interval. For one, choose another with metric=."]
     baselines = {split: _sorted(read_predictions(first.run, split)) for split in first.splits}

@@ -14,15 +14,22 @@ _MOST_OF_A_CLASS = 0.5
 
 def save_suspects(folder: RunFolder, oof: Scored, excluded: list[str]) -> None:
     """label_issues.csv ranks every mistake; exclude.txt adds to `excluded` those hardest to blame on the model."""
-    task, mistakes = oof.task, ranked_suspects(oof)
-    suspects = oof.select(mistakes)
-    answers = prediction_columns(task, suspects.predictions)
-    columns = {"image_id": suspects.ids, "truth": task.decode(suspects.targets), "label": answers["label"]}
-    columns["confidence"] = answers.get("confidence", [""] * len(mistakes))
+    rows: list[list[str]] = []
+    doubted = []
+    for name, own in (oof.by_target() if oof.task.parts else {"": oof}).items():
+        task, mistakes = own.task, ranked_suspects(own)
+        suspects = own.select(mistakes)
+        answers = prediction_columns(task, suspects.predictions)
+        columns = {"image_id": suspects.ids, "truth": task.decode(suspects.targets), "label": answers["label"]}
+        columns["confidence"] = answers.get("confidence", [""] * len(mistakes))
+        if name:
+            columns["target"] = [name] * len(mistakes)
+        rows += as_rows(task, columns)
+        doubted += [own.ids[at] for at in _to_exclude(own, mistakes)]
     with protected_output(folder.path / "label_issues.csv") as file:  # users edit both of these files
-        write_table(file, list(columns), as_rows(task, columns))
+        write_table(file, list(columns), rows)
     if not (path := folder.path / "exclude.txt").exists():
-        write_exclusions(path, [*excluded, *(oof.ids[at] for at in _to_exclude(oof, mistakes))])
+        write_exclusions(path, [*excluded, *dict.fromkeys(doubted)])
 
 
 def _to_exclude(oof: Scored, mistakes: list[int]) -> list[int]:

@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from ..containers.paths import open_file, read_bytes
-from ..spec import ValueRange
+from ..spec import Scale
 from .picture import (
     EXIF_ORIENTATION,
     TIFF_BITS,
@@ -33,7 +33,7 @@ _NEARLY_BLACK = 16
 def read_deep_image(
     source: ImageSource,
     image: Image.Image | None,
-    value_range: ValueRange | None,
+    value_range: Scale | None,
     bands: tuple[int, ...],
     on_loss: Callable[[str], object],
 ) -> Picture | None:
@@ -65,9 +65,10 @@ def read_values(
     return _read_with_pillow(image, bands)
 
 
-def render(values: Values, value_range: ValueRange | None, on_loss: Callable[[str], object]) -> Picture:
+def render(values: Values, value_range: Scale | None, on_loss: Callable[[str], object]) -> Picture:
     """The picture, with the two ends of `value_range` as black and white. Without one, the file's type decides."""
-    low, high = value_range if value_range and values.is_deep else values.full_range
+    scale: Any = value_range if value_range and values.is_deep else values.full_range
+    low, high = scale if np.ndim(scale) == 1 else np.array(scale, np.float32).T
     numbers = values.bands
     if not numbers.size:
         raise BadImageError("cannot be read: it holds no pixels")
@@ -77,19 +78,26 @@ def render(values: Values, value_range: ValueRange | None, on_loss: Callable[[st
             f"its values lie outside {low:g}..{high:g}. Save it with 8 or 16 bits, or train with "
             "data.value_range=[BLACK,WHITE]"
         )
-    scaled = (numbers - low) * np.float32(255 / (high - low)) if low else numbers * np.float32(255 / high)
+    scaled = (numbers - low if np.any(low) else numbers) * np.float32(255 / (high - low))
     pixels = np.rint(np.nan_to_num(scaled).clip(0, 255)).astype(np.uint8)
-    is_dark = (low, high) == values.full_range and np.nanmax(numbers, initial=0) > 0 and pixels.max() <= _NEARLY_BLACK
+    is_dark = tuple(scale) == values.full_range and np.nanmax(numbers, initial=0) > 0 and pixels.max() <= _NEARLY_BLACK
     if values.is_deep and (is_dark or outside > 0.9):
-        on_loss(_off_the_scale(low, high))
+        on_loss(_off_the_scale(np.min(low), np.max(high)))
 
+    if pixels.shape[2] > 3:
+        upright = [_upright(Image.fromarray(band), values.orientation) for band in np.moveaxis(pixels, 2, 0)]
+        return Picture(np.dstack([np.asarray(band) for band in upright]), numbers.shape[:2], values.mode)
     if pixels.shape[2] == 2:  # they become red and green
         pixels = np.dstack([pixels, np.zeros_like(pixels[..., 0])])
     image = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
     if values.alpha is not None:
         image.putalpha(Image.fromarray(values.alpha))
-    image.getexif()[EXIF_ORIENTATION] = values.orientation
-    return Picture(on_white(ImageOps.exif_transpose(image), on_loss), numbers.shape[:2], values.mode)
+    return Picture(on_white(_upright(image, values.orientation), on_loss), numbers.shape[:2], values.mode)
+
+
+def _upright(image: Image.Image, orientation: int) -> Image.Image:
+    image.getexif()[EXIF_ORIENTATION] = orientation
+    return ImageOps.exif_transpose(image)
 
 
 def _off_the_scale(low: float, high: float) -> str:
@@ -169,8 +177,8 @@ def _read_tiff(path: Path, bands: tuple[int, ...], on_loss: Callable[[str], obje
         has_alpha = count == colours + 1 and first.extrasamples in ((1,), (2,))
         if not bands and count > max(3, colours + 1):
             raise BadImageError(
-                f"it has {count} bands, and a network takes three, so {count - 3} would be lost. Choose those "
-                "that become red, green and blue, as in data.bands=[1,2,3]"
+                f"it has {count} bands, and a picture has three, so {count - 3} would be lost. Use them all with "
+                "data.bands=all, or choose some, as in data.bands=[1,2,3]"
             )
         require_bands(count * len(pages), bands)
         # Only the pages that hold a chosen band are decoded.
@@ -189,11 +197,19 @@ def _read_tiff(path: Path, bands: tuple[int, ...], on_loss: Callable[[str], obje
     return values._replace(bands=numbers, orientation=int(orientation))
 
 
+def count_tiff_bands(path: Path) -> int:
+    import tifffile
+
+    with tifffile.TiffFile(open_file(path)) as file:
+        first = file.pages.first
+        return first.samplesperpixel * sum(page.shape == first.shape for page in file.pages)
+
+
 def _bands_lost(read: int, count: int, pages: int) -> str:
     """What to say where `read` bands are taken from a file with `count` of them on each of its pages."""
     lost = f"Only the first of {pages} pages is read" if pages > 1 else f"Only {read} of {count} bands are read"
     example = ",".join(map(str, range(1, min(3, count * pages) + 1)))
-    return f"{lost}, and the rest is lost. Choose up to three bands or pages by training with data.bands=[{example}]"
+    return f"{lost}, and the rest is lost. Choose bands or pages by training with data.bands=[{example}], or data.bands=all"
 
 
 def _bands_last(stored: np.ndarray, axes: str) -> np.ndarray:

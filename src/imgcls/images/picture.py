@@ -21,7 +21,7 @@ class BadImageError(Exception):
 class Picture(NamedTuple):
     """A decoded image."""
 
-    pixels: np.ndarray  # upright, height × width × 3, uint8
+    pixels: np.ndarray  # upright, height × width × 3 (or more bands), uint8
     stored_size: Size
     mode: str  # the file's colour mode, in Pillow's words
 

@@ -3,15 +3,16 @@
 import logging
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext, suppress
+from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from ..containers.paths import open_file
-from ..spec import Preprocess, Size, ValueRange
+from ..spec import Preprocess, Scale, Size
 from ..system.file_names import IMAGE_SUFFIXES
-from .deep_images import read_deep_image
-from .picture import EXIF_ORIENTATION, BadImageError, ImageSource, Picture, check_size, on_white
+from .deep_images import count_tiff_bands, read_deep_image, render
+from .picture import EXIF_ORIENTATION, BadImageError, ImageSource, Picture, Values, check_size, choose_bands, on_white
 from .profiles import in_srgb
 
 Image.MAX_IMAGE_PIXELS = None  # Pillow's own limit is lower; ours is checked below
@@ -33,7 +34,7 @@ _FORMATS = [name for suffix, name in Image.registered_extensions().items() if su
 def read_image(
     source: ImageSource,
     at_least: Size | None = None,
-    value_range: ValueRange | None = None,
+    value_range: Scale | None = None,
     bands: tuple[int, ...] = (),
     on_loss: Callable[[str], object] = lambda loss: None,
 ) -> Picture:
@@ -42,6 +43,9 @@ def read_image(
     `value_range` and `bands` are those of a `Preprocess`. `on_loss` is told of any content that the picture lacks.
     """
     try:
+        if isinstance(source, np.ndarray) and len(bands) > 3:  # as its file would hold it
+            stored = choose_bands(np.atleast_3d(source), bands)
+            return render(Values(stored, (0, 255), "bands", is_deep=source.dtype != np.uint8), value_range, on_loss)
         if isinstance(source, np.ndarray):
             if source.dtype != np.uint8:
                 raise BadImageError(f"an array must be uint8, height × width, or that × 3 for RGB, not {source.dtype}")
@@ -72,6 +76,14 @@ def read_for(
 ) -> Picture:
     """The picture as the model of this `Preprocess` sees it, before it is resized."""
     return read_image(source, at_least or preprocess.decode_size, preprocess.value_range, preprocess.bands, on_loss)
+
+
+def count_bands(path: str) -> int:
+    """Of all its pages."""
+    with open_image(path) as image:
+        if image is None or image.format == "TIFF":
+            return count_tiff_bands(Path(path))
+        return 3 if image.mode in ("P", "CMYK", "YCbCr") else len(image.getbands())
 
 
 def open_image(source: ImageSource) -> AbstractContextManager[Image.Image | None]:

@@ -27,7 +27,16 @@ def prepare_image(pixels: np.ndarray, preprocess: Preprocess, size: Size | None 
     return fit_image(pixels, size or preprocess.size, preprocess.resize, preprocess.channels)
 
 
+def in_three_bands(pixels: np.ndarray) -> np.ndarray:
+    """For recognising an image of many bands. Each of them counts, so that none hides a difference."""
+    if pixels.shape[2] <= 3:
+        return pixels
+    return np.dstack([part.mean(axis=2).round() for part in np.array_split(pixels, 3, axis=2)]).astype(np.uint8)
+
+
 def stretch(pixels: np.ndarray, size: Size) -> np.ndarray:
+    if pixels.shape[2:] > (4,):  # OpenCV averages four channels at most
+        return np.dstack([stretch(pixels[..., first : first + 4], size) for first in range(0, pixels.shape[2], 4)])
     # Two steps, as INTER_AREA averages (and so does not alias) only when neither side grows.
     shrunk = min(pixels.shape[0], size[0]), min(pixels.shape[1], size[1])
     for (height, width), method in ((shrunk, cv2.INTER_AREA), (size, cv2.INTER_LINEAR)):

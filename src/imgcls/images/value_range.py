@@ -1,4 +1,4 @@
-"""Measures one scale for all the deep images of a data set: the values that become black and white."""
+"""Measures the scale for all the deep images of a data set: the values that become black and white."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -18,14 +18,10 @@ _MARGIN = 0.05  # of the range, at each end, for images that were not measured
 
 def measure_value_range(sources: Sequence[ImageSource], bands: tuple[int, ...]) -> ValueRange | None:
     """None where no image is deep, or where each is shown well by the range of its own type."""
-    measured = [found for found in in_threads(partial(_measure, bands=bands), sources, chunk=2) if found]
+    measured = [found[0] for found in in_threads(partial(_measure, bands=bands), sources, chunk=2) if found]
     if not measured:
         return None
     lows, highs, black, white = np.array(measured).T
-    # One overexposed or empty picture does not set the scale either.
-    low, high = np.quantile(lows, 0.02, method="higher"), np.quantile(highs, 0.98, method="lower")
-    if low >= high:
-        low, high = lows.min(), max(highs.max(), lows.min() + 1)
 
     # Ordinary 16-bit photographs stay as a viewer shows them, and so match any 8-bit ones beside them.
     darkest, brightest = (lows - black) / (white - black), (highs - black) / (white - black)
@@ -34,6 +30,24 @@ def measure_value_range(sources: Sequence[ImageSource], bands: tuple[int, ...]) 
         types = set(zip(black.tolist(), white.tolist(), strict=True))
         return types.pop() if len(types) == 1 else None
 
+    return _range_of(lows, highs)
+
+
+def measure_each_band(sources: Sequence[ImageSource], bands: tuple[int, ...]) -> tuple[ValueRange, ...] | None:
+    """A scale for each band, so that a faint one gets as many grey levels as a bright one."""
+    measured = list(filter(None, in_threads(partial(_measure, bands=bands, apart=True), sources, chunk=2)))
+    return (
+        tuple(_range_of(lows, highs) for lows, highs, _, _ in np.array(measured).transpose(1, 2, 0))
+        if measured
+        else None
+    )
+
+
+def _range_of(lows: np.ndarray, highs: np.ndarray) -> ValueRange:
+    # One overexposed or empty picture does not set the scale.
+    low, high = np.quantile(lows, 0.02, method="higher"), np.quantile(highs, 0.98, method="lower")
+    if low >= high:
+        low, high = lows.min(), max(highs.max(), lows.min() + 1)
     # Round numbers seldom move when images are added, so the cache stays valid.
     margin = _MARGIN * (high - low)
     step = 2.0 ** np.floor(np.log2(margin))
@@ -41,17 +55,22 @@ def measure_value_range(sources: Sequence[ImageSource], bands: tuple[int, ...]) 
     return float(max(start, 0) if low >= 0 else start), float(end)
 
 
-def _measure(source: ImageSource, bands: tuple[int, ...]) -> tuple[float, float, float, float] | None:
-    """The lowest and highest value that belong to the picture, and then the ends of its type's range."""
+def _measure(source: ImageSource, bands: tuple[int, ...], apart: bool = False) -> list[tuple[float, ...]]:
+    """For all the bands together, or for each: the `_extremes`, and then the ends of its type's range."""
     with suppress(BadImageError, *READ_ERRORS), open_image(source) as image:  # the full reading reports these
         values = read_values(source, image, bands, lambda _: None)
         numbers = np.ascontiguousarray(values.bands, np.float32)
-        known = np.isfinite(numbers)
-        if values.is_deep and known.any():
-            some = numbers[known][:: numbers.size // 100_000 + 1]
-            low, middle, high = np.quantile(some, [0.02, 0.5, 0.98]).tolist()
-            # A median removes hot and dead pixels, and keeps small bright objects, which a quantile would cut off.
-            filled = np.where(known, numbers, np.float32(middle))
-            smooth = np.dstack([cv2.medianBlur(band, 5)[2:-2, 2:-2] for band in cv2.split(filled)])
-            return float(smooth.min(initial=low)), float(smooth.max(initial=high)), *values.full_range
-    return None
+        parts = np.dsplit(numbers, numbers.shape[2]) if apart else [numbers]
+        if values.is_deep and all(np.isfinite(part).any() for part in parts):
+            return [(*_extremes(part), *values.full_range) for part in parts]
+    return []
+
+
+def _extremes(numbers: np.ndarray) -> tuple[float, float]:
+    """The lowest and the highest value that belong to the picture."""
+    known = np.isfinite(numbers)
+    low, middle, high = np.quantile(numbers[known][:: numbers.size // 100_000 + 1], [0.02, 0.5, 0.98]).tolist()
+    # A median removes hot and dead pixels, and keeps small bright objects, which a quantile would cut off.
+    filled = np.where(known, numbers, np.float32(middle))
+    smooth = np.dstack([cv2.medianBlur(band, 5)[2:-2, 2:-2] for band in cv2.split(filled)])
+    return float(smooth.min(initial=low)), float(smooth.max(initial=high))

@@ -5,16 +5,20 @@ import json
 import logging
 import warnings
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from ..models.classifier import Classifier
-from ..spec import Preprocess
+from ..errors import UserError
+from ..spec import InputColumn, Preprocess
+from ..tasks.input_columns import UNKNOWN
+from ..tasks.kinds import Ordinal, Task
+from .deployed import Deployed
 
-Runner = Callable[[Tensor], Tensor]
+Runner = Callable[..., Tensor | tuple[Tensor, ...]]
 _RESIZE_RULES = {
     "stretch": "resize the whole image to the size",
     "pad": "resize the image to fit inside the size, and centre it on black",
@@ -22,30 +26,31 @@ _RESIZE_RULES = {
 }
 
 
-class Deployed(nn.Module):
-    """What an exported file computes: from pixels to calibrated predictions."""
-
-    def __init__(self, classifier: Classifier) -> None:
-        super().__init__()
-        self.classifier = classifier
-
-    def forward(self, images: Tensor) -> Tensor:
-        return self.classifier.activate(self.classifier(images))
-
-
-def metadata(classifier: Classifier) -> dict[str, Any]:
-    preprocess = classifier.preprocess
-    return {
-        "task": classifier.task.spec.task,
-        "classes": list(classifier.task.classes),
+def metadata(model: Deployed) -> dict[str, Any]:
+    preprocess, task = model.preprocess, model.task
+    facts = {
+        **_describe(task),
         "image_size": list(preprocess.size),
         "channels": preprocess.channels,
         "resize": preprocess.resize,
         "resize_rule": f"{_RESIZE_RULES[preprocess.resize]}; shrink by area averaging, then enlarge bilinearly",
-        "thresholds": classifier.thresholds,
+        "thresholds": model.models[0].thresholds if len(model.models) == 1 else [],
         **_reading(preprocess),
-        **classifier.task.spec.decisions,
     }
+    if model.inputs:
+        facts["input_columns"] = {column.name: list(column.categories) or "number" for column in model.inputs}
+    return facts
+
+
+def _describe(task: Task) -> dict[str, Any]:
+    facts = {"task": task.spec.task, "classes": list(task.classes), **task.spec.decisions}
+    if task.parts:
+        facts["targets"] = {name: _describe(part) for name, part in task.parts.items()}
+    if isinstance(task, Ordinal):
+        facts["cut_points"] = task.cut_points
+    if task.favoured:
+        facts |= {"positive": task.classes[task.favoured[0]], "positive_threshold": task.favoured[1]}
+    return facts
 
 
 def _reading(preprocess: Preprocess) -> dict[str, Any]:
@@ -57,50 +62,76 @@ def _reading(preprocess: Preprocess) -> dict[str, Any]:
     return facts
 
 
-def sample_input(classifier: Classifier, count: int) -> Tensor:
-    """Smooth random pictures: on plain noise most networks give one answer, which would hide a fault."""
-    preprocess, generator = classifier.preprocess, torch.Generator().manual_seed(count)
-    coarse = torch.rand(count, preprocess.channels, 6, 6, generator=generator)
-    pictures = nn.functional.interpolate(coarse, preprocess.size, mode="bilinear")
-    return 12 * pictures - 6 if preprocess.takes_points else (255 * pictures).to(torch.uint8)
-
-
-def to_onnx(classifier: Classifier) -> tuple[bytes, Runner]:
+def to_onnx(model: Deployed) -> tuple[bytes, Runner]:
     """The file's content, and that content loaded back."""
     import onnxruntime
     import onnxscript  # noqa: F401  (torch needs it; a missing extra is best found before the slow part)
 
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    batch = {0: torch.export.Dim("N")}
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(
-            Deployed(classifier).eval(),
-            (sample_input(classifier, 2),),  # a batch of 1 would be fixed as a constant
-            input_names=["images"],
-            output_names=["probabilities" if classifier.task.classes else "value"],
-            dynamic_shapes=({0: torch.export.Dim("N")},),
+            model,
+            model.sample_input(2),  # a batch of 1 would be fixed as a constant
+            input_names=["images", *(f"column {at}" for at in range(len(model.inputs)))],
+            output_names=model.output_names,
+            dynamic_shapes=(batch, (batch,) * len(model.inputs)) if model.inputs else (batch,),
             dynamo=True,
             verbose=False,
         )
     assert program is not None
-    for name, value in metadata(classifier).items():
+    for name, value in metadata(model).items():
         program.model.metadata_props[name] = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
     for node in program.model.graph.all_nodes():  # those within a branch or a loop too
         node.metadata_props.clear()  # stack traces, with this machine's paths
-    content = program.model_proto.SerializeToString()
+    content = _with_named_columns(program.model_proto, model.inputs).SerializeToString()
     session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
-    return content, lambda images: torch.from_numpy(session.run(None, {"images": images.numpy()})[0])
+
+    def run(images: Tensor, *columns: Tensor) -> tuple[Tensor, ...]:
+        feed = {"images": images.numpy()}
+        for column, values in zip(model.inputs, columns, strict=True):
+            feed[column.name] = (
+                np.array([*column.categories, ""], object)[values.numpy()] if column.categories else values.numpy()
+            )
+        return tuple(map(torch.from_numpy, session.run(None, feed)))
+
+    return content, run
 
 
-def to_torchscript(classifier: Classifier) -> tuple[bytes, Runner]:
-    facts, file = metadata(classifier), io.BytesIO()
+def _with_named_columns(proto: Any, columns: Sequence[InputColumn]) -> Any:
+    """Each input gets its column's name, and categories are given as text, which torch cannot express."""
+    from onnx import TensorProto, helper
+
+    taken = {name for node in proto.graph.node for name in node.output} | {"images"}
+    for column, given in zip(columns, proto.graph.input[1:], strict=True):
+        if column.name in taken:
+            raise UserError(
+                f"An ONNX file cannot have an input named {column.name}. Rename that column, and train again."
+            )
+        node = helper.make_node("Identity", [column.name], [given.name])
+        if column.categories:
+            table: dict[str, Any] = {"keys_strings": column.categories, "values_int64s": range(len(column.categories))}
+            node = helper.make_node(
+                "LabelEncoder", [column.name], [given.name], domain="ai.onnx.ml", default_int64=UNKNOWN, **table
+            )
+            given.type.tensor_type.elem_type = TensorProto.STRING
+        proto.graph.node.insert(0, node)
+        given.name = column.name
+    if any(column.categories for column in columns):
+        proto.opset_import.append(helper.make_opsetid("ai.onnx.ml", 2))
+    return proto
+
+
+def to_torchscript(model: Deployed) -> tuple[bytes, Runner]:
+    facts, file = metadata(model), io.BytesIO()
     extras = {
         "metadata.json": json.dumps(facts, ensure_ascii=False),
         # The same, for C++ without a JSON parser.
         "classes.txt": "\n".join(facts["classes"]),
-        "input.txt": " ".join(map(str, [*classifier.preprocess.input_shape, facts["resize"], facts["task"]])),
+        "input.txt": " ".join(map(str, [*model.preprocess.input_shape, facts["resize"], facts["task"]])),
     }
     with warnings.catch_warnings(action="ignore"):
-        torch.jit.save(torch.jit.trace(Deployed(classifier).eval(), sample_input(classifier, 2)), file, extras)
+        torch.jit.save(torch.jit.trace(model, model.sample_input(2)), file, extras)
         content = _without_stack_traces(file)
         return content, torch.jit.load(io.BytesIO(content))
 
@@ -119,8 +150,13 @@ FORMATS = {"onnx": to_onnx, "torchscript": to_torchscript}
 
 
 @torch.no_grad()
-def largest_difference(classifier: Classifier, exported: Runner) -> float:
+def largest_difference(model: Deployed, exported: Runner) -> float:
     """At two batch sizes, neither the one that was traced. In regression, in deviations of the targets."""
-    batches = [sample_input(classifier, count) for count in (1, 5)]
-    differences = torch.cat([(exported(images) - Deployed(classifier)(images)).abs() for images in batches])
-    return differences.max().item() / classifier.task.spec.target_std
+
+    def predictions(outputs: Tensor | tuple[Tensor, ...]) -> Tensor:
+        each = outputs if isinstance(outputs, tuple) else (outputs,)
+        return torch.cat([output for output in each if output.is_floating_point()], dim=1)
+
+    batches = [model.sample_input(count) for count in (1, 5)]
+    differences = torch.cat([predictions(exported(*given)) - predictions(model(*given)) for given in batches])
+    return (differences.abs() / model.task.units).max().item()

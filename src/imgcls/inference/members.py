@@ -2,8 +2,9 @@
 
 import copy
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Literal
 
 from torch import nn
 
@@ -11,10 +12,12 @@ from ..errors import UserError, some
 from ..models.checkpoint import load_classifier
 from ..models.classifier import Classifier
 from ..runs.folder import RunFolder
+from ..spec import InputColumn
 from ..system.console import log
 from ..system.files import existing_path
 
 Checkpoints = str | Path | Sequence[str | Path]
+Weights = Sequence[float] | Literal["auto"] | None
 
 
 @dataclass
@@ -26,6 +29,19 @@ class Member:
     weight: float
     entry: int = 0  # its place in the list of checkpoints, which the folds of a cross-validation share
 
+    @property
+    def inputs(self) -> tuple[InputColumn, ...]:
+        return self.classifier.task.spec.inputs
+
+
+def inputs_of(members: Sequence[Member]) -> list[InputColumn]:
+    """The columns that any of the models takes, with every category that any of them knows."""
+    columns: dict[str, InputColumn] = {}
+    for column in (column for member in members for column in member.inputs):
+        known = {*column.categories, *columns.get(column.name, column).categories}
+        columns[column.name] = replace(column, categories=tuple(sorted(known)))
+    return list(columns.values())
+
 
 def checkpoint_files(checkpoint: str | Path | None, key: str = "checkpoint") -> list[Path]:
     run = RunFolder(existing_path(checkpoint, key))
@@ -35,6 +51,8 @@ def checkpoint_files(checkpoint: str | Path | None, key: str = "checkpoint") -> 
         if not run.best.exists():
             log.warning(f"{run.path} kept no best checkpoint, so its last one is used.")
         return [run.model]
+    if blended := run.read_blend():
+        return [file for path, _ in blended for file in checkpoint_files(path, key)]
     if folds := run.folds():
         if unfinished := [fold.path.name for fold in folds if not fold.metrics.exists()]:
             raise UserError(f"{run.path} has not finished {some(unfinished)}. Resume it, or list the folds to use.")
@@ -49,21 +67,34 @@ def single_checkpoint(checkpoint: Checkpoints | None, key: str) -> Path:
     return files[0]
 
 
-def load_members(
-    checkpoint: Checkpoints | None, weights: Sequence[float] | None = None, net: nn.Module | None = None
-) -> list[Member]:
-    """Each entry of a list gets its weight, which a cross-validation's folds share."""
+def weighted_entries(checkpoint: Checkpoints | None, weights: Weights = None) -> list[tuple[str | Path, float]]:
+    """Each file, run or cross-validation, with its share. A blend that `imgcls auto` made stands for its members."""
     entries = [checkpoint or ""] if isinstance(checkpoint, str | Path | None) else list(checkpoint) or [""]
+    if is_fitted := weights == "auto":
+        from .held_out import fitted_weights
+
+        weights = fitted_weights(entries)
     weights = [1.0] * len(entries) if weights is None else weights
     numbers = isinstance(weights, Sequence) and all(isinstance(weight, int | float) for weight in weights)
     if not numbers or len(weights) != len(entries) or min(weights) < 0 or not sum(weights):
-        raise UserError(f"weights={weights} must list a number, 0 or more, for each of the {len(entries)} checkpoints.")
+        raise UserError(
+            f"weights={weights} must be auto, or list a number, 0 or more, for each of the {len(entries)} checkpoints."
+        )
+    shares: list[tuple[str | Path, float]] = []
+    for entry, weight in zip(entries, weights, strict=True):
+        blended: Sequence[tuple[str | Path, float]] = RunFolder(existing_path(entry, "checkpoint")).read_blend()
+        if weight or not is_fitted:
+            shares += [(path, share * weight / sum(weights)) for path, share in blended or [(entry, 1.0)]]
+    return shares
+
+
+def load_members(entries: list[tuple[str | Path, float]], net: nn.Module | None = None) -> list[Member]:
+    """A cross-validation's folds share its weight."""
     members = []
-    for place, (entry, weight) in enumerate(zip(entries, weights, strict=True)):
+    for place, (entry, weight) in enumerate(entries):
         files = checkpoint_files(entry)
         members += [
-            Member(file, load_classifier(file, copy.deepcopy(net)), weight / sum(weights) / len(files), place)
-            for file in files
+            Member(file, load_classifier(file, copy.deepcopy(net)), weight / len(files), place) for file in files
         ]
 
     first = members[0].classifier.task

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from itertools import combinations, islice
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import torch
@@ -21,9 +21,11 @@ from ..images.reader import read_image
 from ..images.resizing import prepare_image
 from ..models.accelerators import autocast, choose_device, choose_precision, tf32
 from ..models.classifier import Classifier
+from ..spec import Preprocess
 from ..system.console import log
 from ..system.cores import in_parallel
-from .members import Checkpoints, load_members
+from ..tasks.input_columns import Cells, encode_columns
+from .members import Checkpoints, Weights, inputs_of, load_members, weighted_entries
 
 if TYPE_CHECKING:
     import pandas
@@ -49,13 +51,24 @@ class Predictor:
         device: str = "auto",
         precision: str = "auto",
         tta: bool = False,
-        weights: Sequence[float] | None = None,
+        weights: Weights = None,
         batch_size: int = 32,
         net: torch.nn.Module | None = None,
         allows_loss: bool = False,
+        min_recall: float | None = None,
+        positive: str | None = None,
     ) -> None:
-        self.members = load_members(checkpoint, weights, net)
+        entries = weighted_entries(checkpoint, weights)
+        self.members = load_members(entries, net)
         self.task = self.members[0].classifier.task
+        if min_recall is not None or positive is not None:
+            from .held_out import with_min_recall
+
+            if tta:
+                raise UserError("min_recall is chosen from predictions that were made without tta. Remove tta=true.")
+            paths, shares = zip(*entries, strict=True)
+            self.task = with_min_recall(self.task, paths, shares, min_recall, positive)
+        self.inputs = inputs_of(self.members)
         self.classes = list(self.task.classes)
         self.device, self.tta, self.batch_size = choose_device(device), tta, batch_size
         self.allows_loss = allows_loss or all(member.classifier.preprocess.allows_loss for member in self.members)
@@ -65,44 +78,63 @@ class Predictor:
         for member in self.members:
             member.classifier.to(self.device).precision = precision
 
-    def predict(self, images: Iterable[ImageSource] | ImageSource) -> pandas.DataFrame:
-        """A row for each path, PIL image, or array of RGB or grey: image_id, label, confidence and p_<class>."""
+    def predict(self, images: Iterable[ImageSource] | ImageSource, columns: Any = None) -> pandas.DataFrame:
+        """A row for each path, PIL image, or array of RGB or grey: image_id, label, confidence and p_<class>.
+
+        `columns` is a DataFrame, or a dict of lists, with a row for each image. A model with input columns needs it.
+        """
         import pandas
 
-        ids, sources = _named(images, self.members[0].classifier.preprocess.takes_points)
-        predictions, errors = self.predict_all(sources)
+        ids, sources = _named(images, self.members[0].classifier.preprocess)
+        table = pandas.DataFrame(columns).astype("string").fillna("")
+        if columns is not None and len(table) != len(ids):
+            raise UserError(f"columns= has {len(table):,} rows for {len(ids):,} images. Give one row for each.")
+        cells = {str(name): [cell.strip() for cell in table[name]] for name in table}
+        predictions, errors = self.predict_all(sources, cells=cells)
         _require_readable(ids, errors)
         return pandas.DataFrame({"image_id": ids, **prediction_columns(self.task, predictions)})
 
     def embed(self, images: Iterable[ImageSource] | ImageSource) -> np.ndarray:
         """A row for each image: the features that the output layer is given. Several models' stand side by side."""
-        ids, sources = _named(images, self.members[0].classifier.preprocess.takes_points)
+        ids, sources = _named(images, self.members[0].classifier.preprocess)
         results = StepResults()
-        for batch in self.outputs(sources, with_embeddings=True):
+        for batch in self.outputs(sources, with_embeddings=True, cells=self.empty_cells(len(sources))):
             _require_readable(ids[results.rows : results.rows + len(batch.errors)], batch.errors)
             results.append(torch.cat(batch.embeddings, dim=1))
         return results.take()[0].numpy() if results.rows else np.zeros((0, 0), np.float32)
 
-    def predict_all(self, sources: Iterable[ImageSource], shares: Tensor | None = None) -> tuple[Tensor, list[str]]:
+    def empty_cells(self, count: int) -> Cells:
+        """For embeddings, which the input columns do not change."""
+        return {column.name: [""] * count for column in self.inputs}
+
+    def predict_all(
+        self, sources: Iterable[ImageSource], shares: Tensor | None = None, cells: Cells | None = None
+    ) -> tuple[Tensor, list[str]]:
         results, errors = StepResults(), []
-        for predictions, reasons in self.stream(sources, shares):
+        for predictions, reasons in self.stream(sources, shares, cells):
             results.append(predictions)
             errors += reasons
         return results.take()[0] if results.rows else self._nothing(0), errors
 
     def stream(
-        self, sources: Iterable[ImageSource], shares: Tensor | None = None
+        self, sources: Iterable[ImageSource], shares: Tensor | None = None, cells: Cells | None = None
     ) -> Iterator[tuple[Tensor, list[str]]]:
         """Each batch's predictions, and for each image the reason, if any, why its row is NaN."""
-        return ((batch.predictions, batch.errors) for batch in self.outputs(sources, shares=shares))
+        return ((batch.predictions, batch.errors) for batch in self.outputs(sources, shares=shares, cells=cells))
 
     def outputs(
-        self, sources: Iterable[ImageSource], with_embeddings: bool = False, shares: Tensor | None = None
+        self,
+        sources: Iterable[ImageSource],
+        with_embeddings: bool = False,
+        shares: Tensor | None = None,
+        cells: Cells | None = None,
     ) -> Iterator[Outputs]:
         """The same, with the embeddings from the same pass if they are wanted.
 
         `shares` has a row for each image, with each model's share of its average. By default these are their weights.
+        `cells` are those of the input columns.
         """
+        encoded = [encode_columns(member.inputs, cells or {}) if member.inputs else None for member in self.members]
         prepared, done = map(self._with_warnings, in_parallel(self._prepare, sources, are_plain_files(sources))), 0
         weights = torch.tensor([member.weight for member in self.members], dtype=torch.float64)
         while batch := list(islice(prepared, self.batch_size)):
@@ -114,12 +146,13 @@ class Predictor:
                 inputs = [torch.from_numpy(np.stack(arrays)) for arrays in zip(*good, strict=True)]
                 is_read = [not error for error in errors]
                 own = weights.expand(len(batch), -1) if shares is None else shares[done : done + len(batch)]
-                predictions[is_read], embeddings = self._average(inputs, own[is_read], with_embeddings)
+                columns = [None if rows is None else rows[done : done + len(batch)][is_read] for rows in encoded]
+                predictions[is_read], embeddings = self._average(inputs, columns, own[is_read], with_embeddings)
             done += len(batch)
             yield Outputs(self.task.rounded(predictions), errors, embeddings)
 
     def _nothing(self, rows: int) -> Tensor:
-        return torch.full((rows, len(self.classes) or 1), torch.nan, dtype=self.task.dtype)
+        return torch.full((rows, self.task.width), torch.nan, dtype=self.task.dtype)
 
     def _prepare(self, source: ImageSource) -> tuple[Prepared, dict[str, str]]:
         """Also each kind of content that the image lost, with its name."""
@@ -156,13 +189,18 @@ class Predictor:
         return [resized[setting] for setting in settings]
 
     @torch.inference_mode()
-    def _average(self, inputs: list[Tensor], shares: Tensor, with_embeddings: bool) -> tuple[Tensor, list[Tensor]]:
+    def _average(
+        self, inputs: list[Tensor], columns: list[Tensor | None], shares: Tensor, with_embeddings: bool
+    ) -> tuple[Tensor, list[Tensor]]:
         weighted, embeddings = [], []
-        for member, pixels, share in zip(self.members, inputs, shares.T, strict=True):
+        for member, pixels, cells, share in zip(self.members, inputs, columns, shares.T, strict=True):
             model, images = member.classifier, pixels.to(self.device).permute(0, 3, 1, 2)
+            cells = None if cells is None else cells.to(self.device)
             with autocast(self.device.type, model.precision), tf32(False):
-                first, features = model.logits_and_features(images) if with_embeddings else (model(images), None)
-                logits = [first, *(model(images.flip(view)) for view in self._flipped_views(model))]
+                first, features = (
+                    model.logits_and_features(images, cells) if with_embeddings else (model(images, cells), None)
+                )
+                logits = [first, *(model(images.flip(view), cells) for view in self._flipped_views(model))]
             weighted.append(share[:, None] * torch.stack([model.activate(each) for each in logits]).mean(dim=0).cpu())
             if features is not None:
                 embeddings.append(features.float().cpu())
@@ -177,10 +215,10 @@ class Predictor:
         return [view for count in range(1, len(flips) + 1) for view in combinations(flips, count)]
 
 
-def _named(images: Iterable[ImageSource] | ImageSource, takes_points: bool) -> tuple[list[str], list[ImageSource]]:
+def _named(images: Iterable[ImageSource] | ImageSource, preprocess: Preprocess) -> tuple[list[str], list[ImageSource]]:
     single = isinstance(images, str | Path | Image.Image)
-    if isinstance(images, np.ndarray) and not takes_points:  # N×H×W is a stack of grey ones
-        single = images.ndim == 2 or (images.ndim == 3 and images.shape[2] in (1, 3, 4))
+    if isinstance(images, np.ndarray) and not preprocess.takes_points:  # N×H×W is a stack of grey ones
+        single = images.ndim == 2 or (images.ndim == 3 and (images.shape[2] in (1, 3, 4) or preprocess.channels > 3))
     sources: list[ImageSource] = [images] if single else list(images)  # type: ignore[arg-type, list-item]
     return [str(source) if isinstance(source, str | Path) else str(at) for at, source in enumerate(sources)], sources
 

@@ -30,10 +30,38 @@ def follow_sample(
     if unused := [sample.id for sample in inputs if sample.path not in wanted]:
         log.warning(f"{len(unused):,} images are not in {table.path.name}, and are left out: {some(unused, 4)}")
 
+    inputs_of = {sample.path: sample.inputs for sample in inputs}
+    for sample in samples:
+        sample.inputs = inputs_of[sample.path]
+
     others = [at for at in range(len(table.header)) if at != position]
-    only = len(others) == 1
-    columns = [_only_column(table, others[0], task, probabilities)] if only else _class_columns(table, others, task)
+    if task.parts:
+        columns = [_target_column(table, at, task) for at in others]
+    elif len(others) == 1:
+        columns = [_only_column(table, others[0], task, probabilities)]
+    else:
+        columns = _class_columns(table, others, task)
     return samples, [*columns[:position], "image_id", *columns[position:]]
+
+
+def _target_column(table: Table, position: int, task: Task) -> str:
+    """Under `data.targets` a column is named for a target, or for one target's class as in `kind_rust`."""
+    title = table.header[position]
+    if title in task.parts:
+        own = _only_column(table, position, task.parts[title], probabilities=False)
+        return title if own == "label" else f"{title}_{own}"
+    found = [
+        f"{name}_p_{own}"
+        for name, part in task.parts.items()
+        for own in part.classes
+        if title in (own, f"{name}_{own}", f"{name}_p_{own}")
+    ]
+    if len(found) != 1:
+        raise UserError(
+            f"{table.path} has the column {title!r}, which is not one of the model's targets ({some(task.parts)}), nor "
+            "a class of just one of them. Check like= and checkpoint=."
+        )
+    return found[0]
 
 
 def _class_columns(table: Table, positions: list[int], task: Task) -> list[str]:

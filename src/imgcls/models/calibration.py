@@ -8,11 +8,19 @@ from torch import Tensor
 
 from ..evaluation.multilabel import blocks_of_labels
 from ..tasks.kinds import Task
+from ..tasks.several import SeveralTargets
 from .classifier import Classifier
 
 
 def calibrate(classifier: Classifier, logits: Tensor, targets: Tensor) -> None:
     task = classifier.task
+    if isinstance(task, SeveralTargets):
+        columns = zip(task.split_logits(logits), task.split_targets(targets), strict=True)
+        classifier.temperature = [
+            fit_temperature(part, own[known], truth[known]) if part.classes and known.any() else 1.0
+            for (part, own), (truth, known) in columns
+        ]
+        return
     if task.classes:
         classifier.temperature = fit_temperature(task, logits, targets)
     if task.several_labels:

@@ -1,7 +1,7 @@
 """The checkpoint format: a Lightning checkpoint of tensors and plain values that describes its own model.
 
 Format 2 adds `preprocess.by_loader`, `own_forward` and Lightning's hyperparameters. A checkpoint of format 1 reads
-as one that has none of these. Format 3 adds `learned_from` and `mismatch`.
+as one that has none of these. Format 3 adds `learned_from`, `mismatch`, and the spec's `targets` and `inputs`.
 """
 
 import hashlib
@@ -23,7 +23,7 @@ from .accelerators import AUTOCAST_TYPES
 from .classifier import Classifier, Network, in_evaluation_mode
 
 FORMAT_VERSION = 3
-_PREFIX = "classifier.net."
+_PREFIX = "classifier."
 
 
 def describe(classifier: Classifier) -> dict[str, Any]:
@@ -125,10 +125,10 @@ def restore_classifier(content: dict[str, Any], path: Path, net: nn.Module | Non
                 f"{path} holds a {network.name}, which it cannot rebuild. In Python, pass one as net=. For the "
                 "commands, put that network in models/nets and choose it with model=."
             )
-        classifier = Classifier(network, DataSpec(**saved["spec"]), Preprocess(**saved["preprocess"]), net)
+        classifier = Classifier(network, DataSpec.from_plain(saved["spec"]), Preprocess(**saved["preprocess"]), net)
         classifier.precision, classifier.own_forward = saved["precision"], saved.get("own_forward", "")
         classifier.mismatch, weights = saved.get("mismatch", ""), content["state_dict"].items()
-        classifier.net.load_state_dict({k.removeprefix(_PREFIX): v for k, v in weights if k.startswith(_PREFIX)})
+        classifier.load_state_dict({k.removeprefix(_PREFIX): v for k, v in weights if k.startswith(_PREFIX)})
         restore_calibration(classifier, content)
     except (KeyError, TypeError, ValueError, RuntimeError) as error:
         raise UserError(

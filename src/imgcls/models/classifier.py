@@ -4,6 +4,7 @@ import importlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -12,9 +13,10 @@ from torch import Tensor, nn
 from ..errors import UserError
 from ..images.fingerprints import TrainingRecord
 from ..spec import DataSpec, Preprocess
-from ..tasks.batch import Features
+from ..tasks.batch import Batch, Features
+from ..tasks.choice import task_for
 from ..tasks.interface import ModelNeeds
-from ..tasks.kinds import task_for
+from .column_fusion import ColumnFusion
 
 NETS = f"{__package__}.nets"
 TIMM_NET = "timm_net.timm_net"
@@ -86,7 +88,8 @@ class Classifier(nn.Module):
         self.register_buffer("scale", 1 / std, persistent=False)
         self.register_buffer("shift", -mean / std, persistent=False)
         self.precision = precision  # that it was trained in
-        self.temperature = 1.0
+        self.fusion = ColumnFusion(spec.inputs, self.feature_count, self.task.outputs) if spec.inputs else None
+        self.temperature: float | list[float] = 1.0  # under data.targets, one for each column
         self.thresholds: list[float] = []  # in multi-label, each class's best on the validation set
         self.record = TrainingRecord()
         self.seen_shape: tuple[int, ...] = ()  # of the images from a loader of the user's own
@@ -94,13 +97,22 @@ class Classifier(nn.Module):
         self.own_forward = ""  # the module, if it was trained by one whose forward() changes these logits
         self.mismatch = ""  # why predicting from files would not give what was scored, if it would not
         self._features: Features | None = None
+        self._inputs: Tensor | None = None
 
     def needs(self) -> ModelNeeds:
         """What a DataModule must know to serve this model."""
         return ModelNeeds(self.preprocess, spec=self.task.spec, record=self.record)
 
-    def forward(self, images: Tensor) -> Tensor:
-        """Logits for N×C×H×W images: uint8, or floats in 0..1."""
+    def forward(self, images: Tensor, inputs: Tensor | None = None) -> Tensor:
+        """Logits for N×C×H×W images: uint8, or floats in 0..1. `inputs` are their `data.input_columns`."""
+        if self.fusion is None:
+            return self.image_logits(images)
+        with self.watching_head() as seen:
+            logits = self.image_logits(images)
+        return logits + self.fusion(seen[-1], self._inputs if inputs is None else inputs)
+
+    def image_logits(self, images: Tensor) -> Tensor:
+        """Those of the network alone."""
         if self.preprocess.by_loader and self.training and images.ndim == 4:
             self.seen_shape = tuple(images.shape[1:])
             self.seen_extremes = torch.stack(images.detach().aminmax()) if images.is_floating_point() else None
@@ -109,13 +121,15 @@ class Classifier(nn.Module):
         return self.net(self.normalise(images)).float()
 
     @contextmanager
-    def starting_from(self, features: Features | None) -> Iterator[None]:
-        """In here, the images that the features belong to skip the frozen layers."""
-        self._features = features
+    def given(self, batch: Batch | None) -> Iterator[None]:
+        """In here, the batch's images go with its input columns, and skip the frozen layers if it has their output."""
+        if self.fusion and (batch is None or batch.inputs is None):
+            raise UserError("This model takes input_columns beside its images. Use a CsvDataModule that has them.")
+        self._features, self._inputs = (batch.features, batch.inputs) if batch else (None, None)
         try:
             yield
         finally:
-            self._features = None
+            self._features = self._inputs = None
 
     def normalise(self, images: Tensor) -> Tensor:
         if self.preprocess.by_loader:
@@ -123,10 +137,10 @@ class Classifier(nn.Module):
         scale = self.scale if images.is_floating_point() else self.scale / 255
         return torch.addcmul(self.shift, images.float(), scale).contiguous(memory_format=self.layout)
 
-    def logits_and_features(self, images: Tensor) -> tuple[Tensor, Tensor]:
+    def logits_and_features(self, images: Tensor, inputs: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """Also what the output layer was given, N × `feature_count`, from the same pass."""
         with self.watching_head() as seen:
-            logits = self(images)
+            logits = self(images, inputs)
         return logits, seen[-1]
 
     @contextmanager
@@ -139,14 +153,18 @@ class Classifier(nn.Module):
     @property
     def head(self) -> nn.Module:
         """The output layer."""
-        return self.net.get_submodule(min(self.head_names()).rpartition(".")[0])
+        return self.net.get_submodule(self._head_path)
+
+    @cached_property
+    def _head_path(self) -> str:
+        return min(self.head_names()).rpartition(".")[0]
 
     @property
     def feature_count(self) -> int:
         return next(weight for weight in self.head.parameters() if weight.ndim > 1).shape[1]
 
     def activate(self, logits: Tensor) -> Tensor:
-        return self.task.activate(logits / self.temperature)
+        return self.task.activate(self.task.soften(logits, self.temperature))
 
     def synchronise_batch_norm(self) -> None:
         # torch's converter would drop the activation that timm fuses into EfficientNet's norm layers.

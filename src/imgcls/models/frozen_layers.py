@@ -54,7 +54,7 @@ def _cut_between_blocks(classifier: Classifier, trained: set[str]) -> Halves | N
 def can_run_once(halves: Halves, module: nn.Module, classifier: Classifier, images: Tensor) -> bool:
     """Whether the halves give the true logits, and the frozen one gives in training what it gives in evaluation."""
     with in_evaluation_mode(module), suppress(RuntimeError):  # the head takes something other than a row of features
-        logits, features = classifier(images), halves.frozen(images)
+        logits, features = classifier.image_logits(images), halves.frozen(images)
         if not torch.allclose(halves.top(features).float(), logits, rtol=1e-3, atol=1e-4):
             return False
         module.train()

@@ -3,12 +3,17 @@
 Every loss takes logits and float targets of the same shape.
 """
 
+import inspect
+import pkgutil
+
 import torch
+import yaml
 from torch import Tensor, nn
 
-from ..errors import UserError, some
-from ..system.files import made_from_yaml
+from ..errors import SettingError, UserError, some
+from ..system.files import CONFIGS, made_from_yaml
 from ..tasks.kinds import Task
+from ..tasks.several import SeveralTargets
 
 
 class BinaryCrossEntropy(nn.BCEWithLogitsLoss):
@@ -22,6 +27,7 @@ class FocalLoss(nn.Module):
     """Cross-entropy that counts easy images less (Lin et al., 2017)."""
 
     weight: Tensor | None
+    reduction = "mean"
 
     def __init__(self, task: Task, gamma: float = 2.0, weight: Tensor | None = None) -> None:
         super().__init__()
@@ -31,7 +37,58 @@ class FocalLoss(nn.Module):
     def forward(self, logits: Tensor, targets: Tensor) -> Tensor:
         miss = 1 - (-self.task.log_loss(logits, targets)).exp()
         # Clamped, as the gradient of a fractional power is infinite at 0.
-        return (miss.clamp(min=1e-6) ** self.gamma * self.task.log_loss(logits, targets, self.weight)).mean()
+        losses = miss.clamp(min=1e-6) ** self.gamma * self.task.log_loss(logits, targets, self.weight)
+        return losses.mean() if self.reduction == "mean" else losses
+
+
+class OrdinalLoss(nn.Module):
+    """Asks "is the grade above this one?" of each grade, so an answer that is two grades off is wrong twice."""
+
+    reduction = "mean"
+
+    def forward(self, logits: Tensor, targets: Tensor) -> Tensor:
+        log_shares = logits.float().log_softmax(dim=1)
+        log_at_most = log_shares.logcumsumexp(dim=1)[:, :-1]
+        log_above = log_shares.flip(1).logcumsumexp(dim=1).flip(1)[:, 1:]
+        is_at_most = targets.cumsum(dim=1)[:, :-1]
+        losses = -(is_at_most * log_at_most + (1 - is_at_most) * log_above).sum(dim=1)
+        return losses.mean() if self.reduction == "mean" else losses
+
+
+class TargetsLoss(nn.Module):
+    """Under `data.targets`: the mean of the columns' losses, each over the images that have its label.
+
+    Each is divided by what it is for a model that knows nothing, so that none outweighs the others by its units.
+    `weights` and `losses` map some of the columns to a number, and to a file in configs/loss.
+    """
+
+    def __init__(
+        self, task: SeveralTargets, weights: dict[str, float] | None = None, losses: dict[str, str] | None = None
+    ) -> None:
+        super().__init__()
+        weights = {str(name): weight for name, weight in (weights or {}).items()}
+        losses = {str(name): loss for name, loss in (losses or {}).items()}
+        if unknown := (weights.keys() | losses.keys()) - task.parts.keys():
+            raise SettingError(f"loss.weights and loss.losses take {some(task.parts)}, and not {some(unknown)}.")
+        shares = [weights.get(name, 1.0) for name in task.parts]
+        if not all(isinstance(share, int | float) and share >= 0 for share in shares) or not sum(shares):
+            raise SettingError("loss.weights must be numbers, 0 or more, and not all 0.")
+        self.task = task
+        self.losses = nn.ModuleList(_loss_of_file(losses.get(name), part) for name, part in task.parts.items())
+        self.scales = []
+        for loss, part, share in zip(self.losses, task.parts.values(), shares, strict=True):
+            label = torch.eye(1, part.outputs) if part.has_classes else torch.ones(1, 1)
+            self.scales.append(share / sum(shares) / loss(torch.zeros(1, part.outputs), label).item())
+            loss.reduction = "none"  # type: ignore[assignment]
+
+    def forward(self, logits: Tensor, targets: Tensor) -> Tensor:
+        columns = zip(self.task.split_logits(logits), self.task.split_logits(targets), strict=True)
+        terms = []
+        for loss, scale, ((_, own_logits), (_, own_targets)) in zip(self.losses, self.scales, columns, strict=True):
+            is_known = ~own_targets.isnan().any(dim=1)
+            of_each_image = loss(own_logits, own_targets.nan_to_num(0)).reshape(len(logits), -1).mean(dim=1)
+            terms.append(scale * (of_each_image * is_known).sum() / is_known.sum().clamp(min=1))
+        return torch.stack(terms).sum()
 
 
 def mask_uncertain(loss: nn.Module, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
@@ -42,11 +99,24 @@ def mask_uncertain(loss: nn.Module, inputs: tuple[Tensor, ...]) -> tuple[Tensor,
 
 def default_loss(task: Task) -> nn.Module:
     """What `loss=auto` gives, for a module that is made without Hydra."""
-    return made_from_yaml(f"loss/{task.default_loss}", without=("tasks", "class_weights"))
+    return _loss_of_file(None, task)
+
+
+def _loss_of_file(name: str | None, task: Task) -> nn.Module:
+    files = {file.stem: yaml.safe_load(file.read_bytes()) for file in (CONFIGS / "loss").glob("*.yaml")}
+    keys = files.get(name or task.default_loss, {})
+    if task.spec.task not in keys.get("tasks", ()):
+        fitting = [each for each, own in files.items() if task.spec.task in own.get("tasks", ())]
+        raise SettingError(f"loss.losses: {name} does not fit a {task.spec.task} task. Choose {some(sorted(fitting))}.")
+    takes_task = "task" in inspect.signature(pkgutil.resolve_name(keys["_target_"])).parameters
+    given = {"task": task} if takes_task else {}
+    return made_from_yaml(f"loss/{name or task.default_loss}", ("tasks", "class_weights"), **given)
 
 
 def class_weights_for(setting: object, task: Task, training_targets: Tensor) -> Tensor:
     """A loss's `weight`, for `loss.class_weights`."""
+    if task.parts:
+        raise UserError("loss.class_weights does not work with data.targets. Use data.balance=true.")
     if task.classes and setting == "balanced":
         counts = task.class_counts(training_targets).float()
         return task.loss_weights(counts.mean() / counts.clamp(min=1))

@@ -72,6 +72,10 @@ class ClassifierModule(LightningModule):
         self.inputs_digest = ""  # of what a subclass learns from beside the data, which a resume must find unchanged
         self._replay: Callable[[Batch], tuple[Tensor, Tensor] | None] | None = None
         self.score_stride = 1  # every how many training batches one counts in the epoch's scores
+        if classifier.fusion and (mixing or len(self.parallel_gpus) > 1):
+            raise UserError(
+                "data.input_columns works neither with mixing nor with trainer=dp. Remove that, or use ddp."
+            )
         classifier.freeze(list(frozen), head_only)
         if head_only or not classifier.training:
             self.train()
@@ -120,8 +124,8 @@ class ClassifierModule(LightningModule):
         return self.loss(logits, targets), logits
 
     def loss_and_logits(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        """`compute_loss`, with the help of any features that a cache has put in the batch."""
-        with self.classifier.starting_from(batch.features):
+        """`compute_loss`, while the classifier has the batch's input columns and cached features."""
+        with self.classifier.given(batch):
             return self.compute_loss(batch)
 
     def use_replay(self, replay: Callable[[Batch], tuple[Tensor, Tensor] | None] | None) -> None:
@@ -181,7 +185,7 @@ class ClassifierModule(LightningModule):
     def validation_step(self, batch: Any, batch_idx: int) -> None:
         """Keep the loss and the logits of a batch, to score the whole split at its end."""
         batch = as_batch(batch)
-        with self.classifier.starting_from(batch.features):
+        with self.classifier.given(batch):
             loss, logits = self.compute_loss(batch)
             if type(self).compute_loss is not ClassifierModule.compute_loss:
                 logits = self(batch.images)  # a subclass's logits may have seen the labels, as a margin does
@@ -193,7 +197,7 @@ class ClassifierModule(LightningModule):
 
     def predict_step(self, batch: Any, batch_idx: int) -> Tensor:
         """A probability for each class, or the number in regression."""
-        with self.classifier.starting_from(getattr(batch, "features", None)):
+        with self.classifier.given(batch if isinstance(batch, Batch) else None):
             return self.classifier.activate(self(batch if isinstance(batch, Tensor) else batch[0]))
 
     def on_validation_epoch_end(self) -> None:

@@ -109,6 +109,9 @@ class ModelPlan:
             from .top_blocks import freeze_below_top
 
             freeze_below_top(classifier, self.tune_top)
+        if preprocess.channels > 3 and not self.head_only:  # its filters start as copies of those for RGB
+            for stem in [weight for weight in classifier.net.parameters() if weight.ndim == 4][:1]:
+                stem.requires_grad_(True)
         if self.fit_head and not _has_linear_head(classifier):
             raise UserError("model.fit_head=true needs a network that ends in one linear layer with a bias. Remove it.")
         return classifier

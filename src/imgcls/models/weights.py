@@ -61,6 +61,8 @@ def load_from_run(classifier: Classifier, donor: Classifier, path: Path) -> None
     head_fits = weights.keys() == own.keys() and all(weights[name].shape == own[name].shape for name in own)
     if head_fits and (donor.task.spec.task, donor.task.classes) == (classifier.task.spec.task, classifier.task.classes):
         classifier.net.load_state_dict(weights)
+        if classifier.fusion and donor.fusion and donor.task.spec.inputs == classifier.task.spec.inputs:
+            classifier.fusion.load_state_dict(donor.fusion.state_dict())
         log.info(f"Starting from {path}, head included")
     else:
         log.info(f"Starting from {path}: the body is kept, and the head is new, as the classes or the layers differ")

@@ -17,6 +17,7 @@ from ..errors import UserError, some
 from ..system.files import absolute_path, leftover_partials
 
 FORMAT_VERSION = 3  # of the folder; checkpoints have their own
+SPLITS = ("test", "val_last_epoch", "oof_last_epoch", "val", "oof")  # those that no choice lifted come first
 _LOCK_SECONDS = 7  # a killed run's loader workers hold its lock for up to five
 _OUR_FILES = (
     *("README.md", "config.yaml", "log.txt", "history.csv", "metrics.json", "split.csv", "skipped.csv"),
@@ -26,6 +27,8 @@ _OUR_FILES = (
         "corrections.csv",
         "folds.csv",
         "comparison.csv",
+        "blend.json",
+        "leaderboard.csv",
         "study.db",
         "predictions",
         "checkpoints",
@@ -42,8 +45,8 @@ class RunFolder:
         self.path = path
         self.config, self.log = path / "config.yaml", path / "log.txt"
         self.history, self.split = path / "history.csv", path / "split.csv"
-        self.groups = path / "groups.csv"
-        self.report = path / "report.html"
+        self.groups, self.blend = path / "groups.csv", path / "blend.json"
+        self.report, self.plots = path / "report.html", path / "plots"
         self.metrics = path / "metrics.json"  # written last, so it marks a finished run
         self.best, self.last = path / "checkpoints/best.ckpt", path / "checkpoints/last.ckpt"
         self.known_images = path / "checkpoints/known_images.npz"
@@ -55,6 +58,13 @@ class RunFolder:
 
     def predictions(self, split: str) -> Path:
         return self.path / "predictions" / f"{split}.csv"
+
+    def of_target(self, number: int) -> "RunFolder":
+        return TargetView(self.path, number)
+
+    def targets(self) -> dict[str, "RunFolder"]:
+        """Of a finished run under `data.targets`. Any other has none."""
+        return {name: self.of_target(number) for number, name in enumerate(self.read_metrics().get("targets", ()))}
 
     def read_metrics(self) -> dict[str, Any]:
         if not self.metrics.exists():
@@ -71,6 +81,11 @@ class RunFolder:
             for row in csv.DictReader(lines)
         ]
 
+    def read_blend(self) -> list[tuple[Path, float]]:
+        """The runs inside it that `imgcls auto` has chosen so far, with their weights. Any other folder has none."""
+        weights = json.loads(self.blend.read_bytes()) if self.blend.is_file() else {}
+        return [(self.path / Path(name).name, weight) for name, weight in weights.items()]
+
     def folds(self) -> list["RunFolder"]:
         """Of a cross-validation."""
         return [RunFolder(file.parent) for file in natsorted(self.path.glob("fold_[0-9]*/config.yaml"))]
@@ -86,6 +101,39 @@ class RunFolder:
             for leftover in leftover_partials(self.path) + leftover_partials(self.last.parent):
                 leftover.unlink()
             yield self
+
+
+class TargetView(RunFolder):
+    """A run under `data.targets`, as if one of its columns were its only one. Reports and advice then need no change."""
+
+    def __init__(self, path: Path, number: int) -> None:
+        super().__init__(path)
+        self.number, self.stem = number, f"target_{number + 1}"  # a column's name may be no name for a file
+        self.plots = self.plots / self.stem
+        if number:
+            self.report = path / f"report_{self.stem}.html"
+
+    def predictions(self, split: str) -> Path:
+        return self.path / "predictions" / self.stem / f"{split}.csv"
+
+    def folds(self) -> list[RunFolder]:
+        return [fold.of_target(self.number) for fold in super().folds()]
+
+    def read_metrics(self) -> dict[str, Any]:
+        whole = super().read_metrics()
+        name, task = list(whole["targets"].items())[self.number]
+        splits = {split: whole[split]["targets"] for split in SPLITS if split in whole}
+        own = {split: targets[name] for split, targets in splits.items() if name in targets}
+        if "folds" in whole:
+            own["folds"] = {key.removeprefix(f"{name}_"): over for key, over in whole["folds"].items()}
+        shared = {key: whole[key] for key in ("best_epoch",) if key in whole}
+        return task | shared | own | {"target": name, "metric": whole["metric"].removeprefix(f"{name}_")}
+
+    def read_history(self) -> list[dict[str, float]]:
+        name = self.read_metrics()["target"]
+        return [
+            {key.replace(f"_{name}_", "_", 1): value for key, value in row.items()} for row in super().read_history()
+        ]
 
 
 @contextmanager

@@ -42,6 +42,7 @@ class Batch(NamedTuple):
     columns: Columns = Columns()
     rows: np.ndarray | None = None  # the indices again. These stay on the CPU, so reading them waits for no device
     features: Features | None = None
+    inputs: Tensor | None = None  # `data.input_columns`, as `encode_columns` gives them
 
 
 def as_batch(batch: Any) -> Batch:

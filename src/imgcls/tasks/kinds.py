@@ -1,4 +1,4 @@
-"""The four tasks: how labels become targets, and a network's outputs become answers.
+"""The tasks: how labels become targets, and a network's outputs become answers.
 
 Labels are the user's names, a tuple for each image. Targets are their numeric form. Predictions are a
 probability for each class, or one number in regression.
@@ -6,9 +6,11 @@ probability for each class, or one number in regression.
 In training, soft labels give targets with a probability for each class. In multi-label, -1 is an uncertain label.
 """
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
+from typing import Self
 
 import torch
 from torch import Tensor
@@ -31,10 +33,22 @@ class Task(ABC):
         self.spec = spec
         self.classes = spec.classes
         self.index = {name: position for position, name in enumerate(spec.classes)}
+        self.parts: dict[str, Task] = {}  # under data.targets, the task of each column
+        self.favoured: tuple[int, float] | None = None  # under min_recall, a class and the probability that gives it
 
     @property
     def outputs(self) -> int:
         return len(self.classes)
+
+    @property
+    def width(self) -> int:
+        """How many numbers an image's prediction has."""
+        return len(self.classes) or 1
+
+    @property
+    def units(self) -> Tensor:
+        """For each of those, what counts as a difference of 1: certainty, or a deviation of the targets."""
+        return torch.full((self.width,), self.spec.target_std, dtype=torch.float64)
 
     @property
     def dtype(self) -> torch.dtype:
@@ -64,6 +78,21 @@ class Task(ABC):
     @abstractmethod
     def decide(self, predictions: Tensor) -> Tensor:
         """The targets that the predictions amount to."""
+
+    @property
+    def decides_plainly(self) -> bool:
+        """Whether the answer is simply the likeliest class, each label above a half, or the number."""
+        return self.favoured is None
+
+    def favouring(self, name: str, threshold: float) -> Self:
+        """The same task, which also answers this class wherever its probability reaches the threshold."""
+        task = copy.copy(self)
+        task.favoured = self.index[name], threshold
+        return task
+
+    def soften(self, logits: Tensor, temperature: float | list[float]) -> Tensor:
+        assert not isinstance(temperature, list)
+        return logits / temperature
 
     def likeliest(self, targets: Tensor) -> Tensor:
         """What soft targets are scored against. Others stay as they are."""
@@ -104,7 +133,7 @@ class Multiclass(Task):
     """Each image has one of the classes."""
 
     default_loss = "label_smoothing"
-    headline = ("accuracy",)
+    headline: tuple[str, ...] = ("accuracy",)
 
     def encode(self, labels: Sequence[Labels]) -> Tensor:
         return torch.tensor([self.index[name] for (name,) in labels], dtype=torch.long)
@@ -125,7 +154,17 @@ class Multiclass(Task):
         return logits.softmax(dim=1)
 
     def decide(self, predictions: Tensor) -> Tensor:
+        answers = self.usual_answers(predictions)
+        if self.favoured:
+            place, threshold = self.favoured
+            return answers.masked_fill(predictions[:, place] >= threshold, place)
+        return answers
+
+    def usual_answers(self, predictions: Tensor) -> Tensor:
         return predictions.argmax(dim=1)
+
+    def confidence(self, predictions: Tensor) -> Tensor:
+        return predictions.gather(1, self.decide(predictions)[:, None])[:, 0]
 
     def condense(self, logits: Tensor) -> Tensor:
         return logits.argmax(dim=1)
@@ -153,6 +192,29 @@ class Binary(Multiclass):
 
     def loss_weights(self, class_weights: Tensor) -> Tensor:
         return class_weights[1:] / class_weights[0]
+
+
+class Ordinal(Multiclass):
+    """Each image has one of some ordered grades. The answer is its expected grade, cut at `cut_points`."""
+
+    default_loss = "ordinal"
+    headline = ("quadratic_kappa", "accuracy")
+    condense = Task.condense
+
+    @property
+    def decides_plainly(self) -> bool:
+        return False
+
+    @cached_property
+    def cut_points(self) -> list[float]:
+        """Midway between the grades' places, and a little nearer to the training images' mean, as expectations are."""
+        middles = [place + 0.5 for place in range(len(self.classes) - 1)]
+        return [round(cut - max(-0.2, min(0.2, 0.1 * (cut - self.spec.target_mean))), 4) for cut in middles]
+
+    def usual_answers(self, predictions: Tensor) -> Tensor:
+        places = torch.arange(len(self.classes), dtype=predictions.dtype, device=predictions.device)
+        expected = (predictions * places).sum(dim=1)
+        return torch.stack([expected > cut for cut in self.cut_points]).sum(dim=0)
 
 
 class Multilabel(Task):
@@ -192,7 +254,11 @@ class Multilabel(Task):
         return logits.sigmoid()
 
     def decide(self, predictions: Tensor) -> Tensor:
-        return (predictions > 0.5).to(torch.uint8)
+        given = predictions > 0.5
+        if self.favoured:
+            place, threshold = self.favoured
+            given = given | (predictions >= threshold) & (torch.arange(len(self.classes)) == place)
+        return given.to(torch.uint8)
 
     def confidence(self, predictions: Tensor) -> Tensor:
         """That of the least certain of the yes-or-no answers."""
@@ -252,15 +318,3 @@ class Regression(Task):
 
     def class_counts(self, targets: Tensor) -> Tensor:
         return torch.zeros(0)
-
-
-TASKS: dict[str, type[Task]] = {
-    "multiclass": Multiclass,
-    "binary": Binary,
-    "multilabel": Multilabel,
-    "regression": Regression,
-}
-
-
-def task_for(spec: DataSpec) -> Task:
-    return TASKS[spec.task](spec)

@@ -133,14 +133,16 @@ def _tensors_of(batch: Batch) -> list[Tensor]:
     numbers = [cells for cells in batch.columns.values() if isinstance(cells, Tensor)]
     has_features = batch.features and batch.features.hold_for(batch.images)
     features = [batch.features.values] if batch.features and has_features else []
-    return [batch.images, batch.targets, batch.indices, *numbers, *features]
+    inputs = [] if batch.inputs is None else [batch.inputs]
+    return [batch.images, batch.targets, batch.indices, *inputs, *numbers, *features]
 
 
 def _with_tensors(example: Batch, tensors: tuple[Tensor, ...]) -> Batch:
     """The inverse of `_tensors_of`. Columns of text are left out, so a step that reads one is not recorded."""
     images, targets, indices, *others = tensors
     names = [name for name, cells in example.columns.items() if isinstance(cells, Tensor)]
-    features = None
+    inputs, features = None if example.inputs is None else others.pop(0), None
     if example.features and len(others) > len(names):
         features = Features.of(images, others.pop(), example.features.top)
-    return Batch(images, targets, indices, columns=Columns(zip(names, others, strict=True)), features=features)
+    columns = Columns(zip(names, others, strict=True))
+    return Batch(images, targets, indices, columns=columns, features=features, inputs=inputs)

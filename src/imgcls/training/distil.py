@@ -52,6 +52,8 @@ class DistilModule(ClassifierModule):
             raise SettingError("module.teacher_share must be from 0 to 1, and module.embedding_weight 0 or more.")
         if self.mixing:
             raise SettingError("The teacher sees no blended images, so module=distil takes no mixing. Remove it.")
+        if self.task.parts or self.classifier.fusion:
+            raise SettingError("module=distil takes neither data.targets nor data.input_columns. Remove one of them.")
         self.teacher_path = existing_path(teacher, "module.teacher")
         self.unlabelled_files = _list_unlabelled(unlabelled) if unlabelled else []
         self.teacher_share, self.embedding_weight = teacher_share, embedding_weight

@@ -1,8 +1,6 @@
 """`model.fit_head`: before the first step, fit the head to the features of the untouched backbone."""
 
 import copy
-import math
-from collections.abc import Callable
 
 import numpy as np
 import torch
@@ -13,16 +11,14 @@ from ..data.batches import balanced_odds
 from ..data.datamodule import ImageDataModule, data_of
 from ..models.accelerators import autocast
 from ..models.classifier import in_evaluation_mode
+from ..models.linear_probe import fit_probe
 from ..models.module import ClassifierModule
 from ..models.parallel import gather
 from ..system.console import log, progress
 from ..tasks.batch import to_device
 from .frozen_cache import FrozenCache
 
-Loss = Callable[[Tensor, Tensor], Tensor]
 _MOST_IMAGES = 20_000  # the epochs that follow learn from the rest
-_PENALTIES = np.geomspace(3, 1e-4, 10)
-_FOLDS = 3
 _MOST_WORK_FOR_A_CPU = 200_000_000  # images × features × outputs
 
 
@@ -46,59 +42,27 @@ class FitHead(Callback):
         device = module.device if features.numel() * targets.shape[1] > _MOST_WORK_FOR_A_CPU else features.device
         features, targets, loss = features.to(device), targets.to(device), copy.deepcopy(module.loss).to(device)
 
-        centre, spread = features.mean(dim=0), features.std(dim=0, correction=0)
-        spread = spread.clamp(min=0.1 * spread.mean().item() + 1e-8)  # or a nearly dead feature would be blown up
-        standardised = (features - centre) / spread
-        penalty = choose_penalty(standardised, targets, data.inventory.groups[indices], loss)
-        fitted = fit_linear(standardised, targets, loss, penalty)
-
-        # The head takes the features as they are, so the standardising moves into its weights.
-        weight = fitted.weight.detach() / spread
-        bias = fitted.bias.detach() - weight @ centre
-        weight, bias = trainer.strategy.broadcast((weight.cpu(), bias.cpu()))
-        head = module.classifier.head
-        head.load_state_dict({"weight": weight.view_as(head.get_parameter("weight")), "bias": bias})
+        groups, classifier = data.inventory.groups[indices], module.classifier
+        weight, bias, penalty = fit_probe(features, targets, groups, loss, classifier.task.outputs)
+        _load(classifier.head, weight, bias, trainer)
         log.info(f"Fitted the head to {len(distinct):,} training images, with a penalty of {penalty:.2g}")
 
+        if classifier.fusion and data.inputs is not None:  # it learns what the image alone has left to learn
+            with torch.no_grad():
+                expanded = copy.deepcopy(classifier.fusion).to(device).expand(features, data.inputs[indices].to(device))
+            both = torch.cat([features @ weight.T + bias, targets], dim=1)
 
-def choose_penalty(features: Tensor, targets: Tensor, groups: np.ndarray, loss: Loss) -> float:
-    """Weaken it until the loss on held-out images rises. Copies and groups are held out together."""
-    _, numbers = np.unique(groups, return_inverse=True)
-    folds = torch.from_numpy(np.random.default_rng(0).permutation(numbers.max() + 1)[numbers] % _FOLDS)
-    if len(folds.unique()) < _FOLDS:
-        return 0.1
-    layers: list[nn.Linear | None] = [None] * _FOLDS
-    parts = [(features[folds != fold], targets[folds != fold]) for fold in range(_FOLDS)]
-    best_loss, best_penalty = math.inf, _PENALTIES[0]
-    for penalty in _PENALTIES:
-        held_out_loss = 0.0
-        for fold in range(_FOLDS):
-            layer = layers[fold] = fit_linear(*parts[fold], loss, penalty, layers[fold])
-            held_out_loss += loss(layer(features[folds == fold]), targets[folds == fold]).item()
-        if held_out_loss >= best_loss:
-            break
-        best_loss, best_penalty = held_out_loss, penalty
-    return float(best_penalty)
+            def loss_beside_head(logits: Tensor, both: Tensor) -> Tensor:
+                head_logits, targets = both.chunk(2, dim=1)
+                return loss(logits + head_logits, targets)
+
+            weight, bias, _ = fit_probe(expanded, both, groups, loss_beside_head, classifier.task.outputs)
+            _load(classifier.fusion.output, weight, bias, trainer)
 
 
-def fit_linear(
-    features: Tensor, targets: Tensor, loss: Loss, penalty: float, layer: nn.Linear | None = None
-) -> nn.Linear:
-    """By L-BFGS, from zero or from `layer`."""
-    if layer is None:
-        layer = nn.Linear(features.shape[1], targets.shape[1], device=features.device)
-        nn.init.zeros_(layer.weight)
-        nn.init.zeros_(layer.bias)
-    optimizer = torch.optim.LBFGS(layer.parameters(), max_iter=50, history_size=10, line_search_fn="strong_wolfe")
-
-    def objective() -> Tensor:
-        optimizer.zero_grad()
-        value = loss(layer(features), targets) + penalty / 2 * layer.weight.square().sum()
-        value.backward(inputs=list(layer.parameters()))
-        return value.detach()
-
-    optimizer.step(objective)
-    return layer
+def _load(layer: nn.Module, weight: Tensor, bias: Tensor, trainer: Trainer) -> None:
+    weight, bias = trainer.strategy.broadcast((weight.cpu(), bias.cpu()))
+    layer.load_state_dict({"weight": weight.view_as(layer.get_parameter("weight")), "bias": bias})
 
 
 def _choose_images(data: ImageDataModule) -> np.ndarray:
@@ -119,8 +83,9 @@ def _features_of(indices: np.ndarray, trainer: Trainer, module: ClassifierModule
             cache.on_train_start(trainer, module)
     with in_evaluation_mode(module), autocast(module.device.type, trainer.precision):
         for batch in progress(data.batches(own, data.batch_size), "Fitting the head", len(own) // data.batch_size):
-            batch = data.with_features(batch._replace(images=to_device(batch.images, module.device)))
-            with module.classifier.starting_from(batch.features):
+            inputs = None if batch.inputs is None else to_device(batch.inputs, module.device)
+            batch = data.with_features(batch._replace(images=to_device(batch.images, module.device), inputs=inputs))
+            with module.classifier.given(batch):
                 parts.append(module.logits_and_features(batch.images)[1].float())
     parts = [part.cpu() for part in parts]
     return torch.cat(gather(parts) if trainer.world_size > 1 else parts)

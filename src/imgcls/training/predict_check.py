@@ -1,6 +1,7 @@
 """At the end of a run: does `predict`, from the files and the checkpoint alone, give what was scored?"""
 
 from ..data.datamodule import ImageDataModule
+from ..data.input_columns import cells_of
 from ..evaluation.scored import Scored
 from ..evaluation.top_classes import TopClasses
 from ..inference.predictor import Predictor
@@ -44,12 +45,13 @@ def _difference(predictor: Predictor, data: ImageDataModule, scored: Scored, cou
     some = scored.select(range(0, len(scored.ids), -(-len(scored.ids) // count)))
     samples = {sample.id: sample for sample in data.samples if sample.id in some.ids}
     sources = [samples[image_id].path or data.source(samples[image_id]) for image_id in some.ids]
-    predicted, errors = predictor.predict_all(sources)
+    cells = cells_of([samples[image_id] for image_id in some.ids], data.listing.input_columns)
+    predicted, errors = predictor.predict_all(sources, cells=cells)
     expected = some.predictions
     if isinstance(expected, TopClasses):
         predicted, expected = TopClasses.of(predicted).dense(), expected.dense()
     is_read = [not error for error in errors]  # of a format that only the source reads, `predict` says so itself
-    differences = (predicted - expected)[is_read].abs().amax(dim=1) / scored.task.spec.target_std
+    differences = (predicted - expected)[is_read].abs().div(scored.task.units).amax(dim=1)
     return differences.mean().nan_to_num().item()
 
 

@@ -31,7 +31,7 @@ class Trial:
             for batch in loader:
                 moved = self.data.augment(move_data_to_device(batch, self.device))
                 with autocast(self.device.type, precision):
-                    loss, _ = self.module.compute_loss(moved)
+                    loss, _ = self.module.loss_and_logits(moved)
                 self.optimizer.zero_grad()
                 scaler.scale(loss).backward()
                 scaler.step(self.optimizer)

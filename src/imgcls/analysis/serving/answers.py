@@ -1,6 +1,7 @@
 """What the server says about one uploaded file. The numbers come from the `Predictor` that `predict` uses."""
 
 import threading
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 from torch import Tensor
 from torch.nn.functional import one_hot
 
-from ...errors import UserError
+from ...errors import UserError, some
 from ...evaluation.columns import prediction_columns
 from ...images.picture import BadImageError
 from ...images.reader import read_for
@@ -16,7 +17,10 @@ from ...images.resizing import prepare_image, stretch
 from ...inference.predictor import Predictor
 from ...inference.unknown import UnknownDetector
 from ...system.console import log
-from ..heatmaps import grad_cam, overlay
+from ...tasks.input_columns import describe_gaps
+from ...tasks.kinds import Task
+from ...tasks.several import SeveralTargets
+from ..heatmaps import among_all_logits, grad_cam, overlay
 from ..pictures import thumbnail
 
 _PICTURE_SIDE = 384
@@ -38,31 +42,43 @@ class ServedModel:
         # One image at a time: heat maps hook into the network, and a large image takes much memory to decode.
         self.lock = threading.Lock()
 
-    def answer(self, file: Path, with_pictures: bool = False) -> dict[str, Any]:
-        """The label, and where there are classes their probabilities. An unreadable file raises BadImageError."""
+    def answer(self, file: Path, cells: Mapping[str, str], with_pictures: bool = False) -> dict[str, Any]:
+        """The label, and where there are classes their probabilities. An unreadable file raises BadImageError.
+
+        `cells` are the image's input columns. Under `data.targets`, each column's answer is under `targets`.
+        """
+        task, inputs = self.predictor.task, self.predictor.inputs
+        if missing := [column.name for column in inputs if column.name not in cells]:
+            raise UserError(f"The model needs {some(missing)} too. Send each as a field: -F {missing[0]}=VALUE")
+        row = {column.name: [cells[column.name].strip()] for column in inputs}
         with self.lock:
-            (outputs,) = self.predictor.outputs([file], with_embeddings=self.detector is not None)
+            (outputs,) = self.predictor.outputs([file], self.detector is not None, cells=row)
             predictions, problem = outputs.predictions, outputs.errors[0]
             if problem:
                 raise BadImageError(problem.replace(str(file), "the file"))
-            columns = prediction_columns(self.predictor.task, predictions)
-            answer: dict[str, Any] = {name: columns[name][0] for name in ("label", "confidence") if name in columns}
-            if self.predictor.classes:
-                answer["probabilities"] = dict(zip(self.predictor.classes, predictions[0].tolist(), strict=True))
+            columns = (
+                list(task.split_predictions(predictions)) if isinstance(task, SeveralTargets) else [(task, predictions)]
+            )
+            answers = [_answer_of(*column) for column in columns]
+            answer: dict[str, Any] = (
+                {"targets": dict(zip(task.parts, answers, strict=True))} if task.parts else answers[0]
+            )
             answer["unknown"] = self.detector.flags_of(outputs)[0] if self.detector else None
-            return answer | self._pictures(file, predictions) if with_pictures else answer
+            if gaps := describe_gaps(inputs, row):
+                answer["warnings"] = gaps
+            return answer | self._pictures(file, *columns[0]) if with_pictures else answer
 
-    def _pictures(self, file: Path, predictions: Tensor) -> dict[str, str]:
+    def _pictures(self, file: Path, task: Task, predictions: Tensor) -> dict[str, str]:
         """The image as it was read, and a heat map of what raised its likeliest class, or its number."""
         preprocess = self.classifier.preprocess
         picture = read_for(file, preprocess).pixels
         pixels = prepare_image(picture, preprocess)
         direction = one_hot(predictions.argmax(dim=1), predictions.shape[1]).float()
-        task = self.classifier.task
         if task.outputs < predictions.shape[1]:  # two classes share one logit
             direction = direction[:, 1:] - direction[:, :1]
         elif task.classes and not task.several_labels:  # what raises or lowers all the classes alike explains nothing
             direction -= direction.mean()
+        direction = among_all_logits(direction, self.classifier.task, next(iter(self.classifier.task.parts), None))
         heat = None if self.classifier.own_forward else grad_cam(self.classifier, np.array([pixels]), direction)
         pictures = {"image": thumbnail(picture, _PICTURE_SIDE), "heat": ""}
         if heat is not None:
@@ -72,3 +88,11 @@ class ServedModel:
             ground = stretch(ground, (max(1, round(ground.shape[0] * scale)), max(1, round(ground.shape[1] * scale))))
             pictures["heat"] = thumbnail(overlay(ground, heat[0]), _PICTURE_SIDE)
         return pictures
+
+
+def _answer_of(task: Task, predictions: Tensor) -> dict[str, Any]:
+    columns = prediction_columns(task, predictions)
+    answer: dict[str, Any] = {name: columns[name][0] for name in ("label", "confidence") if name in columns}
+    if task.classes:
+        answer["probabilities"] = dict(zip(task.classes, predictions[0].tolist(), strict=True))
+    return answer

@@ -17,22 +17,29 @@ _DELETE_UPLOADS = (60, 600)  # each minute, those that are ten minutes old
 def make_page(model: ServedModel, title: str, top: int) -> gradio.Blocks:
     """`top` is how many of the likeliest classes are shown."""
 
-    def describe(file: Path) -> dict[str, Any]:
+    def describe(file: Path, cells: dict[str, str]) -> dict[str, Any]:
         try:
-            return {"name": file.name, **model.answer(file, with_pictures=True)}
+            return {"name": file.name, **model.answer(file, cells, with_pictures=True)}
         except (BadImageError, UserError) as error:
             return {"name": file.name, "error": str(error)}
 
-    def show_answers(files: list[str]) -> tuple[None, str]:
+    def show_answers(files: list[str], *typed: str | None) -> tuple[None, str]:
         """Empties the drop area too, so that it is ready for the next images."""
-        answers = [describe(Path(file)) for file in files[:MOST_IMAGES]]
+        cells = {column.name: cell or "" for column, cell in zip(model.predictor.inputs, typed, strict=True)}
+        answers = [describe(Path(file), cells) for file in files[:MOST_IMAGES]]
         task, left_out = model.predictor.task, len(files[MOST_IMAGES:])
         return None, render("answers.html", answers=answers, task=task, top=top, left_out=left_out)
 
     with gradio.Blocks(title=title, analytics_enabled=False, delete_cache=_DELETE_UPLOADS) as page:
         gradio.HTML(render("serve.html", title=title, predictor=model.predictor, detector=model.detector))
+        fields = [
+            gradio.Dropdown(["", *column.categories], value="", label=column.name)
+            if column.categories
+            else gradio.Textbox(label=column.name, placeholder="A number, or nothing if it is unknown")
+            for column in model.predictor.inputs
+        ]
         # Not gradio.Image, which would decode the file in its own way and so change the answer.
         uploads = gradio.File(label="Images", file_count="multiple", height=180)
         results = gradio.HTML(elem_id="answers")
-        uploads.upload(show_answers, uploads, [uploads, results], api_visibility="private")
+        uploads.upload(show_answers, [uploads, *fields], [uploads, results], api_visibility="private")
     return page

@@ -78,12 +78,13 @@ def make_endpoint(model: ServedModel, uploads: Path, max_upload_bytes: int) -> F
 
     @app.post("/predict")
     async def predict(request: Request) -> dict[str, Any]:
-        """The answer for the one file in the form's field `image`."""
+        """The answer for the one file in the form's field `image`. Any input columns are fields of their own."""
         async with request.form(max_files=1) as form:
             image = form.get("image")
             if not isinstance(image, UploadFile):
                 raise HTTPException(400, "Send one file in a form field named image, as curl -F image=@photo.jpg does.")
             content = await image.read()
+            cells = {name: value for name, value in form.items() if isinstance(value, str)}
         if len(content) > max_upload_bytes:
             raise too_large(max_upload_bytes)
         # The sender's name for the file is never used as a path. Its suffix helps the reader to explain a failure.
@@ -92,7 +93,7 @@ def make_endpoint(model: ServedModel, uploads: Path, max_upload_bytes: int) -> F
             file = Path(folder, f"image{suffix}")
             file.write_bytes(content)
             try:
-                return {"image_id": image.filename, **await run_in_threadpool(model.answer, file)}
+                return {"image_id": image.filename, **await run_in_threadpool(model.answer, file, cells)}
             except (BadImageError, UserError) as error:
                 raise HTTPException(400, f"{image.filename}: {error}") from error
 

@@ -29,7 +29,7 @@ function copyButton(title, source) {
   return made;
 }
 
-for (const command of document.querySelectorAll("#next-command, #threshold pre")) {
+for (const command of document.querySelectorAll("#next-command, #threshold pre, #recall pre")) {
   command.after(copyButton("Copy the command", command), element("p", { className: "stops", hidden: true }, "Before you run it, type the folders in place of …"));
 }
 

@@ -54,3 +54,26 @@ if (find("#threshold")) {
   find("#threshold input").addEventListener("input", showThreshold);
   showThreshold();
 }
+
+const quoted = (word) => (/^[\w=:.+-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`);
+
+function showRecall() {
+  const { split, checkpoint } = find("#threshold").dataset;
+  const name = find("#recall select").value;
+  const wanted = Math.round(10 * find("#recall input").valueAsNumber) / 1000;
+  const { positives, levels } = embedded("recall-levels")[name];
+  const isValid = wanted >= 0.5 && wanted < 1;
+  const level = isValid && levels.findLast((each) => each.promised >= wanted);
+  const keys = `min_recall=${wanted} ${quoted(`positive=${find("#recall").dataset.prefix}${name}`)}`;
+  showCommand(find("#recall pre"), level ? `imgcls predict ${checkpoint} input=new_images ${keys}` : "");
+  const needed = Math.ceil(Math.log(0.05) / Math.log(wanted));
+  find("#recall output").textContent = !isValid ? "Type a percentage from 50 to 99.9." : !level
+    ? `To be sure of that takes ${needed} ${split} images of ${name}, and there are ${positives}. imgcls crossval holds out every image.`
+    : `Answer ${name} wherever its probability is at least ${level.threshold}. Of ${level.negatives} other ${split} images, `
+      + `that makes ${counted(level.false_alarms, "false alarm")}, in place of ${level.usual_false_alarms}.`;
+}
+
+if (find("#recall")) {
+  find("#recall").addEventListener("input", showRecall);
+  showRecall();
+}

@@ -32,7 +32,7 @@ function decisionFor(id) {
   return decisions.get(id) ?? (spare.has(id) ? { action: "exclude", suggested: true } : undefined);
 }
 
-// The same rule as escape() in data/table_writer.py: a spreadsheet must not run a name as a formula.
+// The same rule as escape() in tables/writer.py: a spreadsheet must not run a name as a formula.
 function escapeFormula(cell) {
   const isNumber = /^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$/.test(cell);
   return /^'*[=+\-@]/.test(cell) && !isNumber ? `'${cell}` : cell;
@@ -48,8 +48,10 @@ function correctionsFile() {
   }
   for (const id of excludedIds()) labels.delete(id);
   const cell = (value) => `"${escapeFormula(String(value)).replaceAll('"', '""')}"`;
-  const rows = [...labels].map(([id, label]) => [writtenId(id), label].map(cell).join(","));
-  return textFile("corrections", "csv", rows.length ? ["image_id,label", ...rows] : []);
+  const own = [...labels].map((row) => (review.target ? [...row, review.target] : row));
+  const rows = [...own, ...review.of_other_targets].map(([id, ...rest]) => [writtenId(id), ...rest].map(cell).join(","));
+  const header = review.target || review.of_other_targets.length ? "image_id,label,target" : "image_id,label";
+  return textFile("corrections", "csv", rows.length ? [header, ...rows] : []);
 }
 
 function excludedIds() {

@@ -104,7 +104,16 @@ def _same_picture(
     height, width = np.minimum(pictures[0].shape[:2], pictures[1].shape[:2])
     scale = min(1, _LONGEST_SIDE / max(height, width))
     size = max(1, round(height * scale)), max(1, round(width * scale))
-    first, second = (cv2.cvtColor(stretch(pixels, size), cv2.COLOR_RGB2YCrCb) for pixels in pictures)
+    one, other = (stretch(pixels, size) for pixels in pictures)
+    # An image of many bands must agree in each three of them.
+    triples = (np.arange(start, start + 3) % one.shape[2] for start in range(0, one.shape[2], 3))
+    return all(_same_colours(one[..., bands], other[..., bands], encodings, flip) for bands in triples)
+
+
+def _same_colours(
+    one: np.ndarray, other: np.ndarray, encodings: tuple[Encoding, Encoding], flip: tuple[int, ...]
+) -> bool:
+    first, second = (cv2.cvtColor(np.ascontiguousarray(pixels), cv2.COLOR_RGB2YCrCb) for pixels in (one, other))
     difference = first.astype(np.float32) - second
     brightness, colour = difference[..., 0], difference[..., 1:]
     if _same_encoding(*encodings, flip) and _rms(brightness) > _SAME_ENCODING_RMS:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from ...errors import UserError, did_you_mean, some
 from ...system.console import log
+from ...tables.writer import NUMBER
 from ..samples import Listing, class_names
 
 
@@ -49,7 +50,15 @@ def drop_classes(listing: Listing, names: Sequence[str], must_exist: bool) -> No
 def order_classes(listing: Listing, order: Sequence[str] | str, must_be_whole: bool) -> None:
     """Make the classes grades. The order may have one that no image has, which still counts as a step."""
     _require_classes(listing, (), "data.class_order")
-    order = list(class_names(listing) if order == "natural" else order)
+    names = class_names(listing)
+    numbers = [name.replace(",", ".") for name in names]
+    if not order and not all(map(NUMBER.fullmatch, numbers)):
+        raise UserError(
+            f"An ordinal task needs the order of its grades, and the names {some(names)} do not say it. Give it as "
+            "data.class_order=[LOWEST,…,HIGHEST], or under data.targets as '{COLUMN:[LOWEST,…,HIGHEST]}'."
+        )
+    order = order or [name for _, name in sorted(zip(map(float, numbers), names, strict=True))]
+    order = list(names if order == "natural" else order)
     if len(set(order)) < len(order):
         raise UserError(f"data.class_order names a class twice: {some(order, 30)}. Name each one once.")
     if must_be_whole and (missing := sorted(set(class_names(listing)) - set(order))):

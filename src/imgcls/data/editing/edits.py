@@ -1,12 +1,14 @@
 """Applies the edits to a listing, in their order."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from dataclasses import replace
 from pathlib import Path
 
+from ...errors import UserError
 from ...system.console import log
 from ...system.files import existing_path
 from ..detection.evident_groups import group_augmented_versions
-from ..options import DataOptions
+from ..options import DataOptions, Order
 from ..samples import Finding, Listing, raise_or_warn
 from .class_changes import drop_classes, merge_classes, order_classes
 from .corrections import apply_corrections
@@ -25,6 +27,8 @@ def complete_listing(
     `inherited` names the keys that come from a checkpoint. The data may lack the classes that those name.
     """
     listing.task = listing.task if options.task == "auto" else options.task
+    if listing.task == "targets":
+        _require_fit_for_targets(listing, options)
     if options.extra:
         add_extra(listing, options, images_folder)
     if options.merge_classes:
@@ -37,19 +41,43 @@ def complete_listing(
     if options.exclude:
         apply_exclusions(listing, existing_path(options.exclude, "data.exclude"), options.encoding)
         log.info(f"data.exclude leaves out {len(listing.excluded):,} images")
-    if options.class_order:
-        order_classes(listing, options.class_order, must_be_whole="class_order" not in inherited)
+    _order_grades(listing, options.class_order, must_be_whole="class_order" not in inherited)
     if options.group_column == "auto":
         group_augmented_versions(listing)
-    if listing.has_classes and not options.classes_as_typed:
-        listing.findings += doubtful_classes(listing)
+    for column in [listing.of_target(name, listing.samples) for name in listing.targets] or [listing]:
+        if column.has_classes and not options.classes_as_typed:
+            listing.findings += doubtful_classes(column, can_edit=not listing.targets)
     listing.check_numbers()
     raise_or_warn(check_class_limit(listing), skip_bad_images=False)
     return listing
 
 
+def _require_fit_for_targets(listing: Listing, options: DataOptions) -> None:
+    if not listing.targets:
+        raise UserError("data.task=targets goes with a table. Name its columns with data=csv data.targets=[A,B].")
+    if used := [key for key in ("extra", "merge_classes", "drop_classes") if getattr(options, key)]:
+        raise UserError(f"data.{used[0]} does not work with data.targets. Make that change in the table itself.")
+
+
+def _order_grades(listing: Listing, order: Mapping[str, Order] | Order, must_be_whole: bool) -> None:
+    if not listing.targets and not isinstance(order, Mapping):
+        if order or listing.task == "ordinal":
+            order_classes(listing, order, must_be_whole)
+        return
+    orders = order if isinstance(order, Mapping) else {}
+    if (order and not orders) or not orders.keys() <= listing.targets.keys():
+        raise UserError(
+            "data.class_order is a list of grades. Under data.targets, it maps some of those columns to such lists, "
+            "as in '{severity:[none,mild,severe]}'."
+        )
+    for name in listing.targets:
+        column = listing.of_target(name, listing.samples)
+        _order_grades(column, orders.get(name, ()), must_be_whole)
+        listing.targets[name] = replace(column, samples=[])
+
+
 def check_class_limit(listing: Listing) -> list[Finding]:
-    count = len({name for sample in listing.samples for name in sample.labels})
+    count = len({name for sample in listing.samples for name in sample.classes})
     if not listing.has_classes or count <= MAX_CLASSES:
         return []
     fix = "Is the label column right? For a quantity, set data.task=regression."

@@ -46,6 +46,8 @@ def read_labels(
 
     if task in ("auto", "regression"):
         cells = _without_thousands_marks(cells)
+    if task == "ordinal":  # 1, 1.0 and 1,0 are one grade
+        cells = _with_one_spelling(cells, known_classes)
     listing.task = _infer_task(cells, column) if task == "auto" else task
     if not listing.has_classes:
         read_numbers(listing.samples, cells)
@@ -62,6 +64,14 @@ def _with_one_accent(cells: list[str], known_classes: Collection[str]) -> list[s
     """macOS may store é as two characters. Names that differ only in that are one class."""
     spellings = {unicodedata.normalize("NFC", name): name for name in [*sorted(set(cells)), *known_classes]}
     return [spellings[unicodedata.normalize("NFC", cell)] for cell in cells]
+
+
+def _with_one_spelling(cells: list[str], known_classes: Collection[str]) -> list[str]:
+    def value(cell: str) -> float | str:
+        return float(cell.replace(",", ".")) if NUMBER.fullmatch(cell) or _DECIMAL_COMMA.fullmatch(cell) else cell
+
+    spellings = {value(name): name for name in [*sorted(sorted(set(cells)), key=len, reverse=True), *known_classes]}
+    return [spellings[value(cell)] for cell in cells]
 
 
 def _without_minus_one(samples: list[Sample], cells: list[str], title: str, uncertain: str) -> list[str]:

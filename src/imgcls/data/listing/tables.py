@@ -1,7 +1,7 @@
 """Lists the samples of a table of ids and labels, or of a table for each split."""
 
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from ...errors import UserError, some
@@ -28,6 +28,7 @@ from ..samples import SPLIT_SPELLINGS, Finding, Listing, Sample
 from .class_columns import attach_probabilities
 from .labels import read_labels
 from .repeats import merge_repeats
+from .target_columns import read_targets
 
 _NO_LABEL = {"", "[]", "[-1]", *MINUS_ONE}
 
@@ -47,6 +48,8 @@ class TableKeys:
     has_folds: bool = False  # data.fold is set, so a named column of 0 and 1 holds two folds
     reads_numbered_splits: bool = True  # a run of an earlier release took 0, 1 and 2 for folds
     votes: bool = False
+    targets: Mapping[str, str] | None = None  # the task of each, or auto
+    input_columns: Sequence[str] = ()
     known_classes: Collection[str] = ()  # a model's or the main table's, whose names must not be split at a space
 
 
@@ -63,7 +66,7 @@ def list_tables(sources: Sequence[TableSource], task: str, keys: TableKeys) -> L
         title: {} for title in others if keys.finds_groups and may_name_subjects(title)
     }
     listing = Listing([], layout_help=f"Check data.label_column; {main.path} has {some(main.header)}.")
-    listing.kept_columns = tuple(keys.keep_columns)
+    listing.kept_columns, listing.input_columns = tuple(keys.keep_columns), tuple(keys.input_columns)
 
     listed: set[str] = set()
     used_ids: set[str] = set()
@@ -88,12 +91,15 @@ def list_tables(sources: Sequence[TableSource], task: str, keys: TableKeys) -> L
             joined.rows.append([table.rows[at][column] for column in positions])
 
     file_faults = [sample.fault for sample in listing.samples]
-    read_labels(listing, joined, list(range(len(labels))), task, keys.uncertain, keys.known_classes, keys.votes)
+    if keys.targets:
+        read_targets(listing, joined, keys.targets)
+    else:
+        read_labels(listing, joined, list(range(len(labels))), task, keys.uncertain, keys.known_classes, keys.votes)
     if probabilities:
         attach_probabilities(listing, joined, list(range(len(labels), len(joined.header))))
     for sample, fault in zip(listing.samples, file_faults, strict=True):
         sample.fault = fault or sample.fault
-        if not sample.labels and not sample.fault and not listing.several_labels:
+        if not sample.labels and not sample.fault and (listing.targets or not listing.several_labels):
             sample.mark("empty_label", f"{sample.id!r} has no label")
     if not listing.several_labels:  # an image whose only label is uncertain has nothing to teach
         listing.samples = [sample for sample in listing.samples if not sample.uncertain]
@@ -136,16 +142,24 @@ def _give_own_ids(samples: list[Sample], prefix: str | None, used: set[str]) -> 
 def _label_columns(table: Table, ids: int, keys: TableKeys) -> tuple[list[int], list[int]]:
     """The positions of the labels; and in a file from `imgcls predict`, those of the probabilities."""
     taken = {ids, *(table.position(name, "data.keep_columns") for name in keys.keep_columns)}
+    inputs = {table.position(name, "data.input_columns") for name in keys.input_columns}
+    taken |= inputs
     for name, key in ((keys.group_column, "data.group_column"), (keys.split_column, "data.split_column")):
         taken |= {table.position(name, key)} if name else set()
     try:
-        labels = label_positions(table, keys.label_column, taken)
+        targets = [table.position(name, "data.targets") for name in keys.targets or ()]
+        labels = targets or label_positions(table, keys.label_column, taken)
     except MissingKeysError:
         if (known := column_of_classes(table, set(keys.known_classes))) is None:
             raise
         labels = [known]  # the one column with the model's classes
     if ids in labels:
         raise UserError(f"{table.path}: {table.header[ids]!r} cannot be both the id and data.label_column.")
+    if both := [table.header[at] for at in inputs if at in (ids, *labels)]:
+        raise UserError(
+            f"data.input_columns: {some(both)} is also the id or a target, so the model would be given its answer. "
+            "Remove it from one of the two."
+        )
     is_soft = is_prediction_file(table) and "confidence" in table.header and not keys.label_column
     probabilities = [at for at, title in enumerate(table.header) if is_soft and title.startswith("p_")]
 
@@ -175,12 +189,14 @@ def _same_columns(table: Table, split: str | None, main: Table, positions: list[
 
 def _list_rows(table: Table, ids: int, split: str | None, keys: TableKeys) -> list[Sample]:
     kept = [table.position(name, "data.keep_columns") for name in keys.keep_columns]
+    inputs = [table.position(name, "data.input_columns") for name in keys.input_columns]
     groups = table.position(keys.group_column, "data.group_column") if keys.group_column else None
     samples = []
     for at, row in enumerate(table.rows):
         group = (row[groups] or None) if groups is not None else None
         cells = tuple(row[column] for column in kept)
-        samples.append(Sample(row[ids], "", (), split, group=group, row=table.where(at), kept=cells))
+        given = tuple(row[column] for column in inputs)
+        samples.append(Sample(row[ids], "", (), split, group=group, row=table.where(at), kept=cells, inputs=given))
     if keys.split_column and not split:
         position = table.position(keys.split_column, "data.split_column")
         named = splits_in_flags(table, position, keys.has_folds)

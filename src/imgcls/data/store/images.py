@@ -12,7 +12,7 @@ from ...errors import UserError
 from ...images.fingerprints import FINGERPRINT, THUMBNAIL_SIZE, fingerprint
 from ...images.picture import BadImageError, ImageSource
 from ...images.reader import read_for
-from ...images.resizing import prepare_image, stretch
+from ...images.resizing import in_three_bands, prepare_image, stretch
 from ...spec import Preprocess, Size
 from ...system.cores import in_threads
 
@@ -95,7 +95,7 @@ def decode(
         pixels, (height, width), mode = read_for(source, preprocess, on_loss=losses.append)
     except BadImageError as error:
         return ImageFacts(str(error)), {}
-    thumbnail = stretch(pixels, THUMBNAIL_SIZE)
+    thumbnail = in_three_bands(stretch(pixels, THUMBNAIL_SIZE))
     resized = {array_name(size): prepare_image(pixels, preprocess, size) for size in sizes}
     checksum = zlib.crc32(read_bytes(source) if isinstance(source, str) else pixels.tobytes())
     facts = ImageFacts("", height, width, mode, checksum, int(thumbnail.max()), ". ".join(dict.fromkeys(losses)))

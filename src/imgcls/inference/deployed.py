@@ -1,0 +1,106 @@
+"""What an exported file computes: from uint8 pixels, and any input columns, to calibrated predictions."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ..errors import UserError
+from ..images.resizing import stretch
+from ..spec import Size
+from ..tasks.input_columns import UNKNOWN, encode_columns
+from ..tasks.kinds import Task
+from ..tasks.several import SeveralTargets
+from .members import Member, inputs_of
+
+
+class Deployed(nn.Module):
+    """One model, or the average of several. It takes the images at the largest model's size.
+
+    A column of numbers is float32, with NaN for an empty cell. One of categories is their places in `inputs`, as
+    int64, with -1 for any other.
+    """
+
+    def __init__(self, members: Sequence[Member], task: Task) -> None:
+        super().__init__()
+        self.task, self.weights = task, [member.weight for member in members]
+        classifiers = [member.classifier for member in members]
+        self.preprocess = max((each.preprocess for each in classifiers), key=lambda each: each.size)
+        _require_one_reading(members)
+        self.inputs = inputs_of(members)
+        self.models = nn.ModuleList(classifiers)
+        self.resizers = nn.ModuleList(_Resize(self.preprocess.size, each.preprocess.size) for each in classifiers)
+        # For each model and column of categories: its own place for each of ours, and for an unknown one.
+        cells = {column.name: [*column.categories, ""] for column in self.inputs}
+        self.places = [{own.name: encode_columns([own], cells)[:, 0] for own in member.inputs} for member in members]
+
+    def forward(self, images: Tensor, *columns: Tensor) -> Tensor | tuple[Tensor, ...]:
+        given = dict(zip((column.name for column in self.inputs), columns, strict=True))
+        shares = []
+        for model, resize, places, weight in zip(self.models, self.resizers, self.places, self.weights, strict=True):
+            own = [
+                places[each.name][given[each.name]] if each.categories else given[each.name]
+                for each in model.task.spec.inputs  # type: ignore[union-attr]
+            ]
+            predictions = model.activate(model(resize(images), torch.stack(own, dim=1) if own else None))  # type: ignore[operator]
+            shares.append(predictions if weight == 1 else weight * predictions)
+        outputs = list(self._outputs(sum(shares[1:], shares[0])).values())
+        return outputs[0] if len(outputs) == 1 else tuple(outputs)
+
+    @property
+    def output_names(self) -> list[str]:
+        return list(self._outputs(torch.zeros(1, self.task.width)))
+
+    def _outputs(self, predictions: Tensor) -> dict[str, Tensor]:
+        """`label` is there only where the answer is not simply the likeliest class."""
+        columns = {"": (self.task, predictions)}
+        if isinstance(self.task, SeveralTargets):
+            prefixes = (f"{name}_" for name in self.task.parts)
+            columns = dict(zip(prefixes, self.task.split_predictions(predictions), strict=True))
+        outputs = {}
+        for prefix, (task, own) in columns.items():
+            outputs[prefix + ("probabilities" if task.classes else "value")] = own
+            if not task.decides_plainly:
+                outputs[prefix + "label"] = task.decide(own)
+        return outputs
+
+    def sample_input(self, count: int) -> tuple[Tensor, ...]:
+        """Smooth random pictures: on plain noise most networks give one answer, which would hide a fault."""
+        preprocess, generator = self.preprocess, torch.Generator().manual_seed(count)
+        coarse = torch.rand(count, preprocess.channels, 6, 6, generator=generator)
+        pictures = nn.functional.interpolate(coarse, preprocess.size, mode="bilinear")
+        columns = [
+            torch.randint(UNKNOWN, len(column.categories), (count,), generator=generator)
+            if column.categories
+            else torch.randn(count, generator=generator).masked_fill(torch.arange(count) == 1, torch.nan)
+            for column in self.inputs
+        ]
+        return 12 * pictures - 6 if preprocess.takes_points else (255 * pictures).to(torch.uint8), *columns
+
+
+class _Resize(nn.Module):
+    """OpenCV's resizing between two fixed sizes, as a matrix for each side."""
+
+    rows: Tensor
+    columns: Tensor
+
+    def __init__(self, size: Size, new_size: Size) -> None:
+        super().__init__()
+        self.is_needed = size != new_size
+        for name, old, new in zip(("rows", "columns"), size, new_size, strict=True):
+            self.register_buffer(
+                name, torch.from_numpy(stretch(np.eye(old, dtype=np.float32)[..., None], (new, old))[..., 0])
+            )
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.rows @ (images / 255) @ self.columns.T if self.is_needed else images
+
+
+def _require_one_reading(members: Sequence[Member]) -> None:
+    settings = [member.classifier.preprocess for member in members]
+    readings = {(each.channels, each.resize, each.value_range, each.bands) for each in settings}
+    shapes = {round(each.size[0] / each.size[1], 2) for each in settings if each.resize != "stretch"}
+    kinds = {(column.name, bool(column.categories)) for member in members for column in member.inputs}
+    if len(readings) > 1 or len(shapes) > 1 or len(kinds) > len(dict(kinds)):
+        raise UserError("These models read their images or columns in different ways. Export them one at a time.")

@@ -1,0 +1,85 @@
+"""`data.input_columns`: a model that sees the table too."""
+
+from pathlib import Path
+
+import pandas
+import pytest
+from helpers import cli, column, log_of, metrics, refused, rows, train, write
+from pets import assert_one_answer, rewrite, write_pets
+
+import imgcls
+from imgcls.errors import UserError
+
+NET = ["model=small_cnn", "model.widths=[8,8]", "trainer.max_epochs=8", "optimizer.lr=0.01"]
+
+
+@pytest.mark.parametrize("inputs", ["[site,noise]", "dose"])
+def test_a_label_that_needs_the_image_and_a_column(inputs):
+    pets = write_pets(count=240)
+    run = train(*pets, "data.label_column=either", f"data.input_columns={inputs}", *NET, report=True)
+    assert metrics(run)["val"]["accuracy"] >= 0.95
+    assert "report failed" not in log_of(run)
+    cli("evaluate", f"checkpoint={run}", "run_dir=again")
+    assert column("again/predictions/test.csv", "label") == column(run / "predictions/val.csv", "label")
+
+
+def test_the_head_alone_learns_it_too(vit):
+    keys = ["data.label_column=either", "data.input_columns=site", "model.head_only=true"]
+    run = train(*write_pets(count=240), *keys, *vit)
+    assert metrics(run)["val"]["accuracy"] >= 0.95
+    assert "run once" in log_of(run)
+
+
+def test_gaps_are_counted_and_every_way_to_ask_agrees(pets, jobs_in_process):
+    rewrite("pets.csv", lambda number, _: {0: {"dose": ""}, 1: {"site": ""}, 2: {"site": "north"}}.get(number, {}))
+    keys = ["data.label_column=either", "data.input_columns=[site,dose]", "data.folds=2", *NET[:2]]
+    run = train(*pets, *keys, command="crossval")
+    assert "The column dose: 1 of 120 cells are empty" in log_of(run / "fold_0")
+    known = [member.inputs[0].categories for member in imgcls.load(run).members]
+    assert sorted(map(len, known)) == [2, 3]  # only the fold that trained on that row knows its category
+
+    files = sorted(Path("pets").iterdir())[:4]
+    cells = {"site": ["west", "north", "", "south"], "dose": ["1000", "", "1e9", "1040.5"]}
+    answers = assert_one_answer(run, files, cells)
+    assert "1 have a category that training lacks (south)" in cli("predict", f"checkpoint={run}", "input=asked.csv")
+    table = imgcls.load(run).predict(files, columns=pandas.read_csv("asked.csv"))
+    assert table["p_yes"].tolist() == pytest.approx([float(row["p_yes"]) for row in answers], abs=1e-5)
+    write("sample.csv", "id,yes\n5,0.5\n3,0.5\n")
+    cli("predict", f"checkpoint={run}", "input=pets.csv", "images=pets", "probabilities=true", "output=all.csv")
+    cli("predict", f"checkpoint={run}", "input=pets.csv", "images=pets", "like=sample.csv", "output=some.csv")
+    assert float(rows("some.csv")[1]["yes"]) == pytest.approx(float(column("all.csv", "p_yes")["3"]), abs=1e-5)
+    cli("embed", f"checkpoint={run}", "input=pets")
+
+    write("ids.csv", "id,site\n1,west\n")
+    assert "needs the columns site, dose" in cli("predict", f"checkpoint={run}", "input=pets", status=2)
+    assert "dose" in cli("predict", f"checkpoint={run}", "input=ids.csv", "images=pets", status=2)
+    with pytest.raises(UserError, match="needs the column"):
+        imgcls.load(run).predict(files)
+    with pytest.raises(UserError, match="trained on numbers"):
+        imgcls.load(run).predict(files[:1], columns={"site": ["west"], "dose": ["high"]})
+
+
+def test_the_scale_is_that_of_the_training_rows(pets):
+    run = train(*pets, "data.label_column=kind", "data.input_columns=noise")
+    splits, table = column(run / "split.csv", "split"), pandas.read_csv("pets.csv")
+    trained = table[[splits[str(number)] == "train" for number in table["id"]]]
+    assert imgcls.load(run).inputs[0].mean == pytest.approx(trained["noise"].mean())
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ("data.label_column=grade data.input_columns=[site,size]", "size gives the label away by itself"),
+        ("data.label_column=size data.input_columns=grade", "an R² of 0.99"),
+        ("data.targets=[kind,grade] data.input_columns=step", "step gives grade away"),
+        ("data.targets=[kind,grade] data.input_columns=grade", "also the id or a target"),
+        ("data.label_column=kind data.input_columns=site mixing.mixup=0.2", "neither with mixing"),
+    ],
+)
+def test_mistakes(pets, keys, message):
+    assert message in refused(*pets, *keys.split())
+
+
+def test_numbers_with_a_word_among_them_are_no_categories(pets):
+    rewrite("pets.csv", lambda number, _: {"dose": "unknown"} if number % 9 == 0 else {})
+    assert "seems to hold numbers" in refused(*pets, "data.label_column=kind", "data.input_columns=dose")
