@@ -11,7 +11,8 @@ defaults:
 trials: 20 # how many settings to try; the first trial uses the defaults
 prune: true # true stops a trial that scores below the median after a third of its epochs
 space: # what to vary: give any key or group of train a list of choices, or a range
+  lr_factor: {low: 0.1, high: 5.0, log: true} # a range on a log scale; it multiplies each model's own learning rate
   optimizer:
-    lr: {low: 1e-4, high: 2e-2, log: true} # a range, from which values are drawn on a log scale
+    lr: null # a range of absolute rates, which then takes the place of lr_factor
     weight_decay: {low: 1e-4, high: 0.2, log: true} # another such range
   augment: [light, strong] # a list of choices from a group

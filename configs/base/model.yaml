@@ -7,4 +7,5 @@ fit_head: false # true fits the head as a linear probe before the first epoch, u
 cache_frozen: auto # true runs the frozen layers once and keeps their output; auto does so under augment=none or mirror
 adamw_lr: 1e-3 # the learning rate that suits this model, which optimizer=adamw takes as its default
 head_lr_scale: 1 # a new head's learning rate is this many times the rest's, unless the weights start random
+layer_decay: 1.0 # each block's learning rate is this share of the rate of the block above it, such as 0.8
 channels_last: false # true makes convolutions faster, but Tensor.view may then fail on their output

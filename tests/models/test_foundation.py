@@ -202,3 +202,10 @@ def test_real_weights_and_a_checkpoint_that_needs_no_hub(data, photos, keys, mon
     scored = column(run / "predictions/test.csv", "label")
     assert imgcls.load(run).predict([photos / name for name in scored]).label.tolist() == list(scored.values())
     cli("train", f"resume={run}")
+
+
+def test_layer_decay_slows_each_block_below_the_top(data, vit):
+    run = train(*data, *vit, "model.tune_top=3", "model.layer_decay=0.5", "optimizer.lr=0.01")
+    groups = torch.load(run / "checkpoints/last.ckpt", weights_only=True)["optimizer_states"][0]["param_groups"]
+    assert sorted({group["initial_lr"] for group in groups}) == [0.0025, 0.005, 0.01]
+    assert "at most 1" in refused(*data, "model.layer_decay=2")

@@ -139,3 +139,14 @@ def _legible(names: list[str]) -> tuple[list[str], list[str]]:
     fonts = ["DejaVu Sans", *(font for font in _WIDER_FONTS if font in installed)]
     drawn = {code for font in fonts for code in font_manager.get_font(font_manager.findfont(font)).get_charmap()}
     return [name if drawn.issuperset(map(ord, name)) else f"#{at}" for at, name in enumerate(names, 1)], fonts
+
+
+@_styled
+def score_against_time(progress: Sequence[tuple[float, float, float]], metric: str) -> Figure:
+    seconds, own, blended = np.array(progress).T
+    axes = _axes(xlabel="minutes", ylabel=metric.replace("_", " "))
+    axes.step(seconds / 60, blended, where="post", marker=".", label="the blend so far")
+    axes.plot(seconds / 60, own, "o", fillstyle="none", label="each candidate")
+    axes.set_xlim(left=0)
+    axes.legend(frameon=False)
+    return axes.figure

@@ -1,4 +1,4 @@
-"""`imgcls train -m`."""
+"""`imgcls train -m` and `imgcls crossval -m`."""
 
 import copy
 import re
@@ -36,7 +36,7 @@ def run(*configs: DictConfig) -> Path:
 
     with open_folder(cfg, name, class_parents, list(jobs)) as folder:
         for job_name, job in jobs.items():
-            job.record.command, job.record.grid_arguments = "train", None
+            job.record.command, job.record.grid_arguments = job.record.grid_of, None
             set_text(job, "record.arguments", job_arguments(job))
             write_job(job, RunFolder(folder.path / job_name))
         with recording(cfg, folder, resolve=False):

@@ -1,15 +1,18 @@
 """What crossval, grids and tune share: checking a config before any job starts, and the queue for it."""
 
 import re
-from collections.abc import Sequence
+import shlex
+from collections.abc import Collection, Sequence
 from contextlib import AbstractContextManager, chdir
 from pathlib import Path
+from typing import Any
 
-from omegaconf import DictConfig
+from omegaconf import DictConfig, OmegaConf
 
 from ..config.build import at_unit_rate, build
 from ..config.compose import compose_jobs
-from ..config.nodes import plain
+from ..config.environment import references
+from ..config.nodes import flatten, plain
 from ..config.overrides import split_override
 from ..config.resolve import resolve_devices
 from ..config.stored import make_paths_absolute, save_config
@@ -19,11 +22,17 @@ from ..errors import UserError
 from ..experiments.launchers import ClusterSlot, Slot, local_slots
 from ..models.module import ClassifierModule
 from ..runs.folder import RunFolder, new_run
+from ..runs.outputs import protected_output
+from ..system.files import PACKAGE, write_text
 from ..system.hardware import usable_cores
 from ..training.devices import choose_accelerator, choose_gpus
 
 _ONE_GPU = ("cuda", "auto", 1)
-_NOT_FOR_JOBS = re.compile(r"run_dir|resume|trials|prune|(queue|space)(\..*)?")
+# In the order of train.yaml. An experiment names each choice, so it stands without the command line.
+_GROUPS = ("module", "loss", "optimizer", "scheduler", "augment", "trainer", "logger", "model", "data")
+_NOT_FOR_JOBS = re.compile(
+    r"run_dir|resume|trials|prune|time_limit|max_models|cross_validate|(queue|space|candidates)(\..*)?"
+)
 
 
 def dry_run(cfg: DictConfig) -> tuple[ImageDataModule, ClassifierModule]:
@@ -71,6 +80,23 @@ def write_job(job: DictConfig, folder: RunFolder) -> RunFolder:
     make_paths_absolute(job)
     save_config(job, folder, resolve=False)  # each job settles its own `auto` values, on its own device
     return folder
+
+
+def write_experiment(
+    cfg: DictConfig, folder: RunFolder, job: DictConfig, about: str, chosen: Collection[str] = ()
+) -> str:
+    """experiment/best.yaml, with the job's groups and every key that differs from them. Returns the command to run it."""
+    choices = {group: job.record.choices[group] for group in _GROUPS}
+    flags = [word for word in job_arguments(cfg) if "=" not in word and not word.startswith("~")]
+    plain_choices = compose_job(cfg, [*(f"{group}={choice}" for group, choice in choices.items()), *flags])
+    before, after = (flatten(OmegaConf.to_container(each)) | references(each) for each in (plain_choices, job))
+    content: Any = OmegaConf.create({"defaults": [{f"override /{group}": name} for group, name in choices.items()]})
+    for key, value in after.items():
+        if not key.startswith(("record.", "note")) and (key in chosen or before.get(key, ...) != value):
+            OmegaConf.update(content, key, value)
+    with protected_output(folder.path / "experiment/best.yaml") as file:  # the user may have edited it
+        write_text(file, f"# @package _global_\n# {about}\n{OmegaConf.to_yaml(content)}")
+    return shlex.join([PACKAGE.name, "train", "experiment=best", "--config-dir", str(folder.path)])
 
 
 def build_slots(cfg: DictConfig, total: int, same_trainer: bool = True) -> Sequence[Slot]:

@@ -1,32 +1,36 @@
 """`imgcls tune`."""
 
 import json
-import shlex
 from pathlib import Path
-from typing import Any
 
 from omegaconf import DictConfig, OmegaConf
 
-from ..config.environment import references
-from ..config.nodes import flatten, plain
+from ..config.nodes import plain
 from ..config.overrides import split_override
 from ..config.own_optimizer import require_keys_are_read
 from ..config.resolve import resolve_seed
 from ..config.stored import make_paths_absolute, typed_keys
-from ..config.values import require_bool, require_int
+from ..config.values import require_bool, require_int, require_number
 from ..errors import UserError
 from ..experiments.queue import Queue
 from ..experiments.results import Settings, ranking, save_results
 from ..experiments.search import Search, Space, read_space
 from ..runs.folder import RunFolder
-from ..runs.outputs import protected_output
 from ..system.console import log
-from ..system.files import PACKAGE, write_text
-from .job_queue import build_slots, compose_job, dry_run, job_arguments, open_folder, require_same_data, write_job
+from ..system.files import PACKAGE
+from .job_queue import (
+    build_slots,
+    compose_job,
+    dry_run,
+    job_arguments,
+    open_folder,
+    require_same_data,
+    write_experiment,
+    write_job,
+)
 from .lifecycle import announce, recording
 
-# In the order of train.yaml. The experiment names each choice, so it stands without the command line.
-_GROUPS = ("module", "loss", "optimizer", "scheduler", "augment", "trainer", "logger", "model", "data")
+_RATE_FACTOR = "lr_factor"  # no key of train: it multiplies the rate that the trial's own model has
 
 
 def run(cfg: DictConfig) -> Path:
@@ -37,8 +41,14 @@ def run(cfg: DictConfig) -> Path:
     if not data.count("val"):
         raise UserError("tune needs a validation split. Raise data.val_fraction above 0.")
     require_same_data(cfg, data, module)
-    require_keys_are_read(cfg, module, data, searched=space)
+    require_keys_are_read(
+        cfg,
+        module,
+        data,
+        searched={"optimizer.lr" if key == _RATE_FACTOR else key: values for key, values in space.items()},
+    )
     untuned = {key: cfg.record.choices.get(key, OmegaConf.select(cfg, key)) for key in space}
+    untuned |= {_RATE_FACTOR: 1.0} if _RATE_FACTOR in space else {}
     for key, values in space.items():  # a misspelt key or choice is refused before any trial
         for value in getattr(values, "choices", [untuned[key]]):
             _trial_config(cfg, {key: value})
@@ -65,9 +75,8 @@ def run(cfg: DictConfig) -> Path:
         save_results(folder, search.settings())
         result = ranking(folder, search.settings())
         if best := search.best():
-            with protected_output(folder.path / "experiment/best.yaml") as file:  # the user may have edited it
-                write_text(file, _experiment(cfg, best))
-            command = shlex.join([PACKAGE.name, "train", "experiment=best", "--config-dir", str(folder.path)])
+            about = f"The best setting that `{PACKAGE.name} tune` found."
+            command = write_experiment(cfg, folder, _trial_config(cfg, best), about, best)
             result.append(f"To train the best: {command}")
         announce(cfg, folder, result)
         queue.raise_failures("They count as failed trials.")
@@ -78,6 +87,8 @@ def _free_space(cfg: DictConfig) -> Space:
     """A typed key is held fixed, and so is a group when one of its keys is typed."""
     typed, space = typed_keys(cfg), read_space(plain(cfg.get("space")) or {})
     free = {key: values for key, values in space.items() if not any(f"{word}.".startswith(f"{key}.") for word in typed)}
+    if "optimizer.lr" in {*typed, *space}:
+        free.pop(_RATE_FACTOR, None)
     if not free:
         raise UserError("There is nothing to search: every key of `space` is set on the command line. Remove some.")
     if splitting := [key for key in free if key in ("metric", "seed", "data.fold", "data.val_fraction")]:
@@ -91,18 +102,9 @@ def _as_overrides(settings: Settings) -> list[str]:
 
 def _trial_config(cfg: DictConfig, settings: Settings, *more: str) -> DictConfig:
     own = [word for word in job_arguments(cfg) if split_override(word)[0] != "score_test"]
-    return compose_job(cfg, [*_as_overrides(settings), *more, *own])
-
-
-def _experiment(cfg: DictConfig, best: Settings) -> str:
-    """The chosen groups, and every key that differs from what they give."""
-    tuned = _trial_config(cfg, best)
-    choices = {group: tuned.record.choices[group] for group in _GROUPS}
-    flags = [word for word in job_arguments(cfg) if "=" not in word and not word.startswith("~")]
-    plain_choices = compose_job(cfg, [*(f"{group}={choice}" for group, choice in choices.items()), *flags])
-    before, after = (flatten(OmegaConf.to_container(each)) | references(each) for each in (plain_choices, tuned))
-    content: Any = OmegaConf.create({"defaults": [{f"override /{group}": name} for group, name in choices.items()]})
-    for key, value in after.items():
-        if not key.startswith(("record.", "note")) and (key in best or before.get(key, ...) != value):
-            OmegaConf.update(content, key, value)
-    return f"# @package _global_\n# The best setting that `{PACKAGE.name} tune` found.\n{OmegaConf.to_yaml(content)}"
+    keys = {key: value for key, value in settings.items() if key != _RATE_FACTOR}
+    job = compose_job(cfg, [*_as_overrides(keys), *more, *own])
+    if _RATE_FACTOR not in settings:
+        return job
+    rate = require_number(job, "optimizer.lr", f"which space.{_RATE_FACTOR} can multiply") * settings[_RATE_FACTOR]
+    return _trial_config(cfg, keys | {"optimizer.lr": float(f"{rate:.3g}")}, *more)

@@ -35,8 +35,10 @@ def configs_for(command: str, arguments: Sequence[str]) -> list[DictConfig]:
 def compose_jobs(command: str, arguments: Sequence[str]) -> list[DictConfig]:
     """One config; one for each setting under -m; none where a flag such as --cfg only prints."""
     sweeping = bool({"-m", "--multirun"} & set(arguments))
-    if sweeping and command != "train":
-        raise UserError(f"-m goes with `imgcls train`. Run `imgcls {command}` once for each setting.")
+    if sweeping and command not in ("train", "crossval"):
+        raise UserError(
+            f"-m goes with `imgcls train` and `imgcls crossval`. Run `imgcls {command}` once for each setting."
+        )
     flags = [argument for argument in arguments if not is_override(argument)]
     if flags and not flags[0].startswith("-"):
         raise UserError(f"{flags[0]!r} is not of the form key=value. Put a path that has spaces in quotes.")
@@ -52,6 +54,8 @@ def compose_jobs(command: str, arguments: Sequence[str]) -> list[DictConfig]:
         typed = [*state.overrides.task, *(f for f in flags if f not in ("-m", "--multirun"))] if sweeping else arguments
         choices = {group: choice for group, choice in state.runtime.choices.items() if "/" not in group and choice}
         add_record(job, "grid" if sweeping else command, typed, choices, arguments if sweeping else None)
+        if sweeping:
+            job.record.grid_of = command
         jobs.append(job)
 
     try:

@@ -18,11 +18,13 @@ from ..system.files import PACKAGE, existing_path
 from ..tables.reader import read_table
 from .mistakes import mistake_in_keys
 from .nodes import plain
+from .values import require_duration
 
 _SOURCES = (f"{PACKAGE.name}.data.folder.FolderDataModule", f"{PACKAGE.name}.data.csv.CsvDataModule")
 _PATHS = ("checkpoint", "init_from", "input", "images", "like", "module.teacher")
 _DATA_PATHS = ("root", "table", "val_table", "test_table", "images", "exclude", "corrections")
 _COLUMNS = ("id_column", "label_column", "group_column", "split_column", "keep_columns", "targets", "input_columns")
+_SHORTEST_TIME_LIMIT = 45  # seconds; the imports alone take a third of it
 _LARGEST_TABLE = 5_000_000  # bytes; a larger one is not worth reading twice
 
 
@@ -31,6 +33,11 @@ def refuse_early(jobs: Sequence[DictConfig]) -> None:
     errors = []
     for cfg in jobs:
         try:
+            if "time_limit" in cfg and require_duration(cfg, "time_limit") < _SHORTEST_TIME_LIMIT:
+                raise UserError(
+                    f"time_limit={cfg.time_limit} is too short for any model. The least that would do is "
+                    f"time_limit={_SHORTEST_TIME_LIMIT}s, and many images take more."
+                )
             if not cfg.get("resume"):
                 _check_paths(cfg)
                 _check_data(plain(cfg.get("data", {})))

@@ -86,6 +86,7 @@ def instantiate_module(cfg: DictConfig, classifier: Classifier, data: ImageDataM
         metric_mode=cfg.metric_mode,
         head_only=cfg.model.head_only,
         head_lr_scale=require_number(cfg, "model.head_lr_scale"),
+        layer_decay=require_number(cfg, "model.layer_decay"),
         parallel_gpus=parallel_gpus(cfg),
     )
     for key in references(cfg):  # or the checkpoint would hold its value
@@ -107,7 +108,7 @@ def _instantiate_optimizer_and_scheduler(
     rate = require_number(cfg, "optimizer.lr", "such as 1e-3, or find")
     optimizer, scheduler = instantiate_partial(cfg.optimizer, "optimizer"), None
     with checking_keys("optimizer", cfg.optimizer):
-        tried = optimizer(parameter_groups(classifier, classifier, rate, 1))
+        tried = optimizer(parameter_groups(classifier, classifier, rate, 1, require_number(cfg, "model.layer_decay")))
     if cfg.get("scheduler"):
         scheduler = instantiate_partial(cfg.scheduler, "scheduler")
         with checking_keys("scheduler", cfg.scheduler):

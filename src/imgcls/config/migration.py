@@ -33,7 +33,7 @@ def _from_format_2(cfg: DictConfig) -> None:
         cfg.data.update(classes_as_typed=True, on_lost_content="warn")
     if "loss" in cfg:
         cfg.update(check_predict=True, cuda_graph=False, tf32=False)
-        cfg.data.on_device = False
+        cfg.data.on_device, cfg.model.layer_decay = False, 1.0
         if cfg.module._target_.endswith(".compat.training.FixedLossModule"):  # of format 1, and resumed since
             cfg.module._target_, cfg.record.loss_is_frozen = f"{PACKAGE.name}.models.module.ClassifierModule", True
         if str(cfg.metric).endswith("quadratic_kappa"):

@@ -69,6 +69,8 @@ def require_harmless_to_resume(cfg: DictConfig, folder: Path) -> None:
             raise _refusal(f"{key} would send the results to a server")
         if key.startswith("queue.submitit.") and texts_in(value):
             raise _refusal(f"{key} would go into the script of a cluster's job")
+    if cfg.record.command == "auto":
+        raise _refusal("its candidates can name any code")
     if cfg.record.command == "tune":  # it composes each trial from these
         words = [*plain(cfg.record.arguments), *flatten(space := plain(cfg.get("space")) or {}), *texts_in(space)]
         if unsafe := [word for word in words if re.match(r"-|[+~]*hydra\b", word) or "${" in word]:

@@ -28,6 +28,7 @@ _MAY_CHANGE = {
     "grid": ("queue.jobs",),
     "crossval": ("queue.jobs",),
     "tune": ("queue.jobs", "trials"),
+    "auto": ("queue.jobs", "time_limit", "max_models"),
 }
 # With another value of these, a resumed run is no longer what one unbroken command would give.
 _AFFECT_THE_RESULT = ("trainer.max_epochs", "trainer.devices", "trainer.precision", "data.batch_size")

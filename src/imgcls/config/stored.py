@@ -19,7 +19,7 @@ from .nodes import as_text, plain, set_text
 from .overrides import PATH_KEYS, is_override, split_override
 from .received import disarm
 
-RESUMABLE = ("train", "grid", "crossval", "tune")
+RESUMABLE = ("train", "grid", "crossval", "tune", "auto")
 
 
 def add_record(
@@ -36,15 +36,19 @@ def typed_keys(cfg: DictConfig) -> set[str]:
     return {split_override(argument)[0] for argument in cfg.record.arguments if is_override(argument)}
 
 
+def _typed_command(cfg: DictConfig) -> str:
+    return cfg.record.get("grid_of", "train") if cfg.record.command == "grid" else cfg.record.command
+
+
 def repeat_command(cfg: DictConfig) -> str:
     """It leaves out run_dir, which is taken, and gives the seed that was drawn."""
     drawn = {"seed=null": f"seed={cfg.get('seed')}"}
     arguments = [drawn.get(word, word) for word in cfg.record.arguments if split_override(word)[0] != "run_dir"]
-    return shlex.join([PACKAGE.name, cfg.record.command.replace("grid", "train"), *arguments])
+    return shlex.join([PACKAGE.name, _typed_command(cfg), *arguments])
 
 
 def resume_command(cfg: DictConfig, run: RunFolder) -> str:
-    return shlex.join([PACKAGE.name, cfg.record.command.replace("grid", "train"), f"resume={run.path}"])
+    return shlex.join([PACKAGE.name, _typed_command(cfg), f"resume={run.path}"])
 
 
 def make_paths_absolute(cfg: DictConfig) -> None:

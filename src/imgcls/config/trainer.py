@@ -50,7 +50,7 @@ def instantiate_callbacks(cfg: DictConfig, folder: Path = Path()) -> list[Callba
     """Those that every run has, and those of the `callbacks` group. Their order does not matter."""
     callbacks = [ExactResume(cfg.seed), KeepSigtermHandler(), StopOnNan(), History()]
     if cfg.model.cache_frozen:
-        callbacks.append(FrozenCache())
+        callbacks.append(FrozenCache(with_test=cfg.score_test))
     if cfg.model.fit_head:
         callbacks.append(FitHead())
     if cfg.cuda_graph is True:

@@ -3,6 +3,7 @@
 pydantic checks the keys under `data`. Here it would accept `no` and `"3"`, which other readers of the key get as text.
 """
 
+import re
 from typing import Any
 
 from omegaconf import DictConfig, OmegaConf
@@ -37,3 +38,11 @@ def require_choice(cfg: DictConfig, key: str, choices: list[Any]) -> Any:
     if value not in choices:
         raise UserError(f"{key}={value} is not possible here. Choose {', '.join(map(str, choices))}.")
     return value
+
+
+def require_duration(cfg: DictConfig, key: str) -> float:
+    """In seconds."""
+    found = re.fullmatch(r"(\d+(?:\.\d+)?) ?(s|m|min|h|)", str(value := OmegaConf.select(cfg, key)))
+    if not found:
+        raise UserError(f"{key}={value} must be a time, such as 90s, 10m or 2h.")
+    return float(found[1]) * {"m": 60, "min": 60, "h": 3600}.get(found[2], 1)

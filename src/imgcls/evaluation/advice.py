@@ -105,14 +105,26 @@ def _what_to_try(run: RunFolder, settings: Mapping[str, Any]) -> str:
             "It fits its training images, so more epochs will not help. Check that the labels belong to their "
             "images and can be seen in them, and add images if there are few."
         )
-    ideas = ["optimizer.lr=find", f"more epochs than trainer.max_epochs={settings['trainer']['max_epochs']}"]
-    if any(settings["augment"].get(key) for key in ("horizontal_flip", "can_flip")):
-        ideas.insert(0, "data.can_flip=false, if a mirror can change the label")
-    has_weights = model["pretrained"] or settings.get("init_from")
+    losses, check = (
+        [row["train_loss"] for row in history if "train_loss" in row],
+        "check that the labels belong to their images.",
+    )
+    epochs = f"more epochs than trainer.max_epochs={settings['trainer']['max_epochs']}"
+    if len(losses) < 3:
+        return f"So short a run shows little. Try {epochs}."
+    if losses[-1] > 1.1 * min(losses):
+        return "The training loss rose, so the learning rate is too high. Try optimizer.lr=find."
+    if losses[-1] < 0.9 * losses[len(losses) // 2 - 1]:
+        return f"The training loss was still falling. Try {epochs}. If that does not help, {check}"
+
+    ideas = ["optimizer.lr=find"] if losses[-1] > 0.95 * losses[0] else []
+    if "data.can_flip=true" in settings["record"]["arguments"]:  # `auto` would have tested it
+        ideas.append("data.can_flip=false, if a mirror can change the label")
     if model["head_only"]:
         ideas.append("model.head_only=false")
-    elif model["frozen"]:
-        ideas.append("model.frozen=[]")
-    if not has_weights and settings["data"]["channels"] != 2:
+    elif model["frozen"] or model.get("tune_top"):
+        ideas.append("model.frozen=[]" if model["frozen"] else "model.tune_top=null")
+    if not (model["pretrained"] or settings.get("init_from")) and settings["data"]["channels"] != 2:
         ideas.append("pretrained weights (model=resnet18 model.pretrained=true)")
-    return f"Try {', or '.join(ideas)}. If none of these helps, check that the labels belong to their images."
+    trying = f"Try {', or '.join(ideas or ['a larger data.image_size'])}."
+    return f"The training loss has stopped falling. {trying} If that does not help, {check}"

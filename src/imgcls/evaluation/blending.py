@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from .scored import Scored
 
+_PARTS = 5
 _ROUNDS = 12  # so each weight is a multiple of a twelfth, which leaves little to overfit
 
 
@@ -21,6 +23,18 @@ def choose_weights(models: Sequence[Scored], most_models: int | None = None) -> 
         counts[best] += 1
         total = total + models[best].predictions
     return [count / _ROUNDS for count in counts]
+
+
+def cross_fitted_blend(models: Sequence[Scored], groups: np.ndarray | None, most_models: int | None = None) -> Scored:
+    """Each image as it is predicted by a blend that was chosen on other images, so that the choice cannot flatter it."""
+    groups = np.arange(len(models[0].ids)) if groups is None else groups
+    parts = np.random.default_rng(0).permutation(groups.max() + 1)[groups] % _PARTS
+    predictions = models[0].predictions.clone()  # where one group leaves nothing to choose on
+    for part in np.unique(parts) if groups.any() else ():
+        own, others = np.flatnonzero(parts == part).tolist(), np.flatnonzero(parts != part).tolist()
+        weights = choose_weights([model.select(others) for model in models], most_models)
+        predictions[own] = blend([model.select(own) for model in models], weights).predictions
+    return models[0]._replace(predictions=predictions)
 
 
 def blend(models: Sequence[Scored], weights: Sequence[float]) -> Scored:

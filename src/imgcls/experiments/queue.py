@@ -27,15 +27,19 @@ class Queue:
     """Runs jobs in the slots, reports their epochs, and goes on past one that fails."""
 
     slots: Sequence[Slot]
-    total: int  # jobs, finished ones included
+    total: int | None  # jobs, finished ones included; None where they are chosen on the way
     max_epochs: int  # of a job, for the time left
     on_epoch: Callable[[RunFolder], bool | None] = lambda job: None  # true stops that job
     on_end: Callable[[RunFolder], None] = lambda job: None
+    should_stop: Callable[[RunFolder], bool] = lambda job: False  # asked several times a second
     done: int = 0
     failed: list[RunFolder] = field(default_factory=list)
 
-    def run(self, jobs: Iterable[RunFolder]) -> None:
-        """A job is taken from `jobs` only when a slot is free, so a tuner can choose it from the results so far."""
+    def run(self, jobs: Iterable[RunFolder | None]) -> None:
+        """A job is taken from `jobs` only when a slot is free, so a tuner can choose it from the results so far.
+
+        None says that there is no job for now, and that there may be once a running one has ended.
+        """
         waiting = iter(jobs)
         active: dict[int, _Active] = {}
         self.started, self.epochs_seen = time.monotonic(), 0
@@ -62,7 +66,9 @@ class Queue:
                 f"{len(self.failed)} of {self.total} jobs failed: {names}. Each has its error in {OUTPUT}. {advice}"
             )
 
-    def _is_unfinished(self, job: RunFolder) -> bool:
+    def _is_unfinished(self, job: RunFolder | None) -> bool:
+        if job is None:
+            return True
         if job.metrics.exists():
             log.info(f"{job.path.name} is already finished")
             self.done += 1
@@ -77,13 +83,13 @@ class Queue:
             scores = "  ".join(f"{name} {value:.4f}" for name, value in history[-1].items() if name.startswith("val_"))
             log.info(f"{job.path.name} epoch {entry.epochs}  {scores}  ({self._progress(active)})")
             pruned = bool(self.on_epoch(job))
-        if pruned:
+        if pruned := pruned or (not ended and self.should_stop(job)):
             entry.running.stop()
         elif not ended:
             return False
         self.done += 1
         if pruned or job.metrics.exists():
-            log.info(f"{job.path.name} {'is pruned' if pruned else 'is finished'} ({self.done}/{self.total} jobs done)")
+            log.info(f"{job.path.name} {'is pruned' if pruned else 'is finished'} ({self._count()})")
         else:
             self.failed.append(job)
             log.warning(f"{job.path.name} failed; the others go on.\n{_last_words(job)}")
@@ -91,9 +97,14 @@ class Queue:
         return True
 
     def _progress(self, active: list[_Active]) -> str:
+        if self.total is None:
+            return self._count()
         epochs_left = max(0, (self.total - self.done) * self.max_epochs - sum(entry.epochs for entry in active))
         left = timedelta(seconds=round((time.monotonic() - self.started) / self.epochs_seen * epochs_left))
-        return f"{self.done}/{self.total} jobs done, {left} left"
+        return f"{self._count()}, {left} left"
+
+    def _count(self) -> str:
+        return f"{self.done} jobs done" if self.total is None else f"{self.done}/{self.total} jobs done"
 
 
 def _last_words(job: RunFolder) -> str:

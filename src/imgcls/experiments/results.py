@@ -2,9 +2,11 @@
 
 import math
 from itertools import accumulate
+from statistics import mean
 from typing import Any
 
 from ..evaluation.metrics import gain
+from ..evaluation.scored import task_of
 from ..runs.folder import RunFolder
 from ..system.console import as_table, log
 from ..system.files import write_json
@@ -20,7 +22,7 @@ _WINNER_LEANS_HIGH = (
 def save_results(folder: RunFolder, runs: dict[str, Settings]) -> None:
     rows = []
     for name, settings in runs.items():
-        history = RunFolder(folder.path / name).read_history()
+        history = _history(RunFolder(folder.path / name))
         for row, seconds in zip(history, accumulate(row["epoch_seconds"] for row in history), strict=True):
             scores = {key: None if math.isnan(value) else value for key, value in row.items()}
             rows.append({"run": name, **scores, "run_seconds": round(seconds, 3), **settings})
@@ -35,6 +37,9 @@ def save_results(folder: RunFolder, runs: dict[str, Settings]) -> None:
 def best_score(run: RunFolder) -> tuple[str, float]:
     """The history column that chose a finished run's best epoch, and its value there."""
     metrics = run.read_metrics()
+    if "oof" in metrics:  # a cross-validation
+        name = metrics["metric"] if metrics["oof"].get(metrics["metric"]) is not None else task_of(metrics).headline[0]
+        return f"oof_{name}", metrics["oof"][name]
     row = run.read_history()[metrics["best_epoch"] - 1]
     column = next(
         name for name in (f"val_{metrics['metric']}", f"train_{metrics['metric']}", "train_loss") if name in row
@@ -55,9 +60,19 @@ def ranking(folder: RunFolder, runs: dict[str, Settings]) -> list[str]:
     finished.sort(key=lambda entry: (entry[1], -best_gain(RunFolder(folder.path / entry[0]))))
     rows = []
     for name, column, value in finished:
-        last = RunFolder(folder.path / name).read_history()[-1].get(column, math.nan)
+        run = RunFolder(folder.path / name)
+        pooled = {f"oof_{key}": score for key, score in run.read_metrics().get("oof_last_epoch", {}).items()}
+        last = (_history(run)[-1] | pooled).get(column, math.nan)
         rows.append({"run": name, **runs[name], "at_last_epoch": f"{last:.4f}", column: f"{value:.4f}"})
     return [_WINNER_LEANS_HIGH, *as_table(rows)] if rows else []
+
+
+def _history(run: RunFolder) -> list[dict[str, float]]:
+    """Of a cross-validation, the mean of its folds."""
+    epochs = zip(*(fold.read_history() for fold in run.folds()), strict=False)
+    return run.read_history() or [
+        {key: mean(row.get(key, math.nan) for row in rows) for key in rows[0]} for rows in epochs
+    ]
 
 
 def _cell(value: Any) -> Any:

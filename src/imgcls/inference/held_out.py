@@ -19,17 +19,19 @@ from ..tasks.several import MARK
 Entries = Sequence[str | Path]
 
 
-def shared_predictions(entries: Entries, key: str) -> list[Scored]:
+def shared_predictions(entries: Entries, key: str, last_epoch: bool = False) -> list[Scored]:
     """Each entry's validation or out-of-fold predictions, for the images that they all have, in one order."""
     found = []
     for run in _runs(entries):
         split = next((name for name in ("oof", "val") if run.predictions(name).exists() and run.metrics.exists()), None)
-        if not split or not isinstance((scored := read_predictions(run, split)).predictions, Tensor):
+        if not split:
             raise UserError(
-                f"{key} needs the validation or out-of-fold probabilities of a finished run, and {run.path} has none. "
+                f"{key} needs the validation or out-of-fold predictions of a finished run, and {run.path} has none. "
                 "Give the folder of a run that had a validation split."
             )
-        found.append(scored)
+        scored = read_predictions(run, f"{split}_last_epoch" if last_epoch else split)
+        is_whole = isinstance(scored.predictions, Tensor)
+        found.append(scored if is_whole else scored._replace(predictions=scored.predictions.dense()))
     shared = sorted(set.intersection(*(set(scored.ids) for scored in found)))
     places = [{image_id: at for at, image_id in enumerate(scored.ids)} for scored in found]
     found = [scored.select([own[image_id] for image_id in shared]) for scored, own in zip(found, places, strict=True)]

@@ -51,6 +51,7 @@ class ClassifierModule(LightningModule):
         metric_mode: str | None = None,
         frozen: Sequence[str] = (),
         head_lr_scale: float = 1.0,
+        layer_decay: float = 1.0,
         parallel_gpus: Sequence[int] = (),
     ) -> None:
         super().__init__()
@@ -61,7 +62,7 @@ class ClassifierModule(LightningModule):
         if self.task.spec.decisions.get("uncertain") == "ignore":
             self.loss.register_forward_pre_hook(mask_uncertain)
         self.make_optimizer, self.make_scheduler, self.mixing = optimizer or torch.optim.AdamW, scheduler, mixing
-        self.lr, self.head_lr_scale, self.head_only = lr, head_lr_scale, head_only
+        self.lr, self.head_lr_scale, self.layer_decay, self.head_only = lr, head_lr_scale, layer_decay, head_only
         self.metric, self.metric_mode = choose_metric(self.task, metric, metric_mode)
         self.parallel_gpus = list(parallel_gpus)
 
@@ -249,7 +250,8 @@ class ClassifierModule(LightningModule):
 
     def configure_optimizers(self) -> Any:
         """One optimiser for every trainable parameter, also those of the loss and those that a subclass adds."""
-        optimizer = self.make_optimizer(parameter_groups(self, self.classifier, self.lr, self.head_lr_scale))
+        groups = parameter_groups(self, self.classifier, self.lr, self.head_lr_scale, self.layer_decay)
+        optimizer = self.make_optimizer(groups)
         if self.make_scheduler is None:
             return optimizer
         return [optimizer], [schedule_config(self.make_scheduler, optimizer, self.trainer)]

@@ -23,20 +23,27 @@ def choose_rate(lr: float | None, optimizer: Callable[..., Optimizer] | None) ->
 
 
 def parameter_groups(
-    module: nn.Module, classifier: Classifier, lr: float, head_lr_scale: float
+    module: nn.Module, classifier: Classifier, lr: float, head_lr_scale: float, layer_decay: float = 1.0
 ) -> list[dict[str, Any]]:
     """Norms and biases get no weight decay. Parameters outside the network are new, so they get the head's rate."""
-    head = classifier.head_names()
+    if not 0 < layer_decay <= 1:
+        raise SettingError(f"model.layer_decay={layer_decay} must be above 0 and at most 1, such as 0.8.")
+    head, depths = classifier.head_names(), {}
+    if layer_decay < 1:
+        from .top_blocks import depths_below_top
+
+        depths = depths_below_top(classifier)
     exempt: set[str] = getattr(classifier.net, "no_weight_decay", set)()  # a transformer's tokens and positions
     names = {parameter: name for name, parameter in classifier.net.named_parameters()}
-    groups: dict[tuple[bool, bool], dict[str, Any]] = {}
+    groups: dict[tuple[bool, int, bool], dict[str, Any]] = {}
     for parameter in module.parameters():
         if parameter.requires_grad:
             name = names.get(parameter)
             is_new, decays = name is None or name in head, parameter.ndim > 1 and name not in exempt
-            group = groups.setdefault((is_new, decays), {"params": [], "is_head": is_new})
+            depth = 0 if is_new else depths.get(str(name), 0)
+            group = groups.setdefault((is_new, depth, decays), {"params": [], "is_head": is_new})
             group["params"].append(parameter)
-            group["lr"] = lr * head_lr_scale if is_new else lr
+            group["lr"] = lr * head_lr_scale if is_new else lr * layer_decay**depth
             if not decays:
                 group["weight_decay"] = 0.0
     return [groups[key] for key in sorted(groups)]

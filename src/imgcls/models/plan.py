@@ -44,6 +44,7 @@ class ModelPlan:
         cache_frozen: bool | str = False,
         adamw_lr: float = 1e-3,
         head_lr_scale: float = 1.0,
+        layer_decay: float = 1.0,
         channels_last: bool = False,
         **arguments: Any,
     ) -> None:

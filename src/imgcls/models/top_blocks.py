@@ -1,4 +1,4 @@
-"""`model.tune_top`: train only the last few blocks of any network."""
+"""The blocks of any network, counted from the top, for `model.tune_top` and `model.layer_decay`."""
 
 from typing import Any
 
@@ -15,14 +15,18 @@ def freeze_below_top(classifier: Classifier, blocks: int) -> None:
             f"model.tune_top={blocks} must be a number of blocks, 1 or more. null trains them all, and "
             "model.head_only=true none."
         )
-    head, parameters = classifier.head_names(), dict(classifier.net.named_parameters())
-    counted, frozen = 0, []
-    for names in reversed(_blocks_of(classifier.net)):
-        if counted == blocks:
-            frozen += names
-        elif any(parameters[name].ndim > 1 and name not in head for name in names):
-            counted += 1
+    frozen = [name for name, depth in depths_below_top(classifier).items() if depth >= blocks]
     classifier.freeze(frozen, head_only=False)
+
+
+def depths_below_top(classifier: Classifier) -> dict[str, int]:
+    """For each parameter of the network, how many blocks lie above it. Norm layers and the head are no blocks."""
+    head, parameters = classifier.head_names(), dict(classifier.net.named_parameters())
+    counted, depths = 0, {}
+    for names in reversed(_blocks_of(classifier.net)):
+        depths |= dict.fromkeys(names, counted)
+        counted += any(parameters[name].ndim > 1 and name not in head for name in names)
+    return depths
 
 
 def _blocks_of(net: Any) -> list[list[str]]:

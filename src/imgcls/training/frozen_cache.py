@@ -29,7 +29,8 @@ class FrozenCache(Callback):
     through the whole network, so the result is the same with this callback and without it.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, with_test: bool = True) -> None:
+        self.with_test = with_test  # false leaves out the test images
         self.digests = ("", "")  # of the frozen weights and of the data, for which the features hold
         self.features: CachedFeatures | None = None
         self.lease: object = None
@@ -61,7 +62,7 @@ class FrozenCache(Callback):
         classifier, data = module.classifier, getattr(trainer, "datamodule", None)
         if not isinstance(data, ImageDataModule):
             return
-        if not data.has_made(loader):
+        if not data.has_made(loader) or (trainer.testing and not self.with_test):
             data.use_features(None)
             return
         if not self.is_checked:
@@ -82,14 +83,17 @@ class FrozenCache(Callback):
             return
 
         key = hashlib.sha256(f"{self.digests[0]} {trainer.precision} {device.type}".encode())
+        chosen = np.flatnonzero([self.with_test or sample.split != "test" for sample in data.samples])
         rows, rows_so_far = np.zeros((count, len(views_of(data.augmentation, sample))), int), 0
-        for view, indices, images in _views_of_all_images(data):
+        for view, indices, images in _views_of_images(data, chosen):
             key.update(images.numpy().tobytes())
             rows[indices, view] = rows_so_far + np.arange(len(indices))
             rows_so_far += len(indices)
 
         def compute() -> Iterator[np.ndarray]:
-            for *_, images in progress(_views_of_all_images(data), "Running the frozen layers", rows_so_far // _BATCH):
+            for *_, images in progress(
+                _views_of_images(data, chosen), "Running the frozen layers", rows_so_far // _BATCH
+            ):
                 with autocast(device.type, trainer.precision):
                     features = halves.frozen(images.to(device))
                 yield features.float().cpu().numpy()
@@ -113,9 +117,9 @@ def _may_change_pixels(data: ImageDataModule, module: ClassifierModule) -> bool:
     return overrides or has_own_transfer(data, module)
 
 
-def _views_of_all_images(data: ImageDataModule) -> Iterator[tuple[int, np.ndarray, Tensor]]:
+def _views_of_images(data: ImageDataModule, indices: np.ndarray) -> Iterator[tuple[int, np.ndarray, Tensor]]:
     """Each view's number, samples and images. They come in the listed order, which every fold shares."""
-    for batch in data.batches(np.arange(len(data.samples)), _BATCH):
+    for batch in data.batches(indices, _BATCH):
         for view, images in enumerate(views_of(data.augmentation, batch.images)):
             yield view, batch.indices.numpy(), images
 

@@ -18,7 +18,9 @@ class Trial:
 
     def __init__(self, module: ClassifierModule, data: ImageDataModule, device: torch.device) -> None:
         self.module, self.data, self.device = copy.deepcopy(module).to(device).train(), data, device
-        groups = parameter_groups(self.module, self.module.classifier, module.lr, module.head_lr_scale)
+        groups = parameter_groups(
+            self.module, self.module.classifier, module.lr, module.head_lr_scale, module.layer_decay
+        )
         self.optimizer = self.module.make_optimizer(groups)
 
     def steps(self) -> Iterator[torch.Tensor]:

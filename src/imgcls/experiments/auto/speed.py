@@ -1,0 +1,80 @@
+"""What a recipe costs on this machine: measured on a few images, and from that, for a whole run."""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from ...models.accelerators import autocast
+from ...models.classifier import Classifier
+from ...models.frozen_layers import cut_above_frozen_layers
+
+_START_SECONDS, _SECONDS_TO_READ = 7, 0.003  # of a run, and of each image in it
+_KNOWN_IMAGES = 400  # of each split, which a run embeds at its end
+
+
+@dataclass(frozen=True)
+class Counts:
+    """The images of each split."""
+
+    train: int
+    val: int
+    test: int
+
+
+@dataclass(frozen=True)
+class Speed:
+    """Seconds for each pixel of an image."""
+
+    frozen: float  # the layers that run only once, if there are any
+    forward: float  # the others
+    step: float  # those with their backward pass
+    views: int  # of each image, that the frozen layers run on
+    fits_head: bool
+
+    def predicting(self, pixels: int) -> float:
+        """One image."""
+        return pixels * (self.frozen + self.forward)
+
+    def finishing(self, pixels: int, counts: Counts) -> float:
+        """From the last step to the end of a run."""
+        images = 3 * counts.val + min(counts.train, _KNOWN_IMAGES) + min(counts.val, _KNOWN_IMAGES)
+        return 2 + images * pixels * self.forward
+
+    def running(self, pixels: int, epochs: int, counts: Counts, folds: int = 1) -> float:
+        """The folds of a cross-validation share their frozen layers' output."""
+        frozen = (counts.train + counts.val) * self.views * self.frozen
+        head = counts.train * self.forward * self.fits_head
+        training = epochs * counts.train * self.step + (epochs - 1) * counts.val * self.forward
+        start = _START_SECONDS + _SECONDS_TO_READ * (counts.train + counts.val + counts.test)
+        return pixels * frozen + folds * (start + pixels * (head + training) + self.finishing(pixels, counts))
+
+
+def measure_speed(classifier: Classifier, device: torch.device, views: int, fits_head: bool) -> Speed:
+    """`views` is 0 where the frozen layers run in every epoch."""
+    model, count = classifier.to(device).eval(), 8 if device.type == "cpu" else 32
+    images = torch.zeros(count, *model.preprocess.input_shape, dtype=torch.uint8, device=device)
+    pixels, halves = count * math.prod(model.preprocess.size), cut_above_frozen_layers(model) if views else None
+
+    def seconds(work: Callable[[], Tensor]) -> float:
+        """The quicker of two calls, since the first sets things up."""
+        times = []
+        for _ in range(2):
+            started = time.perf_counter()
+            with autocast(device.type, model.precision):
+                result = work().float().sum()
+            if result.requires_grad:
+                result.backward()
+            (next(model.parameters()).sum() + result).item()  # waits for the device
+            times.append(time.perf_counter() - started)
+        return min(times) / pixels
+
+    top: Callable[[Tensor], Tensor] = halves.top if halves else model
+    with torch.no_grad():
+        frozen, inputs = (seconds(lambda: halves.frozen(images)), halves.frozen(images)) if halves else (0.0, images)
+        forward = seconds(lambda: top(inputs))
+    model.train()
+    return Speed(frozen, forward, seconds(lambda: top(inputs)), views, fits_head)
