@@ -44,9 +44,16 @@ def assert_one_answer(run, files, cells=None, **recall):
     from imgcls.analysis.serving.server import make_endpoint
 
     cells, keys = cells or {}, [f"checkpoint={run}", *(f"{key}={value}" for key, value in recall.items())]
-    lines = [["id", *cells], *zip(map(str, files), *cells.values(), strict=True)]
+    lines = [["id", *cells], *zip((str(Path(file).absolute()) for file in files), *cells.values(), strict=True)]
     write("asked.csv", "\n".join(map(",".join, lines)))
-    cli("predict", *keys, "input=asked.csv", "probabilities=true", "output=answers.csv")
+    cli(
+        "predict",
+        *keys,
+        "input=asked.csv",
+        f"images={Path(files[0]).absolute().parents[1]}",
+        "probabilities=true",
+        "output=answers.csv",
+    )
     cli("export", *keys, "output=model.onnx")
 
     model, session = imgcls.load(run, **recall), onnxruntime.InferenceSession("model.onnx")

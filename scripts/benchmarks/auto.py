@@ -25,11 +25,17 @@ def write_table(path: Path, clothing: Path, leaves: Path) -> None:
         csv.writer(file).writerows([("image", "label", "split"), *rows])
 
 
-def ours(table: Path, seconds: int) -> Figures:
+def ours(table: Path, images: Path, seconds: int) -> Figures:
     with scratch() as folder:
-        keys = ["data=csv", f"data.table={table}", f"time_limit={seconds}", f"run_dir={folder}/run"]
+        keys = [
+            "data=csv",
+            f"data.table={table}",
+            f"data.images={images}",
+            f"time_limit={seconds}",
+            f"run_dir={folder}/run",
+        ]
         figures = python("-m", "imgcls", "auto", *keys)
-        print((folder / "run/leaderboard.csv").read_text())
+        print((folder / "run/log.txt").read_text(), flush=True)
         metrics = json.loads((folder / "run/metrics.json").read_bytes())
         return figures | {f"{split} accuracy": metrics[split]["accuracy"] for split in ("val", "test")}
 
@@ -68,7 +74,7 @@ elif __name__ == "__main__":
         for name in options.sets:
             write_table(table := folder / f"{name}.csv", options.clothing, options.leaves)
             for seconds in options.ours:
-                print(f"{name}, imgcls in {seconds} s:", ours(table, seconds), flush=True)
+                print(f"{name}, imgcls in {seconds} s:", ours(table, getattr(options, name), seconds), flush=True)
             if options.autogluon:
                 figures = python(__file__, "--fit", table, *options.settings, interpreter=options.autogluon)
                 print(f"{name}, AutoGluon with {options.settings}:", figures, flush=True)

@@ -94,16 +94,16 @@ def test_uploads_get_the_probabilities_of_predict(server, page):
     assert [url for url in page.requested if not url.startswith(server.address)] == []
 
 
-def test_the_page_refuses_an_oversized_file_and_goes_on(server, page):
+def test_an_oversized_file_costs_only_itself_and_leaves_no_old_answer(server, page):
     page.goto(server.address)
-    page.set_input_files("input[type=file]", write("large.jpg", "x" * 1_200_000))
-    page.get_by_text(re.compile("maximum allowed size.*large.jpg")).first.wait_for()
-    page.set_input_files("input[type=file]", server.folder / "images/0.png")
-    assert page.inner_text("#answers h2") == CLASSES[0]
-    assert "is like those that the model learned from" in page.inner_text("#answers")
-    page.close()
-    # Gradio asks for the progress of the upload that it refused, and logs the 404.
-    page.complaints[:] = [each for each in page.complaints if not re.search("404|^Response$", str(each))]
+    large, small = write("large.jpg", "x" * 1_200_000), server.folder / "images/0.png"
+    for _ in range(2):
+        page.set_input_files("input[type=file]", [large, small])
+        page.locator("#answers").get_by_text("0.png").wait_for()
+        assert "large.jpg" in page.inner_text("#too-large")
+        assert "like those" not in page.inner_text("#answers")  # the check for unknown images misses some
+        page.set_input_files("input[type=file]", large)
+        assert page.locator("#answers .answer:visible").count() == 0
 
 
 def test_an_unfamiliar_image_is_unknown(server):

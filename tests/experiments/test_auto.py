@@ -152,7 +152,7 @@ def test_the_plan_fits_the_time_and_tunes_the_better_family_first():
 
 def test_on_random_labels_the_reported_score_is_chance_where_the_chosen_one_is_not():
     task, fair, flattered = task_for(DataSpec("multiclass", ("a", "b"))), [], []
-    for seed in range(30):
+    for seed in range(120):
         torch.manual_seed(seed)
         truth = torch.randint(2, (60,))
         models = [Scored(task, [""] * 60, task.rounded(torch.randn(60, 2).softmax(dim=1)), truth) for _ in range(8)]

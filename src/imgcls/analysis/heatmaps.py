@@ -1,4 +1,4 @@
-"""Grad-CAM (Selvaraju et al., 2017): which parts of an image raised the model's answer."""
+"""LayerCAM (Jiang et al., 2021), a Grad-CAM that also suits earlier layers: which parts of an image raised the model's answer."""
 
 import math
 
@@ -11,6 +11,7 @@ from ..models.classifier import Classifier
 from ..tasks.kinds import Task
 
 _LAYERS_TRIED = 24  # from the end
+_FEWEST_CELLS = 36  # in a coarser grid every cell sees the whole image, and the padding decides which is brightest
 
 
 def grad_cam(classifier: Classifier, pixels: np.ndarray, directions: Tensor) -> np.ndarray | None:
@@ -27,7 +28,11 @@ def grad_cam(classifier: Classifier, pixels: np.ndarray, directions: Tensor) -> 
             device = classifier.scale.device
             images = (torch.from_numpy(pixels).to(device).permute(0, 3, 1, 2) / 255).requires_grad_()
             answer = (classifier(images) * directions.to(device)).sum()
-            last = outputs[-_LAYERS_TRIED:][::-1]
+            cells = [math.prod(_as_grid(classifier, output).shape[2:]) for output in outputs]  # type: ignore[union-attr]
+            fewest = min(_FEWEST_CELLS, max(cells, default=0))
+            last = [output for output, count in zip(outputs, cells, strict=True) if count >= fewest][::-1][
+                :_LAYERS_TRIED
+            ]
             gradients = torch.autograd.grad(answer, last, allow_unused=True) if last else ()
     finally:
         for hook in hooks:
@@ -36,7 +41,8 @@ def grad_cam(classifier: Classifier, pixels: np.ndarray, directions: Tensor) -> 
     for output, gradient in zip(last, gradients, strict=True):
         features, slopes = _as_grid(classifier, output.detach()), _as_grid(classifier, gradient)
         if features is not None and slopes is not None and slopes.any():
-            maps = (features * slopes.mean(dim=(2, 3), keepdim=True)).sum(dim=1).relu()
+            maps = (features * slopes.relu()).sum(dim=1)
+            maps = maps - maps.amin(dim=(1, 2), keepdim=True)  # what the whole image shares explains nothing
             return (maps / maps.amax(dim=(1, 2), keepdim=True).clamp(min=1e-12)).cpu().numpy()
     return None
 

@@ -26,6 +26,13 @@ def thumbnail(pixels: np.ndarray, side: int = 224) -> str:
     return jpeg_uri(stretch(pixels, (max(1, round(pixels.shape[0] * scale)), max(1, round(pixels.shape[1] * scale)))))
 
 
+def thumbnail_within(pixels: np.ndarray, side: int, most_bytes: int) -> str:
+    side = min(side, max(pixels.shape[:2]))
+    while len(image := thumbnail(pixels, side)) > most_bytes and side > 16:
+        side = int(0.9 * side * (most_bytes / len(image)) ** 0.5)  # the bytes go with the area
+    return image
+
+
 def original_picture(inventory: Inventory, position: int, side: int, most_bytes: int) -> dict[str, str | Path]:
     """The `image` in its own shape, shrunk until it fits in `most_bytes`, and its `file`, to link to."""
     store = inventory.store
@@ -34,9 +41,7 @@ def original_picture(inventory: Inventory, position: int, side: int, most_bytes:
         pixels = read_for(source, store.preprocess, (side // 2, side // 2)).pixels
     except BadImageError:  # the file has gone since it was cached
         return {"image": ""}
-    side = min(side, max(pixels.shape[:2]))
-    while len(image := thumbnail(pixels, side)) > most_bytes and side > 16:
-        side = int(0.9 * side * (most_bytes / len(image)) ** 0.5)  # the bytes go with the area
+    image = thumbnail_within(pixels, side, most_bytes)
     is_file = isinstance(source, str) and not split_at_container(source)[1]  # no link leads into a container
     return {"image": image, "file": Path(str(source)).absolute() if is_file else ""}
 

@@ -28,6 +28,7 @@ def review_settings(
         "command": shlex.join([program, "train", *words]),
         # The new files take the place of the earlier ones, so they must repeat what those said.
         "corrected": [(each.image_id, each.label) for each in listing.corrections if each.target == target],
+        "can_relabel": not task.parts,  # the page of `check` is about no one column
         "target": target,  # under data.targets, the column that this page is about
         "of_other_targets": [
             (each.image_id, each.label, each.target) for each in listing.corrections if each.target != target

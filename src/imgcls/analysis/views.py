@@ -52,6 +52,9 @@ def confusion(scored: Scored, gallery: Gallery, listed: Collection[str] = ()) ->
         facts = {"truth": classes[truth], "label": classes[label], "share": len(rows) / totals[truth]}
         return gallery.cell(f"Truth {classes[truth]}, predicted {classes[label]}", rows) | facts
 
+    def together(title: str, pairs: list[tuple[int, int]]) -> dict[str, int]:
+        return gallery.cell(title, [row for pair in pairs for row in rows_of[pair]])
+
     def images_of(at: int) -> dict[str, int]:
         rows = [row for pair in [(at, at), *taken_for[at]] for row in rows_of.get(pair, [])]
         return gallery.cell(f"Images labelled {classes[at]}", rows)
@@ -60,13 +63,17 @@ def confusion(scored: Scored, gallery: Gallery, listed: Collection[str] = ()) ->
     pairs = [cell(*pair) for pair in confused[:_MOST_PAIRS]]
     of_class: dict[str, Any] = {name: {"images": images_of(scored.task.index[name])} for name in listed}
     for name, own in of_class.items():
-        own["taken_for"] = [cell(*pair) for pair in taken_for[scored.task.index[name]][:_MOST_PAIRS_OF_A_CLASS]]
-        own["given_to"] = [cell(*pair) for pair in given_to[scored.task.index[name]][:_MOST_PAIRS_OF_A_CLASS]]
+        for key, confusions, title in (("taken_for", taken_for, "Truth"), ("given_to", given_to, "Predicted")):
+            own_pairs = confusions[scored.task.index[name]]
+            first, rest = own_pairs[:_MOST_PAIRS_OF_A_CLASS], own_pairs[_MOST_PAIRS_OF_A_CLASS:]
+            own[key] = [cell(*pair) for pair in first]
+            own[f"more_{key}"] = rest and together(f"{title} {name}, its other mistakes", rest) | {"classes": len(rest)}
     # With many classes, the matrix keeps to those of the commonest confusions.
     in_order = dict.fromkeys([*(at for pair in confused for at in pair), *range(len(classes))])
     shown = sorted(list(in_order)[:_MOST_CLASSES_IN_MATRIX])
     return {
         "pairs": pairs,
+        "outside": together("Mistakes outside the matrix", [pair for pair in confused if not set(shown) >= set(pair)]),
         "of_class": of_class,
         "classes": [classes[at] for at in shown],
         "cells": [[cell(truth, label) for label in shown] for truth in shown],

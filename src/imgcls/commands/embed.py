@@ -8,6 +8,7 @@ import torch
 from omegaconf import DictConfig
 
 from ..config.nodes import plain
+from ..config.pretrained import pretrained_classifier
 from ..config.values import require_choice, require_int
 from ..errors import UserError
 from ..evaluation.step_results import StepResults
@@ -27,9 +28,11 @@ def run(cfg: DictConfig) -> Path:
     samples, _ = list_inputs(source, images, cfg.id_column, cfg.data.encoding)
     batch_size = require_int(cfg, "data.batch_size", 1)
     allows_loss = require_choice(cfg, "data.on_lost_content", ["error", "warn"]) == "warn"
-    predictor = Predictor(
-        plain(cfg.checkpoint), cfg.device, cfg.precision, batch_size=batch_size, allows_loss=allows_loss
-    )
+    has_model = "_target_" in cfg.model
+    if has_model == bool(cfg.checkpoint) or (cfg.checkpoint and cfg.data.image_size != "auto"):
+        raise UserError("embed takes either checkpoint=runs/NAME, or model=dinov2_small with any data.image_size.")
+    model = pretrained_classifier(cfg) if has_model else plain(cfg.checkpoint)
+    predictor = Predictor(model, cfg.device, cfg.precision, batch_size=batch_size, allows_loss=allows_loss)
 
     embeddings, errors = StepResults(), []
     paths = [sample.path for sample in samples]

@@ -71,6 +71,8 @@ def run(cfg: DictConfig) -> Path:
         log.warning(
             f"{escaped:,} cells got a leading ', lest a spreadsheet run them. exact=true or like= writes them as typed."
         )
+    if detector:
+        log.info(detector.verdict())
 
     if faults := [sample.fault.detail for sample in samples if sample.fault]:
         listed = "\n  ".join([f"{len(faults):,} images have an empty label in {output}:", *faults[:50]])

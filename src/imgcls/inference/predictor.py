@@ -25,7 +25,7 @@ from ..spec import Preprocess
 from ..system.console import log
 from ..system.cores import in_parallel
 from ..tasks.input_columns import Cells, encode_columns
-from .members import Checkpoints, Weights, inputs_of, load_members, weighted_entries
+from .members import Checkpoints, Member, Weights, inputs_of, load_members, weighted_entries
 
 if TYPE_CHECKING:
     import pandas
@@ -47,7 +47,7 @@ class Predictor:
 
     def __init__(
         self,
-        checkpoint: Checkpoints,
+        checkpoint: Checkpoints | Classifier,
         device: str = "auto",
         precision: str = "auto",
         tta: bool = False,
@@ -58,8 +58,11 @@ class Predictor:
         min_recall: float | None = None,
         positive: str | None = None,
     ) -> None:
-        entries = weighted_entries(checkpoint, weights)
-        self.members = load_members(entries, net)
+        if isinstance(checkpoint, Classifier):  # pretrained weights, which no run has trained
+            entries, self.members = [], [Member(Path(), checkpoint, 1.0)]
+        else:
+            entries = weighted_entries(checkpoint, weights)
+            self.members = load_members(entries, net)
         self.task = self.members[0].classifier.task
         if min_recall is not None or positive is not None:
             from .held_out import with_min_recall

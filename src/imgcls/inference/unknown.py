@@ -27,9 +27,11 @@ class UnknownDetector:
     def __init__(self, predictor: Predictor) -> None:
         self.predictor = predictor
         self.known, self.thresholds = [], []
+        self.judged = self.flagged = 0  # images so far
         for member in predictor.members:
             training, validation = _read_known_images(member)
             self.known.append(training)
+            self.validation_images = len(validation)
             self.thresholds.append(_distances(validation, training).quantile(1 - FALSE_ALARMS, interpolation="higher"))
 
     def flags_of(self, outputs: Outputs) -> list[bool | None]:
@@ -38,8 +40,27 @@ class UnknownDetector:
             return [None] * len(outputs.errors)
         members = zip(outputs.embeddings, self.known, self.thresholds, strict=True)
         votes = torch.stack([_distances(embeddings, known) > threshold for embeddings, known, threshold in members])
-        flags = iter((votes.float().mean(dim=0) >= 0.5).tolist())
+        is_unknown = (votes.float().mean(dim=0) >= 0.5).tolist()
+        self.judged, self.flagged, flags = (
+            self.judged + len(is_unknown),
+            self.flagged + sum(is_unknown),
+            iter(is_unknown),
+        )
         return [None if error else next(flags) for error in outputs.errors]
+
+    def verdict(self) -> str:
+        """Whether more images were unknown than luck explains, in these images and in those that set the threshold."""
+        from scipy.stats import betabinom
+
+        above = int(FALSE_ALARMS * (self.validation_images - 1)) + 1  # the threshold's rank, from the top
+        luck = betabinom.sf(self.flagged - 1, self.judged, above, self.validation_images + 1 - above)
+        share = f"{self.flagged:,} of {self.judged:,} images ({self.flagged / max(1, self.judged):.1%}) are unknown."
+        if luck < 0.01:
+            return (
+                f"{share} That is more than the expected {FALSE_ALARMS:.0%}, so these images differ from the training "
+                "images. Label some of them, and check the model with `imgcls evaluate`."
+            )
+        return f"{share} That is not clearly more than the {FALSE_ALARMS:.0%} that is expected of familiar images."
 
 
 def _distances(embeddings: Tensor, known: Tensor) -> Tensor:

@@ -20,7 +20,7 @@ def fit_probe(
     spread = spread.clamp(min=0.1 * spread.mean().item() + 1e-8)  # or a nearly dead feature would be blown up
     standardised = (features - centre) / spread
     penalty = choose_penalty(standardised, targets, groups, loss, outputs)
-    fitted = fit_linear(standardised, targets, loss, penalty, _zero_layer(features, outputs))
+    fitted = fit_linear(standardised, targets, loss, penalty, zero_layer(features, outputs))
     weight = fitted.weight.detach() / spread
     return weight, fitted.bias.detach() - weight @ centre, penalty
 
@@ -31,7 +31,7 @@ def choose_penalty(features: Tensor, targets: Tensor, groups: np.ndarray, loss: 
     folds = torch.from_numpy(np.random.default_rng(0).permutation(numbers.max() + 1)[numbers] % _FOLDS)
     if len(folds.unique()) < _FOLDS:
         return 0.1
-    layers = [_zero_layer(features, outputs) for _ in range(_FOLDS)]
+    layers = [zero_layer(features, outputs) for _ in range(_FOLDS)]
     parts = [(features[folds != fold], targets[folds != fold]) for fold in range(_FOLDS)]
     best_loss, best_penalty = math.inf, _PENALTIES[0]
     for penalty in _PENALTIES:
@@ -59,7 +59,7 @@ def fit_linear(features: Tensor, targets: Tensor, loss: Loss, penalty: float, la
     return layer
 
 
-def _zero_layer(features: Tensor, outputs: int) -> nn.Linear:
+def zero_layer(features: Tensor, outputs: int) -> nn.Linear:
     layer = nn.Linear(features.shape[1], outputs, device=features.device)
     nn.init.zeros_(layer.weight)
     nn.init.zeros_(layer.bias)

@@ -42,12 +42,12 @@ class ServedModel:
         # One image at a time: heat maps hook into the network, and a large image takes much memory to decode.
         self.lock = threading.Lock()
 
-    def answer(self, file: Path, cells: Mapping[str, str], with_pictures: bool = False) -> dict[str, Any]:
+    def answer(self, file: Path, cells: Mapping[str, str] | None = None, with_pictures: bool = False) -> dict[str, Any]:
         """The label, and where there are classes their probabilities. An unreadable file raises BadImageError.
 
         `cells` are the image's input columns. Under `data.targets`, each column's answer is under `targets`.
         """
-        task, inputs = self.predictor.task, self.predictor.inputs
+        task, inputs, cells = self.predictor.task, self.predictor.inputs, cells or {}
         if missing := [column.name for column in inputs if column.name not in cells]:
             raise UserError(f"The model needs {some(missing)} too. Send each as a field: -F {missing[0]}=VALUE")
         row = {column.name: [cells[column.name].strip()] for column in inputs}

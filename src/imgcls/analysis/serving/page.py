@@ -1,5 +1,6 @@
 """The Gradio page: drop in images, and see what the model says about each."""
 
+import itertools
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ _DELETE_UPLOADS = (60, 600)  # each minute, those that are ten minutes old
 
 def make_page(model: ServedModel, title: str, top: int) -> gradio.Blocks:
     """`top` is how many of the likeliest classes are shown."""
+    drops = itertools.count()
 
     def describe(file: Path, cells: dict[str, str]) -> dict[str, Any]:
         try:
@@ -28,7 +30,7 @@ def make_page(model: ServedModel, title: str, top: int) -> gradio.Blocks:
         cells = {column.name: cell or "" for column, cell in zip(model.predictor.inputs, typed, strict=True)}
         answers = [describe(Path(file), cells) for file in files[:MOST_IMAGES]]
         task, left_out = model.predictor.task, len(files[MOST_IMAGES:])
-        return None, render("answers.html", answers=answers, task=task, top=top, left_out=left_out)
+        return None, render("answers.html", answers=answers, task=task, top=top, left_out=left_out, drop=next(drops))
 
     with gradio.Blocks(title=title, analytics_enabled=False, delete_cache=_DELETE_UPLOADS) as page:
         gradio.HTML(render("serve.html", title=title, predictor=model.predictor, detector=model.detector))

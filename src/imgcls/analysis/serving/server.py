@@ -18,6 +18,7 @@ from ...errors import UserError
 from ...images.picture import BadImageError
 from ...system.console import log
 from ...system.processes import setting_environment
+from ..page import render
 from .answers import ServedModel
 from .guard import Guard, cut_off, too_large
 from .page import make_page
@@ -59,6 +60,7 @@ def serve(
                 path="/",
                 theme=gradio.themes.Base(font=["system-ui", "sans-serif"], font_mono=["monospace"]),
                 max_file_size=max_upload_bytes,
+                head=f"<script>{render('serve.js', most_bytes=max_upload_bytes)}</script>",
                 footer_links=[],
                 run_history=False,
                 ssr_mode=False,

@@ -33,7 +33,7 @@ function cardElement(cards, at, onStep) {
     picture.after(element(
       "div", { className: "choices" },
       button("Keep", () => decide(card, { action: "keep" })),
-      button("Relabel", () => { enlarge(); focusPicker(); }),
+      review.can_relabel && button("Relabel", () => { enlarge(); review.classes.length || focusPicker(); }),
       button("Exclude", () => decide(card, { action: "exclude" })),
     ));
     figure.dataset.id = card.id;
@@ -45,14 +45,15 @@ function cardElement(cards, at, onStep) {
 // Shows `count` items in `container`, a page at a time. Returns a function that turns to the page of an item.
 function paged(container, count, perPage, makeItem) {
   const pages = Math.ceil(count / perPage);
-  const place = element("span", { className: "quiet" });
+  const label = element("span", { className: "quiet" });
   let current;
   const turnTo = (page) => {
     if (page === current || page < 0 || page >= pages) return;
     current = page;
+    remember(container.id, page);
     const first = page * perPage;
     container.replaceChildren(...Array.from({ length: Math.min(perPage, count - first) }, (_, at) => makeItem(first + at)));
-    place.textContent = `Page ${page + 1} of ${pages}`;
+    label.textContent = `Page ${page + 1} of ${pages}`;
   };
   const turnBy = (step) => {
     turnTo(current + step);
@@ -60,9 +61,9 @@ function paged(container, count, perPage, makeItem) {
     container.querySelector("button").focus({ preventScroll: true });
   };
   if (pages > 1) {
-    container.after(element("nav", {}, button("Previous", () => turnBy(-1)), place, button("Next", () => turnBy(1))));
+    container.after(element("nav", {}, button("Previous", () => turnBy(-1)), label, button("Next", () => turnBy(1))));
   }
-  turnTo(0);
+  turnTo(Math.min(remembered[container.id] ?? 0, pages - 1));
   return (item) => turnTo(Math.floor(item / perPage));
 }
 
@@ -73,4 +74,10 @@ viewer.addEventListener("close", () => {
   const isLastSeen = (figure) => figure.dataset.id === viewedCard().id;
   if (document.activeElement !== document.body && !viewer.contains(document.activeElement)) return;
   [...document.querySelectorAll("#suspect-cards figure, .group figure")].find(isLastSeen)?.querySelector("button").focus();
+});
+
+// After a reload, the viewer opens again at the picture that it showed.
+addEventListener("load", () => {
+  const figures = [...document.querySelectorAll("#suspect-cards figure, .group figure")];
+  figures.find((figure) => figure.dataset.id === remembered.viewed)?.querySelector("button").click();
 });

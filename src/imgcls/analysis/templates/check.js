@@ -4,6 +4,9 @@ for (const [kind, groups] of Object.entries(gallery.groups).filter(([, groups]) 
   // The viewer steps through all the groups, so their cards form one list.
   const cards = cardsOf(groups.flatMap((group) => group.rows));
   const groupOfCard = groups.flatMap((group, number) => group.rows.map(() => number));
+  cards.forEach((card, at) => {
+    if (kind === "copies") card.copies = cards.filter((other, its) => groupOfCard[its] === groupOfCard[at] && other !== card);
+  });
   const turnToGroup = paged(document.getElementById(kind), groups.length, 8, (number) => {
     const group = groups[number];
     const first = groupOfCard.indexOf(number);

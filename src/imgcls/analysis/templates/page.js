@@ -29,7 +29,7 @@ function copyButton(title, source) {
   return made;
 }
 
-for (const command of document.querySelectorAll("#next-command, #threshold pre, #recall pre")) {
+for (const command of document.querySelectorAll("pre.command, #next-command, #threshold pre, #recall pre")) {
   command.after(copyButton("Copy the command", command), element("p", { className: "stops", hidden: true }, "Before you run it, type the folders in place of …"));
 }
 
@@ -61,3 +61,55 @@ for (const dialog of document.querySelectorAll("dialog")) {
     if (target === dialog && (x < box.left || x > box.right || y < box.top || y > box.bottom)) dialog.close();
   });
 }
+
+// The second click of a double click would land on whatever the first has opened or stepped to.
+addEventListener("click", (event) => {
+  if (event.detail < 2 || !event.target.closest("dialog, .labelling") || event.target.closest("dialog nav [data-key], input")) return;
+  event.preventDefault();
+  event.stopPropagation();
+}, true);
+
+// The reader's place is kept in this entry of the browser's history, which outlives a reload.
+const remembered = history.state?.place ?? {};
+const place = { ...remembered };
+const openDialogs = [];
+
+function remember(key, value) {
+  place[key] = value;
+  history.replaceState({ ...history.state, place }, "");
+}
+
+// While a dialog is open the history has one more entry, so that Back closes the dialog and stays on the page.
+function openDialog(dialog) {
+  if (!history.state?.hasDialog) history.pushState({ place, hasDialog: true }, "");
+  openDialogs.push(dialog);
+  dialog.showModal();
+}
+
+let isLeavingDialogs = false;
+addEventListener("popstate", () => {
+  if (!isLeavingDialogs) openDialogs.at(-1)?.close();
+  isLeavingDialogs = false;
+  history.replaceState({ ...history.state, place }, "");
+  if (openDialogs.some((dialog) => dialog.open)) history.pushState({ place, hasDialog: true }, "");
+});
+for (const dialog of document.querySelectorAll("dialog")) {
+  dialog.addEventListener("close", () => {
+    openDialogs.splice(openDialogs.indexOf(dialog), 1);
+    if (openDialogs.length || !history.state?.hasDialog || isLeavingDialogs) return;
+    isLeavingDialogs = true;
+    history.back();
+  });
+}
+
+// A link of the contents also takes the keyboard to its section.
+for (const link of document.querySelectorAll("#contents a")) {
+  link.addEventListener("click", (event) => {
+    event.preventDefault();
+    const section = find(link.getAttribute("href"));
+    section.scrollIntoView();
+    section.querySelector("input, button")?.focus();
+  });
+}
+
+const quoted = (word) => (/^[\w=:.+/-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`);

@@ -18,7 +18,7 @@ for (const count of document.querySelectorAll("button[data-cell]")) {
     const shown = cell.rows.length < cell.count ? `this page holds ${cell.rows.length} of ${cell.count}` : cell.count;
     find("#cell h3").textContent = `${cell.title} (${shown})`;
     showCards(find("#cell .cards"), cell.rows);
-    find("#cell").showModal();
+    openDialog(find("#cell"));
   });
 }
 
@@ -31,7 +31,7 @@ function describeAnswers(split, { images, answered, right }) {
 
 function showThreshold() {
   const { split, checkpoint } = find("#threshold").dataset;
-  const wanted = find("#threshold input").valueAsNumber / 100;
+  const wanted = typedShare(find("#threshold input"));
   const levels = embedded("levels"); // from the lowest threshold to the one that promises most
   const level = levels.find((each) => each.promised >= wanted - 1e-12);
   const output = find("#threshold output");
@@ -43,6 +43,7 @@ function showThreshold() {
   }
   const { test } = level;
   output.textContent = [
+    find("#threshold input").valueAsNumber <= 1 ? `That is read as ${percent(wanted)}.` : "",
     level.least ? `Answer only where the confidence is at least ${level.least}.` : "No threshold is needed.",
     `Expect at least ${percent(level.promised)} of the answers to be right.`,
     test ? describeAnswers("test", test) : describeAnswers(split, level.chosen),
@@ -55,12 +56,16 @@ if (find("#threshold")) {
   showThreshold();
 }
 
-const quoted = (word) => (/^[\w=:.+-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`);
+// Nobody wants under 1% of the answers to be right, so 0.95 means 95%.
+function typedShare(field) {
+  const typed = field.valueAsNumber;
+  return typed <= 1 ? typed : typed / 100;
+}
 
 function showRecall() {
   const { split, checkpoint } = find("#threshold").dataset;
   const name = find("#recall select").value;
-  const wanted = Math.round(10 * find("#recall input").valueAsNumber) / 1000;
+  const wanted = Math.round(1000 * typedShare(find("#recall input"))) / 1000;
   const { positives, levels } = embedded("recall-levels")[name];
   const isValid = wanted >= 0.5 && wanted < 1;
   const level = isValid && levels.findLast((each) => each.promised >= wanted);

@@ -1,45 +1,18 @@
-// The reader's decisions: keeping them in the browser, and writing them as files for data.corrections and data.exclude.
+// Reviewing labels: keep, exclude or relabel an image, and get the files for data.corrections and data.exclude.
 
-const review = embedded("review");
-const storageKey = `review:${review?.name}`;
 const spare = new Set(review?.spare);
-// From an image's id to its decision, which has an `action` (keep, exclude or relabel) and, to relabel, a `label`.
-let decisions = new Map();
 
-function useStorage(use) {
-  try {
-    use(localStorage);
-  } catch {
-    find("#unsaved").hidden = false;
-  }
-}
-
-function loadDecisions() {
-  useStorage((storage) => (decisions = new Map(JSON.parse(storage.getItem(storageKey)))));
-  showDecisions();
-}
-
-// With no decision, an earlier one is undone.
+// Of a group of copies only one may stay, or a leak would enter the download. So keeping one excludes the others.
 function decide(card, decision) {
-  if (decision?.action === "relabel" && decision.label === card.given) decision = { action: "keep" };
-  if (decision) decisions.set(card.id, decision);
-  else decisions.delete(card.id);
-  useStorage((storage) => storage.setItem(storageKey, JSON.stringify([...decisions])));
-  showDecisions();
+  if (decision.action === "relabel" && decision.label === card.given) decision = { action: "keep" };
+  const others = decision.action === "exclude" ? [] : card.copies ?? [];
+  const kept = others.filter((copy) => decisionFor(copy.id)?.action !== "exclude");
+  takeStep([[card.id, decision], ...kept.map((copy) => [copy.id, { action: "exclude", inPlaceOf: card.id }])]);
 }
 
 function decisionFor(id) {
   return decisions.get(id) ?? (spare.has(id) ? { action: "exclude", suggested: true } : undefined);
 }
-
-// The same rule as escape() in tables/writer.py: a spreadsheet must not run a name as a formula.
-function escapeFormula(cell) {
-  const isNumber = /^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$/.test(cell);
-  return /^'*[=+\-@]/.test(cell) && !isNumber ? `'${cell}` : cell;
-}
-
-// An id that is an absolute path is on the page without its first folders. Training finds the image by the rest.
-const writtenId = (id) => id.replace(/^…\//, "");
 
 function correctionsFile() {
   const labels = new Map(review.corrected);
@@ -47,9 +20,8 @@ function correctionsFile() {
     if (decision.action === "relabel") labels.set(id, decision.label);
   }
   for (const id of excludedIds()) labels.delete(id);
-  const cell = (value) => `"${escapeFormula(String(value)).replaceAll('"', '""')}"`;
   const own = [...labels].map((row) => (review.target ? [...row, review.target] : row));
-  const rows = [...own, ...review.of_other_targets].map(([id, ...rest]) => [writtenId(id), ...rest].map(cell).join(","));
+  const rows = [...own, ...review.of_other_targets].map(([id, ...rest]) => csvRow([writtenId(id), ...rest]));
   const header = review.target || review.of_other_targets.length ? "image_id,label,target" : "image_id,label";
   return textFile("corrections", "csv", rows.length ? [header, ...rows] : []);
 }
@@ -59,26 +31,13 @@ function excludedIds() {
   return new Set([...review.excluded, ...candidates.filter((id) => decisionFor(id).action === "exclude")]);
 }
 
-// The name depends on the content. A browser renames a second download of one name, and the command would read the first.
-function textFile(stem, suffix, lines) {
-  const text = lines.map((line) => `${line}\n`).join("");
-  let hash = 0;
-  for (const character of text) hash = (Math.imul(hash, 31) + character.codePointAt(0)) >>> 0;
-  const mark = /[^\0-\x7f]/.test(text) ? "\ufeff" : ""; // it says UTF-8, to Excel and whatever data.encoding is
-  return text ? { name: `${stem}-${hash.toString(36)}.${suffix}`, text: mark + text } : null;
-}
-
-function download(file) {
-  const address = URL.createObjectURL(new Blob([file.text], { type: "application/octet-stream" }));
-  element("a", { href: address, download: file.name }).click();
-}
-
 function showDecisions() {
   const count = (action) => [...decisions.values()].filter((decision) => decision.action === action).length;
+  const suggested = [...spare].filter((id) => !decisions.has(id)).length;
   const earlier = review.corrected.length + review.excluded.length;
   find("#tally").textContent = [
     `You have kept ${counted(count("keep"), "image")}, relabelled ${count("relabel")} and excluded ${count("exclude")}.`,
-    spare.size ? "The suggested exclusions stand unless you change them." : "",
+    suggested ? `The download also excludes ${counted(suggested, "image")} by suggestion, unless you change that.` : "",
     earlier ? "The files also hold the corrections and exclusions that this run started with." : "",
   ].join(" ");
 
@@ -101,10 +60,8 @@ function showDecision(figure) {
   const words = { keep: "Kept", exclude: "Excluded", relabel: `Relabelled as ${decision?.label === "" ? "none" : decision?.label}` };
   const undecided = gallery.groups ? "Kept" : "Not reviewed";
   figure.dataset.action = decision?.action ?? (gallery.groups ? "keep" : "");
-  figure.querySelector(".decision").textContent = decision?.suggested ? "Excluded (suggested)" : words[decision?.action] ?? undecided;
+  const why = decision?.suggested ? " (suggested)" : decision?.inPlaceOf ? ", as its copy is kept" : "";
+  figure.querySelector(".decision").textContent = (words[decision?.action] ?? undecided) + why;
 }
 
-if (find("#files")) {
-  loadDecisions();
-  addEventListener("storage", loadDecisions); // the same page is open in another tab
-}
+if (find("#files")) watchDecisions(showDecisions);

@@ -2,13 +2,14 @@
 
 const viewer = find("#viewer");
 const viewed = { cards: [], at: 0, onStep: null };
+const onDisk = location.protocol === "file:"; // a server would not have the originals
 const viewedCard = () => viewed.cards[viewed.at];
 const canReview = (card) => Boolean(review && card.id);
 
 // `onStep` is told the place in `cards` that is being shown.
 function openViewer(cards, at, onStep) {
   Object.assign(viewed, { cards, onStep });
-  viewer.showModal();
+  openDialog(viewer);
   stepTo(at);
 }
 
@@ -16,9 +17,10 @@ function stepTo(at) {
   viewed.at = Math.max(0, Math.min(at, viewed.cards.length - 1));
   const card = viewedCard();
   const figure = viewer.querySelector("figure");
-  const original = card.file && element("a", { href: card.file, target: "_blank" }, "Open the original file");
+  const original = card.file && onDisk && element("a", { href: card.file, target: "_blank" }, "Open the original file");
   figure.replaceChildren(element("div", { className: "pictures" }, ...picturesOf(card)), captionOf(card, original));
   find("#place").textContent = `${viewed.at + 1} of ${viewed.cards.length}`;
+  find("#copies-of").replaceChildren(...(card.copies ?? []).map(copyElement));
   find("#choices").hidden = !canReview(card);
   delete figure.dataset.id;
   delete figure.dataset.action;
@@ -26,10 +28,26 @@ function stepTo(at) {
     figure.dataset.id = card.id;
     showDecision(figure);
     find("[data-key=p]").hidden = !hasPredictedClass(card);
+    find("#relabel").hidden = !review.can_relabel;
     picker.show(decisionFor(card.id)?.label ?? card.given);
   }
   figure.focus({ preventScroll: true });
   viewed.onStep?.(viewed.at);
+  remember("viewed", card.id ?? null);
+}
+
+function copyElement(copy) {
+  const caption = element("figcaption", {}, element("div", { className: "decision" }), `Its copy ${copy.id}: ${copy.truth}, ${copy.facts}`);
+  const figure = element("figure", {}, element("div", { className: "picture" }, ...picturesOf(copy)), caption);
+  figure.dataset.id = copy.id;
+  showDecision(figure);
+  return figure;
+}
+
+function undoAndShow() {
+  const id = undo();
+  const at = viewed.cards.findIndex((card) => card.id === id);
+  stepTo(at < 0 ? viewed.at : at);
 }
 
 const hasPredictedClass = (card) => typeof card.answer === "string";
@@ -71,7 +89,7 @@ const decidingKeys = {
   k: () => decideAndStep({ action: "keep" }),
   p: () => hasPredictedClass(viewedCard()) && decideAndStep({ action: "relabel", label: viewedCard().answer }),
   x: () => decideAndStep({ action: "exclude" }),
-  u: () => decide(viewedCard(), undefined),
+  u: undoAndShow,
   r: focusPicker,
 };
 const actionOf = (key) => movingKeys[key] ?? (canReview(viewedCard()) ? decidingKeys[key.toLowerCase()] : undefined);
@@ -81,8 +99,14 @@ for (const keyButton of viewer.querySelectorAll("[data-key]")) {
 }
 find("#relabel").addEventListener("submit", (event) => {
   event.preventDefault();
-  decideAndStep({ action: "relabel", label: picker.read() });
+  if (picker.read() === viewedCard().given) focusPicker(); // no other label has been chosen yet
+  else decideAndStep({ action: "relabel", label: picker.read() });
 });
+// Once the mouse has chosen a label, the keys are the viewer's again, and Enter confirms.
+let isPointing = false;
+for (const type of ["pointerdown", "keydown"]) viewer.addEventListener(type, () => (isPointing = type === "pointerdown"));
+find("#picker").addEventListener("change", ({ target }) => isPointing && target.type !== "number" && find("#relabel button").focus());
+viewer.addEventListener("close", () => remember("viewed", null));
 viewer.addEventListener("keydown", (event) => {
   if (event.ctrlKey || event.metaKey || event.altKey) return;
   // In the picker, letters find a class by its name, and Enter confirms it.

@@ -37,7 +37,7 @@ class DiskImages(ImageStore):
     def __init__(self, sources: Sequence[Any], preprocess: Preprocess, is_scored: Callable[[], list[bool]]) -> None:
         self.mapped = {name: MappedRows(len(sources), shape) for name, shape in array_shapes(preprocess).items()}
         super().__init__(sources, preprocess, [ImageFacts()] * len(sources), self.mapped)
-        self.keys = np.fromiter(map(_key, sources), np.uint64)
+        self.keys = np.fromiter(map(file_key, sources), np.uint64)
         self.distinct_keys, self.key_of_row = np.unique(self.keys, return_inverse=True)
         reading = preprocess.decode_size, preprocess.channels, preprocess.resize, preprocess.value_range
         self.prefix = _name(repr((_VERSION, preprocess.size, *reading, preprocess.bands)).encode())
@@ -176,7 +176,8 @@ class DiskImages(ImageStore):
         return is_sealed
 
 
-def _key(path: str) -> int:
+def file_key(path: str) -> int:
+    """It changes when the file does."""
     stamp: tuple[int, ...] = ()
     with suppress(OSError):  # decoding reports it
         stat = os.stat(split_at_container(path)[0])
