@@ -20,9 +20,9 @@ cross_validate: auto # true trains each candidate on every fold; auto does so if
 candidates: # add one of your own here, or remove one with ~candidates.NAME
   dinov2_small_head:
     recipe: [model=dinov2_small, model.head_only=true]
-    sides: [84, 112, 168, 224]
+    sides: [84, 98, 112, 126, 140, 168, 196, 224]
     epochs: [1, 1]
-    share: 0.12
+    share: 0.1
   convnext_tiny_head:
     recipe: [model=convnext_tiny, model.head_only=true, augment=none]
     sides: [128, 160, 224]
@@ -37,7 +37,7 @@ candidates: # add one of your own here, or remove one with ~candidates.NAME
   dinov2_small_3_blocks:
     recipe: [model=dinov2_small, data.batch_size=16]
     sides: [126, 140, 154, 168, 196, 224]
-    epochs: [2, 4]
+    epochs: [3, 4]
     share: 0.7
     after: dinov2_small_head
   convnext_tiny:

@@ -133,7 +133,7 @@ def test_the_plan_fits_the_time_and_tunes_the_better_family_first():
         candidates = {"a": Candidate(**head), "b": Candidate(**head)}
         candidates |= {"tune_a": Candidate(**tuned, after="a"), "tune_b": Candidate(**tuned, after="b")}
         measured = Measured(Speed(0, 1e-7, 1e-6, 0, True), [(100, 100), (200, 200)])
-        planner = Planner(candidates, lambda _: measured, Counts(1000, 200, 0), done := [])
+        planner = Planner(candidates, lambda *_: measured, Counts(1000, 200, 0), done := [])
         while attempt := planner.next_attempt(lambda: seconds - sum(each.seconds for each in done), seconds):
             attempt.outcome, attempt.seconds, attempt.loss = (
                 "finished",
@@ -144,8 +144,8 @@ def test_the_plan_fits_the_time_and_tunes_the_better_family_first():
         assert sum(each.seconds for each in done) <= seconds
         return [each.name for each in done]
 
-    assert attempts(20) == []
-    assert attempts(40) == ["a_100x100_e1"]
+    assert attempts(8) == []
+    assert attempts(15) == ["a_100x100_e1"]
     assert [name.partition("_1")[0].partition("_2")[0] for name in attempts(400)][:3] == ["a", "b", "tune_b"]
     assert attempts(4000)[2:] == ["tune_b_200x200_e9", "tune_a_200x200_e9"]
 

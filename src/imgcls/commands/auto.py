@@ -32,7 +32,7 @@ from .auto_jobs import Recipes, read_data
 from .job_queue import build_slots, open_folder, write_experiment
 from .lifecycle import announce, recording
 
-_SECONDS_TO_START_JOBS = 8  # their imports
+_SECONDS_TO_START_JOBS = 6  # their imports
 
 
 def run(cfg: DictConfig) -> Path:

@@ -59,18 +59,30 @@ class Recipes:
         for name, candidate in self.candidates.items():  # a key that is typed is held fixed
             if "trainer.max_epochs" in typed_keys(cfg):
                 self.candidates[name] = replace(candidate, epochs=(cfg.trainer.max_epochs,) * 2)
-        self._measured: dict[str, Measured | None] = {}
+        self._measured: dict[tuple[str, bool], Measured | None] = {}
 
-    def measure(self, name: str) -> Measured | None:
-        """None if it cannot be built, as when its weights cannot be downloaded. The other candidates go on."""
-        if name not in self._measured:
+    def measure(self, name: str, roughly: bool) -> Measured | None:
+        """None if it cannot be built, as when its weights cannot be downloaded. The other candidates go on.
+
+        `roughly` needs no weights. It takes the candidate's operations at the best rate that any has shown here.
+        """
+        if (name, roughly) not in self._measured:
             try:
-                self._measured[name] = self._measure(name)
+                self._measured[name, roughly] = self._measure(name, roughly)
             except (UserError, RuntimeError, MemoryError) as error:
                 log.warning(f"The candidate {name} is left out: {error}")
-                self._measured[name] = None
+                self._measured[name, True] = self._measured[name, False] = None
             torch.cuda.empty_cache()
-        return self._measured[name]
+        measured = self._measured[name, roughly]
+        return measured._replace(speed=measured.speed.scaled(self._best_rate())) if measured and roughly else measured
+
+    def _best_rate(self) -> float:
+        """In seconds an operation. Until a candidate has been timed, anything may fit."""
+        pairs = [(self._measured.get((name, False)), self._measured.get((name, True))) for name in self.candidates]
+        rates = (
+            timed.speed.predicting(1) / counted.speed.predicting(1) for timed, counted in pairs if timed and counted
+        )
+        return 0.8 * min(rates, default=0.0)
 
     def config_of(self, attempt: Attempt, *more: str) -> DictConfig:
         size = f"data.image_size=[{attempt.size[0]},{attempt.size[1]}]"
@@ -87,15 +99,19 @@ class Recipes:
         words = [*self.candidates[name].recipe, *planned, *job_arguments(self.cfg), *forced]
         return compose_job(self.cfg, list({split_override(word)[0]: word for word in words}.values()))
 
-    def _measure(self, name: str) -> Measured:
+    def _measure(self, name: str, roughly: bool) -> Measured:
         job = self._compose(name)
         resolve_devices(job)
         plan = instantiate_model_plan(job)
         sizes, device = self._sizes(name, plan.expected_input().patch), choose_device(job.trainer.accelerator)
         # On a GPU small images take as long as large ones, so there it is measured on the largest.
         preprocess = replace(self.data.preprocess, size=sizes[0] if device.type == "cpu" else sizes[-1])
-        classifier = plan.build(self.data.task.spec, preprocess, job.trainer.precision)
         views = _VIEWS.get(job.record.choices.augment, 0) if job.model.cache_frozen and job.data.cache != "none" else 0
+        spec = replace(self.data.task.spec, inputs=())  # they cost next to nothing
+        if roughly:
+            classifier, device = plan.outline(spec, preprocess), torch.device("meta")
+        else:
+            classifier = plan.build(spec, preprocess, job.trainer.precision)
         return Measured(measure_speed(classifier, device, views, plan.fit_head), sizes)
 
     def _sizes(self, name: str, patch: int) -> list[Size]:

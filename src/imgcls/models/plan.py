@@ -105,12 +105,20 @@ class ModelPlan:
             classifier = Classifier(self.network, spec, preprocess, precision=precision)
             _check_output(classifier)
             self._load_weights(classifier)
+        return self._frozen(classifier)
+
+    def outline(self, spec: DataSpec, preprocess: Preprocess) -> Classifier:
+        """On the meta device, with no weights: enough to count its operations."""
+        with torch.device("meta"):
+            return self._frozen(Classifier(self.network, spec, preprocess))
+
+    def _frozen(self, classifier: Classifier) -> Classifier:
         classifier.freeze(self.frozen, self.head_only)
         if self.tune_top is not None:
             from .top_blocks import freeze_below_top
 
             freeze_below_top(classifier, self.tune_top)
-        if preprocess.channels > 3 and not self.head_only:  # its filters start as copies of those for RGB
+        if classifier.preprocess.channels > 3 and not self.head_only:  # its filters start as copies of those for RGB
             for stem in [weight for weight in classifier.net.parameters() if weight.ndim == 4][:1]:
                 stem.requires_grad_(True)
         if self.fit_head and not _has_linear_head(classifier):

@@ -58,10 +58,13 @@ class Attempt:
 
 @dataclass
 class Planner:
-    """`measure` gives None for a candidate that cannot be built. It takes seconds, so it is asked only when needed."""
+    """`measure` gives None for a candidate that cannot be built. Its second argument asks for a quick lower bound.
+
+    A real measurement takes seconds and a download, so it is asked for only where that bound fits.
+    """
 
     candidates: Mapping[str, Candidate]
-    measure: Callable[[str], Measured | None]
+    measure: Callable[[str, bool], Measured | None]
     counts: Counts
     attempts: list[Attempt]
     folds: int = 1
@@ -74,8 +77,6 @@ class Planner:
                 earlier = [attempt for attempt in self.attempts if attempt.candidate == name]
                 if any(each.outcome != "finished" or is_first_round for each in earlier):
                     continue
-                if has_model and seconds_left() < min(each.planned_seconds for each in self.attempts) / 3:
-                    return None  # too little even to measure it
                 share = self.candidates[name].share * time_limit if is_first_round else math.inf
                 found = self._largest(name, seconds_left, share)
                 if not has_model and not found:  # with little time, all of it goes to one model
@@ -86,18 +87,22 @@ class Planner:
 
     def least_seconds(self) -> float:
         """For any model at all."""
-        smallest = (
-            min(self._cost(each) for each in own) for name in self.candidates if (own := list(self._options(name)))
-        )
-        return min(smallest, default=math.inf)
+        least = math.inf
+        for name in self.candidates:
+            if min(map(self._cost, self._options(name, True)), default=math.inf) < least:
+                least = min([least, *map(self._cost, self._options(name, False))])
+        return least
 
     def all_fit(self, seconds: float) -> bool:
         """Whether every candidate could run at its largest."""
-        for name in self.candidates:
-            seconds -= max(map(self._cost, self._options(name)), default=0)
-            if seconds < 0:
+        for at, name in enumerate(names := list(self.candidates)):
+            if sum(self._most(each, roughly=True) for each in names[at:]) > seconds:
                 return False
-        return True
+            seconds -= self._most(name, roughly=False)
+        return seconds >= 0
+
+    def _most(self, name: str, roughly: bool) -> float:
+        return max(map(self._cost, self._options(name, roughly)), default=0)
 
     def _in_order(self) -> list[str]:
         """As they are listed, but those that have an `after` swap places by how well that did."""
@@ -107,12 +112,15 @@ class Planner:
         return [next(best_first) if name in later else name for name in self.candidates]
 
     def _largest(self, name: str, seconds_left: Callable[[], float], share: float) -> Attempt | None:
-        options = list(self._options(name))  # before the clock is read
-        fitting = [each for each in options if self._cost(each) <= seconds_left() and each.planned_seconds <= share]
-        return fitting[-1] if fitting else None
+        for roughly in (True, False):
+            options = list(self._options(name, roughly))  # before the clock is read
+            fitting = [each for each in options if self._cost(each) <= seconds_left() and each.planned_seconds <= share]
+            if not fitting:
+                return None
+        return fitting[-1]
 
-    def _options(self, name: str) -> Iterator[Attempt]:
-        if measured := self.measure(name):
+    def _options(self, name: str, roughly: bool) -> Iterator[Attempt]:
+        if measured := self.measure(name, roughly):
             (fewest, most), speed = self.candidates[name].epochs, measured.speed
             for size in measured.sizes:
                 for epochs in range(fewest, max(fewest, most) + 1):
@@ -125,4 +133,4 @@ class Planner:
         """Corrected by how far off the plans have been so far, and with its share of the final test."""
         done = [each for each in self.attempts if each.outcome == "finished"]
         delay = sum(each.seconds for each in done) / sum(each.planned_seconds for each in done) if done else 1
-        return attempt.planned_seconds * min(max(delay, 0.9), 2) + attempt.seconds_an_image * self.counts.test
+        return attempt.planned_seconds * min(max(delay, 0.85), 2) + attempt.seconds_an_image * self.counts.test

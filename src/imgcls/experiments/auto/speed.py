@@ -3,16 +3,19 @@
 import math
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import torch
 from torch import Tensor
+from torch.utils.flop_counter import FlopCounterMode
 
 from ...models.accelerators import autocast
 from ...models.classifier import Classifier
 from ...models.frozen_layers import cut_above_frozen_layers
 
-_START_SECONDS, _SECONDS_TO_READ = 7, 0.003  # of a run, and of each image in it
+_START_SECONDS, _SECONDS_TO_READ = 4, 0.001  # of a run, and of each image in it
+_EPOCH_SECONDS, _SECONDS_TO_LOAD = 0.2, 0.0001  # of an epoch, with its checkpoints, and of each image in it
 _KNOWN_IMAGES = 400  # of each split, which a run embeds at its end
 
 
@@ -35,6 +38,9 @@ class Speed:
     views: int  # of each image, that the frozen layers run on
     fits_head: bool
 
+    def scaled(self, factor: float) -> "Speed":
+        return replace(self, frozen=factor * self.frozen, forward=factor * self.forward, step=factor * self.step)
+
     def predicting(self, pixels: int) -> float:
         """One image."""
         return pixels * (self.frozen + self.forward)
@@ -49,32 +55,42 @@ class Speed:
         frozen = (counts.train + counts.val) * self.views * self.frozen
         head = counts.train * self.forward * self.fits_head
         training = epochs * counts.train * self.step + (epochs - 1) * counts.val * self.forward
-        start = _START_SECONDS + _SECONDS_TO_READ * (counts.train + counts.val + counts.test)
-        return pixels * frozen + folds * (start + pixels * (head + training) + self.finishing(pixels, counts))
+        overhead = _START_SECONDS + _SECONDS_TO_READ * (counts.train + counts.val + counts.test)
+        overhead += epochs * (_EPOCH_SECONDS + _SECONDS_TO_LOAD * counts.train)
+        return pixels * frozen + folds * (overhead + pixels * (head + training) + self.finishing(pixels, counts))
 
 
 def measure_speed(classifier: Classifier, device: torch.device, views: int, fits_head: bool) -> Speed:
-    """`views` is 0 where the frozen layers run in every epoch."""
-    model, count = classifier.to(device).eval(), 8 if device.type == "cpu" else 32
+    """`views` is 0 where the frozen layers run in every epoch. On the meta device it counts operations, not seconds."""
+    model, count = classifier.to(device).eval(), {"cpu": 8, "meta": 2}.get(device.type, 32)
     images = torch.zeros(count, *model.preprocess.input_shape, dtype=torch.uint8, device=device)
     pixels, halves = count * math.prod(model.preprocess.size), cut_above_frozen_layers(model) if views else None
-
-    def seconds(work: Callable[[], Tensor]) -> float:
-        """The quicker of two calls, since the first sets things up."""
-        times = []
-        for _ in range(2):
-            started = time.perf_counter()
-            with autocast(device.type, model.precision):
-                result = work().float().sum()
-            if result.requires_grad:
-                result.backward()
-            (next(model.parameters()).sum() + result).item()  # waits for the device
-            times.append(time.perf_counter() - started)
-        return min(times) / pixels
+    cost = _operations if device.type == "meta" else partial(_seconds, model)
 
     top: Callable[[Tensor], Tensor] = halves.top if halves else model
     with torch.no_grad():
-        frozen, inputs = (seconds(lambda: halves.frozen(images)), halves.frozen(images)) if halves else (0.0, images)
-        forward = seconds(lambda: top(inputs))
+        frozen, inputs = (cost(lambda: halves.frozen(images)), halves.frozen(images)) if halves else (0.0, images)
+        forward = cost(lambda: top(inputs))
     model.train()
-    return Speed(frozen, forward, seconds(lambda: top(inputs)), views, fits_head)
+    return Speed(frozen, forward, cost(lambda: top(inputs)), views, fits_head).scaled(1 / pixels)
+
+
+def _seconds(model: Classifier, work: Callable[[], Tensor]) -> float:
+    """The quicker of two calls, since the first sets things up."""
+    times = []
+    for _ in range(2):
+        started = time.perf_counter()
+        with autocast(model.scale.device.type, model.precision):
+            result = work().float().sum()
+        if result.requires_grad:
+            result.backward()
+        (model.scale.sum() + result).item()  # waits for the device
+        times.append(time.perf_counter() - started)
+    return min(times)
+
+
+def _operations(work: Callable[[], Tensor]) -> float:
+    with FlopCounterMode(display=False) as counter:
+        if (result := work().sum()).requires_grad:
+            result.backward()
+    return counter.get_total_flops()
