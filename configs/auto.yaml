@@ -18,16 +18,16 @@ cross_validate: auto # true trains each candidate on every fold; auto does so if
 #   share   of time_limit, which it may take at first. Whatever time is left at the end goes to larger runs
 #   after   a cheap candidate of the same family. The families whose cheap candidates did best are tuned first
 candidates: # add one of your own here, or remove one with ~candidates.NAME
-  dinov2_small_head:
-    recipe: [model=dinov2_small, model.head_only=true]
-    sides: [84, 98, 112, 126, 140, 168, 196, 224]
-    epochs: [1, 1]
-    share: 0.1
   convnext_tiny_head:
     recipe: [model=convnext_tiny, model.head_only=true, augment=none]
-    sides: [128, 160, 224]
+    sides: [96, 128, 160, 192, 224]
     epochs: [1, 1]
     share: 0.16
+  dinov2_small_head:
+    recipe: [model=dinov2_small, model.head_only=true]
+    sides: [112, 140, 168, 196, 224]
+    epochs: [1, 1]
+    share: 0.1
   dinov2_small_6_blocks:
     recipe: [model=dinov2_small, model.tune_top=6, augment=mirror, data.batch_size=16]
     sides: [154, 168, 196, 224]

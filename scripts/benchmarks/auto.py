@@ -40,7 +40,7 @@ def ours(table: Path, images: Path, seconds: int) -> Figures:
         return figures | {f"{split} accuracy": metrics[split]["accuracy"] for split in ("val", "test")}
 
 
-def fit_autogluon(table: str, seconds: str, network: str, epochs: str, rate: str) -> None:
+def fit_autogluon(table: str, seconds: str, network: str, side: str, epochs: str, rate: str) -> None:
     """Its defaults are made for a GPU. A small batch, and a schedule that ends in time, suit two cores far better."""
     import pandas
     from autogluon.multimodal import MultiModalPredictor
@@ -54,7 +54,11 @@ def fit_autogluon(table: str, seconds: str, network: str, epochs: str, rate: str
         "env.num_workers": 0,
         "env.num_workers_inference": 0,
     }
-    settings |= {"optim.max_epochs": int(epochs), "optim.val_check_interval": 1.0}
+    settings |= {
+        "optim.max_epochs": int(epochs),
+        "optim.val_check_interval": 1.0,
+        "model.timm_image.image_size": int(side),
+    }
     with scratch() as folder:
         model = MultiModalPredictor(label="label", problem_type="multiclass", path=str(folder / "run"), verbosity=0)
         model.fit(train, tuning_data=val, presets="medium_quality", time_limit=int(seconds), hyperparameters=settings)
@@ -68,7 +72,12 @@ elif __name__ == "__main__":
     parser.add_argument("--sets", nargs="+", default=["clothing", "leaves"])
     parser.add_argument("--ours", nargs="*", type=int, default=[600, 150], help="our time limits, in seconds")
     parser.add_argument("--autogluon", type=Path, help="the Python that has it")
-    parser.add_argument("--settings", nargs=4, default=["600", "mobilenetv3_large_100", "5", "1e-3"])
+    parser.add_argument(
+        "--settings",
+        nargs=5,
+        default=["600", "convnext_tiny.fb_in22k", "128", "3", "3e-4"],
+        metavar=("SECONDS", "NETWORK", "SIDE", "EPOCHS", "RATE"),
+    )
     options = parser.parse_args()
     with scratch() as folder:
         for name in options.sets:
