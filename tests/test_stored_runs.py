@@ -38,3 +38,14 @@ def test_it_resumes(stored):
 def test_its_report_is_written_again(stored):
     cli("report", "run=run")
     assert "Confusion" in Path("run/report.html").read_text("utf-8")
+
+
+def test_a_run_with_several_targets_and_an_input_column():
+    shutil.copytree(STORED / "targets_format_3", ".", dirs_exist_ok=True)
+    cli("predict", "checkpoint=run", "input=pets.csv", "images=pets", "probabilities=true", "device=cpu")
+    for title in ("kind_p_cat", "step_p_10", "size"):
+        now = column("predictions.csv", title)
+        for image_id, then in column("run/predictions/val.csv", title).items():
+            assert float(now[image_id]) == pytest.approx(float(then), abs=1e-3)
+    cli("train", "resume=run", "data.table=pets.csv", "data.images=pets", "trainer.max_epochs=3")
+    assert len(rows("run/history.csv")) == 3

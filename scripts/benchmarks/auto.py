@@ -59,6 +59,9 @@ def fit_autogluon(table: str, seconds: str, network: str, side: str, epochs: str
         "optim.val_check_interval": 1.0,
         "model.timm_image.image_size": int(side),
     }
+    if Path(table).stem == "leaves":  # its central crop would cut off half of each leaf
+        settings["model.timm_image.train_transforms"] = ["resize_to_square", "random_horizontal_flip"]
+        settings["model.timm_image.val_transforms"] = ["resize_to_square"]
     with scratch() as folder:
         model = MultiModalPredictor(label="label", problem_type="multiclass", path=str(folder / "run"), verbosity=0)
         model.fit(train, tuning_data=val, presets="medium_quality", time_limit=int(seconds), hyperparameters=settings)

@@ -44,6 +44,7 @@ def test_every_kind_of_target_goes_all_the_way(pets):
     ]
     cli("evaluate", f"checkpoint={run}", "run_dir=again")
     assert metrics("again")["test"]["mean_score"] == pytest.approx(val["mean_score"], abs=1e-4)
+    cli("evaluate", f"checkpoint={run}", *pets)  # the checkpoint knows the columns, their tasks and the grades' order
     cli("export", f"checkpoint={run}", "output=model.pt")
     cli("check", *pets, *ALL, "run_dir=checked")
     assert "grade: " in cli("compare", f"runs=[{run},{train(*pets, *ALL)}]")

@@ -110,6 +110,8 @@ def run(cfg: DictConfig) -> Path:
         metrics = describe_task(task) | {"metric": task.headline[0], split: scores}
         write_json(folder.metrics, metrics)
         result = [*summarise(metrics, task.headline), *_unpicked_scores(plain(cfg.checkpoint), ids, task.headline)]
+        if cfg.weights == "auto" and any(line.startswith("Images of these names") for line in result):
+            result.append("They also chose the weights, which flatters the score further.")
         announce(cfg, folder, [*result, *advise(folder, {})])
     return folder.path
 
@@ -164,7 +166,8 @@ def _unpicked_scores(checkpoint: str | list[str], ids: list[str], names: Sequenc
             )
             if run.metrics.exists() and 2 * sum(image_id in picked for image_id in ids) > len(ids):
                 last = {name: scores for name, scores in run.read_metrics().items() if name == f"{split}_last_epoch"}
-                remark = f"Images of these names picked the epoch of {run.path.name}, which may flatter it."
+                choice = "blend" if run.read_blend() else "epoch"
+                remark = f"Images of these names picked the {choice} of {run.path.name}, which may flatter it."
                 yield " ".join(
                     [remark, *(f"Without that choice, it scored {line}." for line in summarise(last, names))]
                 )

@@ -27,6 +27,7 @@ from ..tasks.choice import task_for
 from .lifecycle import announce, recording
 
 _MOST_IN_A_ROUND = 1000
+_OWN_FILES = ("queue.csv", "predictions.csv", "estimate.json")
 
 
 def run(cfg: DictConfig) -> Path:
@@ -50,7 +51,7 @@ def run(cfg: DictConfig) -> Path:
     batch_size = require_int(cfg, "data.batch_size", 1)
     predictor = Predictor(pretrained_classifier(cfg), cfg.device, cfg.precision, batch_size=batch_size)
 
-    with new_run(cfg.run_dir, f"label_{folder.name}", [folder], ["queue.csv", "predictions.csv"]) as run_folder:
+    with new_run(cfg.run_dir, f"label_{folder.name}", [folder], _OWN_FILES) as run_folder:
         embeddings = embed_once(predictor, [sample.path for sample in samples])
         is_read = ~np.isnan(embeddings[:, 0])
         if unread := [sample for sample, was_read in zip(samples, is_read, strict=True) if not was_read]:

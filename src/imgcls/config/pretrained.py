@@ -26,4 +26,7 @@ def pretrained_classifier(cfg: DictConfig) -> Classifier:
     wanted = dict.fromkeys(["channels", "resize", "normalize"], "auto") | {"image_size": plain(cfg.data.image_size)}
     preprocess = choose_preprocess(choose_input(wanted, expected, True), expected, Augmentation(), (1, 3))
     with checking_keys("model", cfg.model):
-        return plan.build(DataSpec("regression", ()), replace(preprocess, allows_loss=False)).eval()
+        classifier = plan.build(DataSpec("regression", ()), replace(preprocess, allows_loss=False))
+    for tensor in classifier.head.parameters():  # or each build would draw other weights, and miss the cache
+        tensor.detach().zero_()
+    return classifier.eval()

@@ -20,7 +20,7 @@ _USUAL_PART = 256  # images
 def embed_once(predictor: Predictor, paths: list[str]) -> np.ndarray:
     """A row for each path, which is NaN where the image cannot be read."""
     model, parts = predictor.members[0].classifier, []
-    about = repr((_body_digest(predictor), model.network, model.preprocess, model.precision))
+    about = repr((weights_digest(model), model.network, model.preprocess, model.precision))
     for part in progress(list(_parts(paths)), "Embedding parts of the images"):
         key = hashlib.sha256(repr((about, list(map(file_key, part)))).encode()).hexdigest()
         stored = load_features(key, (len(part), model.feature_count), partial(_embed, predictor, part), on_disk=True)
@@ -28,13 +28,6 @@ def embed_once(predictor: Predictor, paths: list[str]) -> np.ndarray:
             raise UserError("There is no room for the embeddings. Set IMGCLS_CACHE to a disk with more.")
         parts.append(np.array(stored.array))
     return np.concatenate(parts)
-
-
-def _body_digest(predictor: Predictor) -> str:
-    model = predictor.members[0].classifier
-    for tensor in model.head.parameters():  # it is drawn at random, and plays no part
-        tensor.detach().zero_()
-    return weights_digest(model)
 
 
 def _parts(paths: list[str]) -> Iterator[list[str]]:

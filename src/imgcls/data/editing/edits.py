@@ -74,6 +74,8 @@ def _order_grades(listing: Listing, order: Mapping[str, Order] | Order, must_be_
         column = listing.of_target(name, listing.samples)
         _order_grades(column, orders.get(name, ()), must_be_whole)
         listing.targets[name] = replace(column, samples=[])
+        if "class_order" in column.decisions:  # so that other data is read alike
+            listing.decisions.setdefault("class_order", {})[name] = column.decisions["class_order"]
 
 
 def check_class_limit(listing: Listing) -> list[Finding]:

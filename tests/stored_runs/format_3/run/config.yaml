@@ -34,7 +34,7 @@ data:
   corrections: null
   drop_classes: []
   merge_classes: null
-  class_order: []
+  class_order: null
   classes_as_typed: false
   encoding: utf-8
   on_bad_image: error
@@ -75,6 +75,7 @@ model:
   cache_frozen: false
   adamw_lr: 0.003
   head_lr_scale: 1
+  layer_decay: 1.0
   channels_last: true
   _target_: imgcls.models.nets.small.ConvNet
   widths:
@@ -105,6 +106,7 @@ loss:
   class_weights: null
   tasks:
   - multiclass
+  - ordinal
 optimizer:
   _target_: torch.optim.AdamW
   lr: 0.003
