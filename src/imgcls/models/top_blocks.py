@@ -22,7 +22,8 @@ def freeze_below_top(classifier: Classifier, blocks: int) -> None:
 def depths_below_top(classifier: Classifier) -> dict[str, int]:
     """For each parameter of the network, how many blocks lie above it. Norm layers and the head are no blocks."""
     head, parameters = classifier.head_names(), dict(classifier.net.named_parameters())
-    counted, depths = 0, {}
+    counted = 0
+    depths: dict[str, int] = {}
     for names in reversed(_blocks_of(classifier.net)):
         depths |= dict.fromkeys(names, counted)
         counted += any(parameters[name].ndim > 1 and name not in head for name in names)

@@ -25,9 +25,9 @@ class Leaderboard:
     def __init__(self, folder: RunFolder, metric: str, max_models: int) -> None:
         self.folder, self.metric, self.max_models = folder, metric, max_models
         self.file = folder.path / "attempts.json"
-        stored = json.loads(self.file.read_bytes()) if self.file.exists() else {"attempts": [], "seconds": 0.0}
-        self.attempts = [Attempt(**each) for each in stored["attempts"]]
-        self.seconds_before: float = stored["seconds"]  # that the command had spent before it was resumed
+        stored = json.loads(self.file.read_bytes()) if self.file.exists() else {}
+        self.attempts = [Attempt(**each) for each in stored.get("attempts", [])]
+        self.seconds_before: float = stored.get("seconds", 0.0)  # that the command had spent before it was resumed
         self.held_out: dict[str, Scored] = {}  # of the finished attempts, in the order in which they ended
         self.weights: dict[str, float] = {}
 
