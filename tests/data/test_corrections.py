@@ -7,6 +7,7 @@ import pytest
 from helpers import class_folders, cli, column, forgetful, log_of, loose_images, metrics, refused, rows, train, write
 
 import imgcls
+from imgcls.inference.deployed import Deployed
 from imgcls.inference.export import metadata
 
 FOLDER = ["data=folder", "data.root=photos"]
@@ -95,7 +96,8 @@ def test_merged_and_dropped_classes_travel_in_the_checkpoint():
     class_folders("other", ("tabby", "dog"), seed=1)
     read = truth(run / "checkpoints/best.ckpt", "data=folder", "data.root=other")
     assert (read["tabby/0.png"], len(read)) == ("cat", 12)
-    about = json.loads(json.dumps(metadata(imgcls.load(run).members[0].classifier)))
+    model = imgcls.load(run)
+    about = json.loads(json.dumps(metadata(Deployed(model.members, model.task))))
     assert (about["merge_classes"], about["drop_classes"]) == ({"tabby": "cat", "07": "cat"}, ["junk"])
 
 

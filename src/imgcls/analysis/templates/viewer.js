@@ -2,7 +2,7 @@
 
 const viewer = find("#viewer");
 const viewed = { cards: [], at: 0, onStep: null };
-const onDisk = location.protocol === "file:"; // a server would not have the originals
+const onDisk = !location.protocol.startsWith("http"); // a server would not have the originals
 const viewedCard = () => viewed.cards[viewed.at];
 const canReview = (card) => Boolean(review && card.id);
 
