@@ -13,6 +13,7 @@ from PIL import Image, ImageCms
 
 import imgcls
 from imgcls.images.reader import read_for, read_image
+from imgcls.inference.deployed import Deployed
 from imgcls.inference.export import metadata
 
 tifffile, pydicom = pytest.importorskip("tifffile"), pytest.importorskip("pydicom")
@@ -83,7 +84,8 @@ def test_deep_images_keep_their_contrast_in_training_and_prediction(kind):
 def test_the_scale_is_exported_and_a_stock_trainer_keeps_to_it():
     write_set(*DEEP["12-bit grey"][::-1])
     run = train(*FOLDER, "data.value_range=[900,1400]")
-    assert metadata(imgcls.load(run).members[0].classifier)["value_range"] == [900, 1400]
+    model = imgcls.load(run)
+    assert metadata(Deployed(model.members, model.task))["value_range"] == [900, 1400]
     data, module = (
         imgcls.FolderDataModule("photos"),
         imgcls.ClassifierModule.load_from_checkpoint(run / "checkpoints/best.ckpt"),

@@ -14,6 +14,7 @@ import imgcls
 from imgcls import spec
 from imgcls.data.listing.folders import list_folder
 from imgcls.errors import UserError
+from imgcls.inference.deployed import Deployed
 from imgcls.inference.export import metadata
 
 FOLDER = ["data=folder", "data.root=set"]
@@ -63,7 +64,8 @@ def test_a_pattern_is_taken_as_typed_and_travels(pattern):
     layouts.dogs_vs_cats(ROOT)
     run = train(*FOLDER, f"data.label_pattern={pattern}")
     assert "test1 are in no class" in log_of(run)
-    assert metadata(imgcls.load(run).members[0].classifier)["label_pattern"] == pattern
+    model = imgcls.load(run)
+    assert metadata(Deployed(model.members, model.task))["label_pattern"] == pattern
     for name, root in {"named": "set/train", "sorted": class_folders("sorted_photos")}.items():
         cli("evaluate", f"checkpoint={forgetful(run)}", "data=folder", f"data.root={root}", f"run_dir={name}")
         assert [own["count"] for own in metrics(name)["test"]["per_class"].values()] == [6, 6]

@@ -145,7 +145,7 @@ def test_the_plan_fits_the_time_and_tunes_the_better_family_first():
         return [each.name for each in done]
 
     assert attempts(8) == []
-    assert attempts(15) == ["a_100x100_e1"]
+    assert attempts(24) == ["a_100x100_e1"]
     assert [name.partition("_1")[0].partition("_2")[0] for name in attempts(400)][:3] == ["a", "b", "tune_b"]
     assert attempts(4000)[2:] == ["tune_b_200x200_e9", "tune_a_200x200_e9"]
 

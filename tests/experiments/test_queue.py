@@ -234,7 +234,7 @@ def test_tune_resumes_and_writes_an_experiment_that_train_takes(data, jobs_in_pr
     table = rows("tuned/results.csv")
     assert [row["run"] for row in table] == ["trial_00", "trial_01"]
     assert "optimizer.weight_decay" not in table[0]
-    assert (table[0]["optimizer.lr"], table[0]["augment"]) == ("0.001", "light")
+    assert (table[0]["lr_factor"], table[0]["augment"]) == ("1.0", "light")
     assert "test" not in metrics("tuned/trial_01")
 
     cli(*shlex.split(output.partition("To train the best: imgcls ")[2].splitlines()[0]), "run_dir=best")
