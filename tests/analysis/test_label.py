@@ -83,10 +83,11 @@ def test_from_no_labels_to_a_model(page, monkeypatch):
     turned_down, *confirmed = [image.get_attribute("alt") for image in group.locator("img").all()]
     group.locator("input").first.uncheck()
     group.get_by_role("button").dblclick()
+    assert page.locator(f'#suggestions img[alt="{turned_down}"]').count() == 0  # it is not suggested again
     file, (_, *keys) = download(page, "#training")
     assert column(file, "label").keys() == {*list(queue)[1:], *confirmed}
     assert turned_down not in column(file, "label")
-    cli("train", *quick(*keys), "run_dir=model")
+    cli("train", *quick(*(key for key in keys if "time_limit" not in key)), "run_dir=model")
     assert sorted(metrics("model")["classes"]) == sorted(NAMES)
 
 
@@ -100,7 +101,7 @@ def test_several_labels_an_image(page):
             page.locator("#answers").get_by_role("button", name=name).click()
         page.keyboard.press("Enter")
     _, (_, *keys) = download(page, "#training")
-    cli("train", *quick(*keys), "run_dir=model")
+    cli("train", *quick(*(key for key in keys if "time_limit" not in key)), "run_dir=model")
     assert metrics("model")["classes"] == ["red", "warm day"]
     second = open_round(page, *download(page, "#next-round")[1])
     predicted = column(second / "predictions.csv", "label")

@@ -87,7 +87,6 @@ def test_tune_is_extended_after_a_full_disk(data, jobs_in_process):
 
     cli("tune", "resume=extended", "trials=2")
     tables = [
-        [(row["lr_factor"], row["val_loss"]) for row in rows(f"{run}/results.csv")]
-        for run in ("unbroken", "extended")
+        [(row["lr_factor"], row["val_loss"]) for row in rows(f"{run}/results.csv")] for run in ("unbroken", "extended")
     ]
     assert tables[0] == tables[1]

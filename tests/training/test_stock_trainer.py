@@ -159,6 +159,8 @@ def test_the_defaults_are_those_of_the_configs():
     light = OmegaConf.load(ROOT / "configs/augment/light.yaml")
     assert instantiate(light, horizontal_flip=True) == light_augmentation(can_flip=True)
     for name, kind in TASKS.items():
+        if name == "targets":  # its loss is made of the others
+            continue
         keys = OmegaConf.to_container(OmegaConf.load(ROOT / f"configs/loss/{kind.default_loss}.yaml"))
         theirs = instantiate({key: value for key, value in keys.items() if key not in ("tasks", "class_weights")})
         logits, targets = torch.tensor([[1.0, -2.0]]), torch.tensor([[0.0, 1.0]])

@@ -91,8 +91,8 @@ def levels(scored: Scored, groups: np.ndarray | None = None, test: Scored | None
 
 def recall_choices(scored: Scored, groups: np.ndarray | None) -> dict[str, Any]:
     """For each class, what `min_recall` would choose: how many positives there are, and some of its levels."""
-    choices = {}
-    for name in scored.task.classes if len(scored.task.classes) <= _MOST_RECALL_CLASSES else ():
+    choices, is_whole = {}, isinstance(scored.predictions, Tensor)
+    for name in scored.task.classes if is_whole and len(scored.task.classes) <= _MOST_RECALL_CLASSES else ():
         found = recall_levels(scored, name, groups)
         # `min_recall` is typed to a tenth of a percent, and each such figure has one level.
         by_figure = {int(1000 * level.promised): level._asdict() for level in found if level.promised >= 0.5}

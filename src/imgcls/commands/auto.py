@@ -15,8 +15,9 @@ from ..config.values import require_bool, require_choice, require_duration, requ
 from ..data.datamodule import ImageDataModule
 from ..data.input_columns import cells_of
 from ..errors import JobsFailedError, UserError
+from ..evaluation.intervals import interval
 from ..evaluation.metrics import metric_names
-from ..evaluation.scored import Scored, describe_task, save_predictions, summarise
+from ..evaluation.scored import Scored, describe_task, read_predictions, save_predictions, summarise
 from ..experiments.auto.contest import CLOSING_SECONDS, Contest
 from ..experiments.auto.leaderboard import Leaderboard
 from ..experiments.auto.planner import Planner
@@ -24,7 +25,7 @@ from ..experiments.auto.speed import Counts
 from ..experiments.launchers import OUTPUT
 from ..inference.predictor import Predictor
 from ..runs.folder import RunFolder
-from ..runs.groups import save_groups
+from ..runs.groups import read_groups, save_groups
 from ..system.console import log
 from ..system.files import PACKAGE, write_json
 from ..system.processes import Stopped, stop_signal
@@ -108,18 +109,29 @@ def _finish(
     )
     if cfg.get("report"):
         _write_report(cfg, board)
-    blend = ", ".join(f"{weight:.0%} {name}" for name, weight in board.weights.items())
+    blend = ", ".join(f"{name} (weight {weight:.2f})" for name, weight in board.weights.items())
     announce(
         cfg,
         folder,
         [
             f"The model: {blend}",
             *summarise(metrics, [*data.task.headline, board.metric]),
+            *_interval_line(board),
             f"To predict: {shlex.join([PACKAGE.name, 'predict', f'checkpoint={folder.path}'])} input=NEW_IMAGES",
+            "The same checkpoint= works in `serve`, `evaluate` and `export`.",
             f"To search on for longer: {resume_command(cfg, folder)} time_limit=MORE",
             f"To carry on by hand from the best single model: {command}",
         ],
     )
+
+
+def _interval_line(board: Leaderboard) -> list[str]:
+    """Under `data.targets`, the report has one for each target."""
+    scored = read_predictions(board.folder, "val")
+    if scored.task.parts:
+        return []
+    low, high = interval(board.metric, scored, read_groups([board.folder], scored.ids))
+    return [f"The 95% interval of that {board.metric} is {low:.4f} to {high:.4f}."]
 
 
 def _predict_test(cfg: DictConfig, folder: RunFolder, data: ImageDataModule) -> Scored:

@@ -164,7 +164,7 @@ def summarise(metrics: dict[str, Any], names: Sequence[str]) -> list[str]:
         if entry.get("left_out"):
             line += f"; {entry['left_out']:,} more are left out, as the model has learned from them"
         if split == "val" and "blend" in metrics:
-            line += " (each by a blend that was chosen on the others)"
+            line += " (no image helped to choose the models that scored it)"
         elif split in ("val", "oof"):
             epoch = f"epoch {metrics['best_epoch']}" if "best_epoch" in metrics else "each fold's best epoch"
             line += f" (at {epoch}, which these images picked, so it may flatter)"

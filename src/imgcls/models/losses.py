@@ -44,7 +44,12 @@ class FocalLoss(nn.Module):
 class OrdinalLoss(nn.Module):
     """Asks "is the grade above this one?" of each grade, so an answer that is two grades off is wrong twice."""
 
+    weight: Tensor | None
     reduction = "mean"
+
+    def __init__(self, weight: Tensor | None = None) -> None:
+        super().__init__()
+        self.register_buffer("weight", weight)
 
     def forward(self, logits: Tensor, targets: Tensor) -> Tensor:
         log_shares = logits.float().log_softmax(dim=1)
@@ -52,6 +57,8 @@ class OrdinalLoss(nn.Module):
         log_above = log_shares.flip(1).logcumsumexp(dim=1).flip(1)[:, 1:]
         is_at_most = targets.cumsum(dim=1)[:, :-1]
         losses = -(is_at_most * log_at_most + (1 - is_at_most) * log_above).sum(dim=1)
+        if self.weight is not None:
+            losses = losses * (targets * self.weight).sum(dim=1)
         return losses.mean() if self.reduction == "mean" else losses
 
 

@@ -45,7 +45,7 @@ def write_round(
         "labelled": labelled,
         "skipped": skipped,
         "next_round": shlex.join(words),
-        "training": shlex.join([PACKAGE.name, "auto", *data]),
+        "training": shlex.join([PACKAGE.name, "auto", *data, "time_limit=10m"]),
     }
     share = room_for_pictures(review) // max(1, len(queue))
 

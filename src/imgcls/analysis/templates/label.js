@@ -9,6 +9,7 @@ let ticked = new Set(); // with several labels: those of the current image
 let current;
 
 const waiting = () => gallery.cards.filter((card) => !decisions.has(card.id));
+const suggestionFor = (card) => (unticked.has(card?.id) ? null : card?.suggestion);
 const named = (labels) => labels.join(", ") || "no label";
 const label = (labels) => ({ action: "label", labels });
 const withKey = (made, key) => (key && made.append(" ", element("kbd", {}, key.toUpperCase())), made);
@@ -21,7 +22,7 @@ function answer(name) {
 }
 
 function confirmCurrent() {
-  const labels = review.several ? classes.filter((name) => ticked.has(name)) : current?.suggestion;
+  const labels = review.several ? classes.filter((name) => ticked.has(name)) : suggestionFor(current);
   if (current && labels) takeStep([[current.id, label(labels)]]);
 }
 
@@ -29,13 +30,14 @@ const skip = () => current && takeStep([[current.id, { action: "skip" }]]);
 
 function showCurrent() {
   const [first] = waiting();
-  if (first !== current) ticked = new Set(review.several ? first?.suggestion : []);
+  if (first !== current) ticked = new Set(review.several ? suggestionFor(first) : []);
   current = first;
   find("#stage").hidden = !current;
   if (!current) return;
   find("#current").replaceChildren(element("img", { src: current.image, alt: current.id }), element("figcaption", { className: "id" }, current.id));
-  const ask = !classes.length ? "Add its class." : review.several ? "Choose all that apply, and confirm." : "Choose its class.";
-  const suggests = current.suggestion ? `The model suggests ${named(current.suggestion)}.` : "";
+  const ask = !classes.length ? "Add a class for this one." : review.several ? "Choose all that apply, and confirm." : "Choose the class of this one.";
+  const suggests = suggestionFor(current) ? `The model suggests ${named(current.suggestion)}.`
+    : review.labelled.length && !current.suggestion ? "It was drawn at random to measure the model, so it has no suggestion." : "";
   find("#question").textContent = `${counted(waiting().length, "image")} left. ${ask} ${suggests}`;
   showAnswers();
 }
@@ -47,13 +49,13 @@ function showAnswers() {
     return review.several ? Object.assign(made, { ariaPressed: String(ticked.has(name)) }) : made;
   }));
   find("#answers").children[focused]?.focus();
-  const labels = review.several ? [...ticked] : current.suggestion;
+  const labels = review.several ? [...ticked] : suggestionFor(current);
   Object.assign(find("#confirm"), { hidden: !labels, textContent: labels && `Confirm ${named(labels)}` });
   withKey(find("#confirm"), "Enter");
 }
 
 function showSuggestions() {
-  const groups = Map.groupBy(waiting().filter((card) => card.suggestion), (card) => JSON.stringify(card.suggestion));
+  const groups = Map.groupBy(waiting().filter(suggestionFor), (card) => JSON.stringify(card.suggestion));
   const sections = [...groups.values()].map((cards) => {
     const chosen = () => cards.filter((card) => !unticked.has(card.id));
     const title = () => `Confirm ${counted(chosen().length, "image")} as ${named(cards[0].suggestion)}`;
@@ -65,11 +67,12 @@ function showSuggestions() {
       const onchange = ({ target }) => {
         target.checked ? unticked.delete(card.id) : unticked.add(card.id);
         accept.textContent = title();
+        showCurrent();
       };
-      const box = element("input", { type: "checkbox", checked: !unticked.has(card.id), onchange });
+      const box = element("input", { type: "checkbox", checked: true, onchange });
       return element("label", { className: "picture" }, box, element("img", { src: card.image, alt: card.id }));
     });
-    const heading = element("h3", {}, `Are these ${named(cards[0].suggestion)}?`);
+    const heading = element("h3", {}, `Suggested: ${named(cards[0].suggestion)}`);
     return element("section", { className: "group" }, heading, element("div", { className: "cards" }, ...tiles), accept);
   });
   const help = element("p", { className: "quiet" }, "Untick the wrong ones, and confirm the rest. What is left comes up above, one at a time.");
@@ -81,7 +84,7 @@ function labelsFile() {
   // Without a | in the table, training would take a space or a comma for the mark between two labels.
   const cell = (labels) => labels.join("|") + (review.several && labels.length === 1 && /[\s,;]/.test(labels[0]) ? "|" : "");
   const rows = [...review.labelled, ...given].map(([id, labels]) => csvRow([writtenId(id), cell(labels)]));
-  return textFile("labels", "csv", rows.length ? ["image_id,label", ...rows] : []);
+  return textFile(`labels-${rows.length}`, "csv", rows.length ? ["image_id,label", ...rows] : []);
 }
 
 function showFiles() {

@@ -57,7 +57,7 @@ class Contest:
                 self.write_job(attempt := planned, self.board.run_of(planned))
                 self.board.attempts.append(attempt)
                 log.info(
-                    f"Next: {attempt.name}, in about {attempt.planned_seconds:,.0f} of {self.seconds_left():,.0f} s"
+                    f"Next: {attempt.name}, for about {attempt.planned_seconds:,.0f} of the {self.seconds_left():,.0f} s left"
                 )
             elif waited_for := len(self.running):
                 while len(self.running) == waited_for:
