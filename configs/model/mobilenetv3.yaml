@@ -2,4 +2,4 @@
 defaults: [timm]
 
 name: mobilenetv3_large_100.ra_in1k # timm's network and weights
-adamw_lr: 1e-3 # measured
+adamw_lr: 3e-3 # measured, on one short run
