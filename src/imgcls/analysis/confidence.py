@@ -14,6 +14,7 @@ from ..evaluation.intervals import share_interval
 from ..evaluation.recall import recall_levels
 from ..evaluation.scored import Scored
 from ..models.calibration import fit_temperature
+from ..runs.groups import deal_groups
 from ..spec import DataSpec
 from ..tasks.choice import task_for
 
@@ -42,7 +43,7 @@ def cross_fitted(scored: Scored, groups: np.ndarray | None, models: np.ndarray) 
         own_groups = np.unique(groups[rows], return_inverse=True)[1]
         if not own_groups.any():
             return None
-        parts = np.random.default_rng(0).permutation(own_groups.max() + 1)[own_groups] % _PARTS
+        parts = deal_groups(own_groups, _PARTS)
         for part in np.unique(parts):
             judged, others = rows[parts == part], rows[parts != part]
             temperature = fit_temperature(task, logits[others], scored.targets[others])

@@ -17,6 +17,7 @@ from ..config.overrides import split_override
 from ..config.resolve import resolve_devices
 from ..config.stored import typed_keys
 from ..data.datamodule import ImageDataModule
+from ..data.preprocessing import nearest_multiple
 from ..errors import UserError, some
 from ..experiments.auto.deadline import Deadline
 from ..experiments.auto.planner import Attempt, Candidate, Measured
@@ -120,17 +121,14 @@ class Recipes:
         if "data.image_size" in typed_keys(self.cfg):
             typed = plain(self.cfg.data.image_size)
             height, width = typed if isinstance(typed, list) else (typed, typed)
-            return [(max(1, round(height / patch)) * patch, max(1, round(width / patch)) * patch)]
+            return [(nearest_multiple(height, patch), nearest_multiple(width, patch))]
         aspect = min(max(median([each.width / each.height for each in facts] or [1]), 1 / 4), 4)
         stretch = 1 if 2 / 3 < aspect < 3 / 2 else math.sqrt(aspect)
         largest = max(_USUAL_SIDE, math.sqrt(median([each.width * each.height for each in facts] or [0])))
         sides = sorted(self.candidates[name].sides)
         sides = [side for side in sides if side <= largest] or sides[:1]
         return sorted(
-            {
-                (max(1, round(side / stretch / step)) * step, round(side * stretch / step) * step or step)
-                for side in sides
-            }
+            {(nearest_multiple(side / stretch, step), nearest_multiple(side * stretch, step)) for side in sides}
         )
 
 

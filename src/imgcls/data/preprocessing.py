@@ -38,13 +38,18 @@ def choose_input(keys: Mapping[str, Any], expected: Preprocess, has_weights: boo
     sides: list[Any] = list(size) if isinstance(size, list | tuple) else [size, size]
     if len(sides) != 2 or not all(type(side) is int and 0 < side <= MAX_IMAGE_SIDE for side in sides):
         raise UserError(f"data.image_size={size} must be a number or [height,width], from 1 to {MAX_IMAGE_SIDE}.")
-    rounded = [max(1, round(side / expected.patch)) * expected.patch for side in sides]
+    rounded = [nearest_multiple(side, expected.patch) for side in sides]
     if rounded != sides:
         log.info(
             f"data.image_size is rounded from {sides[0]}×{sides[1]} to {rounded[0]}×{rounded[1]}, a multiple of the "
             f"network's patch of {expected.patch} pixels"
         )
     return chosen | {"image_size": rounded}
+
+
+def nearest_multiple(side: float, step: int) -> int:
+    """At least one step."""
+    return max(1, round(side / step)) * step
 
 
 def choose_preprocess(

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..runs.groups import deal_groups
 from .scored import Scored
 
 _PARTS = 5
@@ -28,7 +29,7 @@ def choose_weights(models: Sequence[Scored], most_models: int | None = None) -> 
 def cross_fitted_blend(models: Sequence[Scored], groups: np.ndarray | None, most_models: int | None = None) -> Scored:
     """Each image as it is predicted by a blend that was chosen on other images, so that the choice cannot flatter it."""
     groups = np.arange(len(models[0].ids)) if groups is None else groups
-    parts = np.random.default_rng(0).permutation(groups.max() + 1)[groups] % _PARTS
+    parts = deal_groups(groups, _PARTS)
     predictions = models[0].predictions.clone()  # where one group leaves nothing to choose on
     for part in np.unique(parts) if groups.any() else ():
         own, others = np.flatnonzero(parts == part).tolist(), np.flatnonzero(parts != part).tolist()

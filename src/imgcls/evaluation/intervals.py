@@ -15,6 +15,7 @@ import torch
 from scipy.sparse import coo_array
 from scipy.special import stdtrit
 
+from ..runs.groups import deal_groups
 from .metrics import score
 from .scored import Scored
 from .top_classes import TopClasses
@@ -38,7 +39,7 @@ def interval(metric: str, scored: Scored, groups: np.ndarray | None = None) -> t
         mean, margin = losses.mean(), _margin_of_mean(losses, groups)
         low = mean * math.exp(-margin / mean) if mean else 0.0  # on a log scale, so it stays above 0
         return low ** (1 / _POWERS[metric]), (mean + _reach(losses, groups, beyond=2)) ** (1 / _POWERS[metric])
-    parts, step, lowest = _parts(groups), _step(metric, scored, groups), _LOWEST.get(metric, 0)
+    parts, step, lowest = deal_groups(groups, _PARTS), _step(metric, scored, groups), _LOWEST.get(metric, 0)
     span = 1 - lowest
     bias, margin = _jackknife(value, _without_each_part(metric, scored, parts), parts, span * step)
     bounds = []
@@ -75,7 +76,7 @@ def paired_interval(
         spread = _Z * math.sqrt(gained + lost + 1 - (gained - lost) ** 2 / (count + 2))
         low, high = (gained - lost - spread) / (count + 2), (gained - lost + spread) / (count + 2)
         return change, max(-1.0, low), min(1.0, high)
-    parts, span = _parts(units), 1 - _LOWEST.get(metric, 0)
+    parts, span = deal_groups(units, _PARTS), 1 - _LOWEST.get(metric, 0)
     without = _without_each_part(metric, second, parts) - _without_each_part(metric, first, parts)
     bias, margin = _jackknife(change, without, parts, span * _step(metric, first, units))
     return change, max(-span, change - max(bias, 0) - margin), min(span, change - min(bias, 0) + margin)
@@ -103,11 +104,6 @@ def _wilson(share: float, margin: float, step: float) -> tuple[float, float]:
 
 
 # Scores that average over classes, or compare them, and so are no mean over the images.
-
-
-def _parts(groups: np.ndarray) -> np.ndarray:
-    """Deals the groups at random into the jackknife's parts, and gives each image's part."""
-    return np.random.default_rng(0).permutation(groups.max() + 1)[groups] % _PARTS
 
 
 def _without_each_part(metric: str, scored: Scored, parts: np.ndarray) -> np.ndarray:

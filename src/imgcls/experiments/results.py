@@ -1,7 +1,9 @@
 """The table of a grid or a search: a row for each epoch of each run."""
 
 import math
+from collections.abc import Iterable
 from itertools import accumulate
+from pathlib import Path
 from statistics import mean
 from typing import Any
 
@@ -27,11 +29,16 @@ def save_results(folder: RunFolder, runs: dict[str, Settings]) -> None:
             scores = {key: None if math.isnan(value) else value for key, value in row.items()}
             rows.append({"run": name, **scores, "run_seconds": round(seconds, 3), **settings})
     columns = list(dict.fromkeys(["run", "epoch", *(column for row in rows for column in row)]))
-    try:
-        write_table(folder.path / "results.csv", columns, ([_cell(row.get(key)) for key in columns] for row in rows))
-    except PermissionError:  # on Windows, while Excel has it open; that must not end the night's jobs
-        log.warning("results.csv is open in another program, and was not updated.")
+    update_table(folder.path / "results.csv", columns, ([_cell(row.get(key)) for key in columns] for row in rows))
     write_json(folder.path / "results.json", rows)
+
+
+def update_table(path: Path, header: list[str], rows: Iterable[list[Any]]) -> None:
+    """For a table that users watch while the jobs run."""
+    try:
+        write_table(path, header, rows)
+    except PermissionError:  # on Windows, while Excel has it open; that must not end the night's jobs
+        log.warning(f"{path.name} is open in another program, and was not updated.")
 
 
 def best_score(run: RunFolder) -> tuple[str, float]:

@@ -7,6 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ..runs.groups import deal_groups
+
 Loss = Callable[[Tensor, Tensor], Tensor]
 _PENALTIES = np.geomspace(3, 1e-4, 10)
 _FOLDS = 3
@@ -28,7 +30,7 @@ def fit_probe(
 def choose_penalty(features: Tensor, targets: Tensor, groups: np.ndarray, loss: Loss, outputs: int) -> float:
     """Weaken it until the loss on held-out images rises. Copies and groups are held out together."""
     _, numbers = np.unique(groups, return_inverse=True)
-    folds = torch.from_numpy(np.random.default_rng(0).permutation(numbers.max() + 1)[numbers] % _FOLDS)
+    folds = torch.from_numpy(deal_groups(numbers, _FOLDS))
     if len(folds.unique()) < _FOLDS:
         return 0.1
     layers = [zero_layer(features, outputs) for _ in range(_FOLDS)]

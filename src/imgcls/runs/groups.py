@@ -31,6 +31,11 @@ def read_groups(runs: Sequence[RunFolder], ids: Sequence[str]) -> np.ndarray | N
     return groups if groups.max() + 1 < len(ids) else None
 
 
+def deal_groups(groups: np.ndarray, parts: int) -> np.ndarray:
+    """Deals whole groups, numbered from 0, into parts at random but always alike. Gives each image's part."""
+    return np.random.default_rng(0).permutation(groups.max() + 1)[groups] % parts
+
+
 def connected_groups(count: int, pairs: np.ndarray) -> np.ndarray:
     """A group number for each of `count` items, shared by those that the pairs join."""
     graph = coo_array((np.ones(len(pairs), bool), (pairs[:, 0], pairs[:, 1])), shape=(count, count))

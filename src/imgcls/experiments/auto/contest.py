@@ -35,7 +35,7 @@ class Contest:
     def seconds_left(self) -> float:
         """For training. The rest is kept for scoring the blend on the test images."""
         members = [each for each in self.board.attempts if each.name in self.board.weights]
-        testing = self.planner.counts.test * sum(each.seconds_an_image for each in members)
+        testing = sum(map(self.planner.testing_seconds, members))
         return self.time_limit - self.seconds_spent() - testing - CLOSING_SECONDS
 
     def run(self, slots: Sequence[Slot]) -> None:
@@ -66,7 +66,7 @@ class Contest:
             else:
                 return
             self.board.save(self.seconds_spent())
-            testing = attempt.seconds_an_image * self.planner.counts.test
+            testing = self.planner.testing_seconds(attempt)
             slack = self.seconds_left() + _GRACE * self.time_limit / 2 - attempt.finishing_seconds - testing
             os.environ[DEADLINE] = str(time.time() + slack)
             self.running[attempt.name] = attempt, time.time()
@@ -82,7 +82,7 @@ class Contest:
     def _is_out_of_time(self, run: RunFolder) -> bool:
         """The first model is always let finish."""
         attempt, _ = self.running[run.path.name]
-        testing = attempt.seconds_an_image * self.planner.counts.test
+        testing = self.planner.testing_seconds(attempt)
         return bool(self.board.weights) and self.seconds_left() - testing < -_GRACE * self.time_limit
 
     def _on_end(self, run: RunFolder) -> None:

@@ -6,14 +6,14 @@ from dataclasses import asdict
 from typing import Any
 
 from ...evaluation.blending import blend, choose_weights, cross_fitted_blend, mean_loss
-from ...evaluation.metrics import gain, score
+from ...evaluation.metrics import gain, is_lower_better, score
 from ...evaluation.scored import Scored
 from ...inference.held_out import shared_predictions
 from ...runs.folder import RunFolder
 from ...runs.groups import read_groups
 from ...system.console import as_table, log
 from ...system.files import write_json
-from ...tables.writer import write_table
+from ..results import update_table
 from .planner import Attempt
 
 _FAR_BEHIND = 3  # times the best candidate's error
@@ -51,10 +51,7 @@ class Leaderboard:
             self.weights = {name: weight for name, weight in weights if weight}
             write_json(self.folder.blend, self.weights)
         if rows := self.rows():
-            try:
-                write_table(self.folder.path / "leaderboard.csv", list(rows[0]), (list(row.values()) for row in rows))
-            except PermissionError:  # on Windows, while Excel has it open
-                log.warning("leaderboard.csv is open in another program, and was not updated.")
+            update_table(self.folder.path / "leaderboard.csv", list(rows[0]), (list(row.values()) for row in rows))
 
     def rows(self) -> list[dict[str, str]]:
         """The best first."""
@@ -94,7 +91,7 @@ class Leaderboard:
             return False
 
         def error(value: float) -> float:
-            return value if gain(self.metric, 1) < 0 else 1 - value + 0.02  # a few images are only noise
+            return value if is_lower_better(self.metric) else 1 - value + 0.02  # a few images are only noise
 
         return min(map(error, history)) > _FAR_BEHIND * min(
             error(self.score_of(each)) for each in self.held_out.values()

@@ -101,6 +101,10 @@ class Planner:
             seconds -= self._most(name, roughly=False)
         return seconds >= 0
 
+    def testing_seconds(self, attempt: Attempt) -> float:
+        """What it adds to the final test, if it joins the blend."""
+        return attempt.seconds_an_image * self.counts.test
+
     def _most(self, name: str, roughly: bool) -> float:
         return max(map(self._cost, self._options(name, roughly)), default=0)
 
@@ -133,4 +137,4 @@ class Planner:
         """Corrected by how far off the plans have been so far, and with its share of the final test."""
         done = [each for each in self.attempts if each.outcome == "finished"]
         delay = sum(each.seconds for each in done) / sum(each.planned_seconds for each in done) if done else 1
-        return attempt.planned_seconds * min(max(delay, 0.85), 2) + attempt.seconds_an_image * self.counts.test
+        return attempt.planned_seconds * min(max(delay, 0.85), 2) + self.testing_seconds(attempt)
