@@ -13,10 +13,10 @@ import pytest
 from helpers import class_folders, cli, metrics, picture, refused, rows, save, train
 from huggingface_hub.errors import GatedRepoError, RepositoryNotFoundError
 
-from imgcls.data.cache import load_images
 from imgcls.data.digits import DigitsDataModule
 from imgcls.data.folder import FolderDataModule
 from imgcls.data.store import disk_images
+from imgcls.data.store.cache import load_images
 from imgcls.data.store.entries import CacheEntry
 from imgcls.spec import Preprocess
 from imgcls.tasks.interface import ModelNeeds

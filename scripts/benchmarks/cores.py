@@ -16,7 +16,7 @@ from race import Figures, arguments, python, race, scratch
 def build_cache(folder: str, mode: str) -> None:
     if mode == "one core":
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:1])
-    from imgcls.data.cache import load_images
+    from imgcls.data.store.cache import load_images
     from imgcls.spec import Preprocess
     from imgcls.system import cores
     from imgcls.system.memory import tune_memory

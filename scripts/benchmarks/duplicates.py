@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFilter, ImageOps
 
-from imgcls.data.cache import load_images
 from imgcls.data.copies.confirm import confirm_copies
 from imgcls.data.copies.look_alikes import find_duplicates
 from imgcls.data.finder import find_images
+from imgcls.data.store.cache import load_images
 from imgcls.runs.groups import connected_groups
 from imgcls.spec import Preprocess
 

@@ -17,9 +17,9 @@ from helpers import class_folders, cli, picture, save, write
 
 from imgcls import load as load_model
 from imgcls.data.augment import Augmentation
-from imgcls.data.cache import load_images
 from imgcls.data.folder import FolderDataModule
 from imgcls.data.store import disk_images, memory_images
+from imgcls.data.store.cache import load_images
 from imgcls.data.store.entries import CacheEntry, list_entries
 from imgcls.data.store.features import load_features
 from imgcls.spec import Preprocess

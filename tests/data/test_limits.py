@@ -10,7 +10,7 @@ import pytest
 from helpers import class_folders, refused, write
 
 from imgcls.data.editing.edits import MAX_CLASSES
-from imgcls.data.preprocessing import MAX_IMAGE_SIDE
+from imgcls.data.preparing.preprocessing import MAX_IMAGE_SIDE
 from imgcls.images.picture import MAX_PIXELS
 from imgcls.spec import MAX_IMAGES, MAX_TABLE_BYTES
 

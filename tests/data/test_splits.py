@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from PIL import Image, ImageDraw, ImageOps
 
 from imgcls.data.options import DataOptions
+from imgcls.data.preparing.splits import assign_splits
 from imgcls.data.samples import Sample
-from imgcls.data.splits import assign_splits
 
 FOLDER = ["data=folder", "data.root=photos"]
 labelled_groups = st.lists(st.tuples(st.sampled_from("abcd"), st.integers(0, 30)), min_size=2, max_size=80)

@@ -33,7 +33,7 @@ from helpers import (
     write,
 )
 
-from imgcls.commands.job_queue import build_slots
+from imgcls.commands.steps.job_queue import build_slots
 from imgcls.config.compose import compose_jobs
 from imgcls.errors import UserError
 from imgcls.experiments.crossval import pool_folds

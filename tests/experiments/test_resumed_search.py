@@ -79,7 +79,7 @@ def test_tune_is_extended_after_a_full_disk(data, jobs_in_process):
     resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, limits[1]))  # room for the config, but not for the study
     try:
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr("imgcls.commands.lifecycle.save_provenance", lambda *_: None)
+            patch.setattr("imgcls.commands.steps.lifecycle.save_provenance", lambda *_: None)
             output = cli("tune", "resume=extended", "trials=2", status=2)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)

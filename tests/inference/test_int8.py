@@ -8,7 +8,7 @@ import pytest
 from helpers import class_folders, cli, train
 from PIL import Image
 
-from imgcls.commands import export_int8
+from imgcls.commands.steps import export_int8
 
 
 @pytest.mark.parametrize("model", ["small_cnn", "net_full"])

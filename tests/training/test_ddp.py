@@ -28,7 +28,7 @@ from helpers import (
     write,
 )
 
-from imgcls.data.batches import TrainingPlans
+from imgcls.data.batching.batches import TrainingPlans
 from imgcls.training.devices import choose_gpus
 
 PLAIN = ["model=net_full", "augment=none", "optimizer=sgd", "trainer.max_epochs=2"]

@@ -16,7 +16,7 @@ from helpers import assert_same_run, class_folders, cli, log_of, metrics, quick,
 
 import imgcls
 from imgcls.commands.cli import main
-from imgcls.data import batches
+from imgcls.data.batching import batches
 from imgcls.data.folder import FolderDataModule
 from imgcls.evaluation.step_results import StepResults
 from imgcls.spec import Preprocess

@@ -23,8 +23,8 @@ from imgcls.config import resolve
 from imgcls.config.compose import compose_jobs
 from imgcls.config.groups import groups
 from imgcls.config.instantiate import instantiate_module
+from imgcls.data.batching.on_device import CopyAheadLoader
 from imgcls.data.folder import FolderDataModule
-from imgcls.data.on_device import CopyAheadLoader
 from imgcls.errors import UserError
 from imgcls.models import module as module_file
 from imgcls.models import parallel

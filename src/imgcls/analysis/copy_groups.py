@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..data.inventory import Inventory
+from ..data.preparing.inventory import Inventory
 from ..runs.groups import connected_groups
 from ..system.cores import in_threads
 from ..tasks.choice import task_for

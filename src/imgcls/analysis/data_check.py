@@ -11,7 +11,7 @@ from ..data.copies.groups import own_pairs
 from ..data.copies.leaks import across_splits, conflicts, placed
 from ..data.datamodule import ImageDataModule
 from ..data.editing.exclusion import write_exclusions
-from ..data.inventory import Inventory
+from ..data.preparing.inventory import Inventory
 from ..data.samples import Finding, Sample, stops_training
 from ..runs.folder import RunFolder
 from ..runs.groups import connected_groups

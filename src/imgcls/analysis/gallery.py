@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import islice, zip_longest
 from typing import Any
 
-from ..data.inventory import Inventory
+from ..data.preparing.inventory import Inventory
 from ..evaluation.scored import Scored
 from ..system.cores import in_threads
 from ..tasks.kinds import Task

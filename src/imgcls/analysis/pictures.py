@@ -7,7 +7,7 @@ import torch
 
 from ..containers.paths import split_at_container
 from ..data.datamodule import ImageDataModule
-from ..data.inventory import Inventory
+from ..data.preparing.inventory import Inventory
 from ..images.picture import BadImageError
 from ..images.reader import read_for
 from ..images.resizing import stretch

@@ -10,10 +10,10 @@ import psutil
 from omegaconf import DictConfig
 
 from ..config.resolve import resolve_seed
-from ..config.stored import make_paths_absolute, repeat_command, resume_command
+from ..config.stored.config_file import make_paths_absolute, repeat_command, resume_command
 from ..config.values import require_bool, require_choice, require_duration, require_int
 from ..data.datamodule import ImageDataModule
-from ..data.input_columns import cells_of
+from ..data.preparing.input_columns import cells_of
 from ..errors import JobsFailedError, UserError
 from ..evaluation.intervals import interval
 from ..evaluation.metrics import metric_names
@@ -29,9 +29,9 @@ from ..runs.groups import read_groups, save_groups
 from ..system.console import log
 from ..system.files import PACKAGE, write_json
 from ..system.processes import Stopped, stop_signal
-from .auto_jobs import Recipes, read_data
-from .job_queue import build_slots, open_folder, write_experiment
-from .lifecycle import announce, recording
+from .steps.auto_jobs import Recipes, read_data
+from .steps.job_queue import build_slots, open_folder, write_experiment
+from .steps.lifecycle import announce, recording
 
 _SECONDS_TO_START_JOBS = 6  # their imports
 

@@ -7,11 +7,11 @@ from omegaconf import DictConfig
 from ..analysis.data_check import write_check
 from ..config.instantiate import instantiate_datamodule, instantiate_model_plan
 from ..config.resolve import resolve_input, resolve_seed
-from ..config.stored import repeat_command
+from ..config.stored.config_file import repeat_command
 from ..data.samples import raise_or_warn, stops_training
 from ..runs.folder import new_run
 from ..tasks.interface import ModelNeeds
-from .lifecycle import announce, recording
+from .steps.lifecycle import announce, recording
 
 
 def run(cfg: DictConfig) -> Path:

@@ -9,14 +9,14 @@ from omegaconf import DictConfig
 from ..analysis.plots import compare_curves, save_figure
 from ..config.environment import shareable
 from ..config.nodes import flatten, plain
-from ..config.stored import load_config
+from ..config.stored.config_file import load_config
 from ..errors import UserError, some
 from ..experiments.comparison import Entry, differences, over_seeds, overview
 from ..runs.folder import RunFolder, new_run
 from ..system.console import as_table
 from ..system.files import existing_path
 from ..tables.writer import write_table
-from .lifecycle import announce, recording
+from .steps.lifecycle import announce, recording
 
 _NOT_SETTINGS = ("record.", "run_dir", "resume", "note", "queue.")
 

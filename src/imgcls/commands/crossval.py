@@ -9,10 +9,10 @@ from omegaconf import DictConfig
 from ..config.environment import shareable
 from ..config.nodes import set_text
 from ..config.resolve import resolve_seed
-from ..config.stored import load_config, make_paths_absolute, typed_keys
+from ..config.stored.config_file import load_config, make_paths_absolute, typed_keys
 from ..data.datamodule import ImageDataModule
-from ..data.split_files import save_corrections
-from ..data.splits import count_own_folds
+from ..data.preparing.split_files import save_corrections
+from ..data.preparing.splits import count_own_folds
 from ..errors import UserError
 from ..evaluation.advice import advise
 from ..evaluation.scored import summarise
@@ -21,8 +21,8 @@ from ..experiments.queue import Queue
 from ..runs.folder import RunFolder
 from ..system.console import log
 from ..system.files import write_json
-from .job_queue import build_slots, dry_run, job_arguments, open_folder, require_same_data, write_job
-from .lifecycle import announce, recording, write_report
+from .steps.job_queue import build_slots, dry_run, job_arguments, open_folder, require_same_data, write_job
+from .steps.lifecycle import announce, recording, write_report
 
 
 def run(cfg: DictConfig) -> Path:

@@ -14,19 +14,19 @@ from torch import Tensor
 from ..config.environment import references
 from ..config.instantiate import instantiate_datamodule
 from ..config.nodes import as_text, plain, set_text
-from ..config.received import require_fitting_targets
 from ..config.resolve import resolve_devices
-from ..config.stored import load_config, typed_keys
+from ..config.stored.config_file import load_config, typed_keys
+from ..config.stored.received import require_fitting_targets
 from ..config.stored_data import record_of, run_of, splits_of
 from ..config.values import require_bool, require_choice, require_int
-from ..data.cache import load_thumbnails
 from ..data.copies.groups import find_groups, own_pairs, seen_samples
 from ..data.datamodule import ImageDataModule
-from ..data.input_columns import cells_of
+from ..data.preparing.input_columns import cells_of
+from ..data.preparing.split_files import save_corrections, save_skipped
+from ..data.preparing.targets import encode_targets
 from ..data.samples import Finding, Listing, Sample, raise_or_warn
-from ..data.split_files import save_corrections, save_skipped
+from ..data.store.cache import load_thumbnails
 from ..data.store.images import ImageStore
-from ..data.targets import encode_targets
 from ..errors import UserError, did_you_mean, some
 from ..evaluation.advice import advise
 from ..evaluation.scored import Scored, describe_task, save_predictions, summarise
@@ -41,7 +41,7 @@ from ..system.files import absolute_path, write_json
 from ..tables.writer import read_written_table
 from ..tasks.input_columns import Cells, describe_gaps
 from ..training.devices import share_with_ranks
-from .lifecycle import announce, recording
+from .steps.lifecycle import announce, recording
 
 _SPLIT_KEYS = {"data.fold", "data.folds", "data.val_fraction", "data.split_seed"}
 _FIXED_BY_THE_CHECKPOINT = {

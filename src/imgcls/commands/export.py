@@ -44,7 +44,7 @@ def run(cfg: DictConfig) -> Path:
         )
     log.info(f"Largest difference from the checkpoint, at two batch sizes: {difference:.1e}")
     if cfg.quantize:
-        from .export_int8 import quantized
+        from .steps.export_int8 import quantized
 
         content = quantized(cfg, content, classifier, checkpoint)
     with protected_output(output, checkpoint) as path, write_atomically(path, binary=True) as file:

@@ -13,8 +13,8 @@ from ..errors import UserError
 from ..experiments.queue import Queue
 from ..experiments.results import Settings, ranking, save_results
 from ..runs.folder import RunFolder
-from .job_queue import build_slots, dry_run, job_arguments, open_folder, write_job
-from .lifecycle import announce, recording
+from .steps.job_queue import build_slots, dry_run, job_arguments, open_folder, write_job
+from .steps.lifecycle import announce, recording
 
 _DEVICE_KEYS = {"trainer", "trainer.accelerator", "trainer.devices", "trainer.strategy"}
 

@@ -12,7 +12,7 @@ from ..config.values import require_int
 from ..models.sizing import step_memory
 from ..system.console import log, say
 from ..training.trial import Trial
-from .training_run import log_recipe
+from .steps.training_run import log_recipe
 
 
 def run(cfg: DictConfig) -> Path:

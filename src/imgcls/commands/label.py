@@ -13,7 +13,7 @@ from ..analysis.labelling.pool import Pool, mark_of
 from ..analysis.labelling.round_files import write_round
 from ..config.nodes import plain
 from ..config.pretrained import pretrained_classifier
-from ..config.stored import repeat_command
+from ..config.stored.config_file import repeat_command
 from ..config.values import require_choice, require_int
 from ..containers.paths import is_folder
 from ..errors import UserError, some
@@ -24,7 +24,7 @@ from ..spec import DataSpec
 from ..system.console import log
 from ..system.files import existing_path, write_json
 from ..tasks.choice import task_for
-from .lifecycle import announce, recording
+from .steps.lifecycle import announce, recording
 
 _MOST_IN_A_ROUND = 1000
 _OWN_FILES = ("queue.csv", "predictions.csv", "estimate.json")

@@ -8,7 +8,7 @@ from omegaconf import DictConfig
 
 from ..config.nodes import plain
 from ..config.values import require_bool, require_choice, require_int
-from ..data.input_columns import cells_of
+from ..data.preparing.input_columns import cells_of
 from ..data.samples import Sample
 from ..errors import UserError
 from ..evaluation.columns import answer_header, as_rows, prediction_columns

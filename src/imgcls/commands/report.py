@@ -6,7 +6,7 @@ from omegaconf import DictConfig
 
 from ..analysis.report import write_report
 from ..config.environment import shareable
-from ..config.stored import load_config, repeat_command
+from ..config.stored.config_file import load_config, repeat_command
 from ..config.stored_data import instantiate_stored_data
 from ..config.values import require_int
 from ..data.datamodule import ImageDataModule

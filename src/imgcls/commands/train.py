@@ -9,7 +9,7 @@ from ..config.resolve import resolve_devices
 from ..config.trainer import instantiate_trainer
 from ..models.accelerators import tf32
 from ..training.scoring import validate_and_test
-from .training_run import claim_folder, config_of_first_rank, finish_run, recording_training
+from .steps.training_run import claim_folder, config_of_first_rank, finish_run, recording_training
 
 
 def run(cfg: DictConfig) -> Path:

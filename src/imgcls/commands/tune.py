@@ -9,7 +9,7 @@ from ..config.nodes import plain
 from ..config.overrides import split_override
 from ..config.own_optimizer import require_keys_are_read
 from ..config.resolve import resolve_seed
-from ..config.stored import make_paths_absolute, typed_keys
+from ..config.stored.config_file import make_paths_absolute, typed_keys
 from ..config.values import require_bool, require_int, require_number
 from ..errors import UserError
 from ..experiments.queue import Queue
@@ -18,7 +18,7 @@ from ..experiments.search import Search, Space, read_space
 from ..runs.folder import RunFolder
 from ..system.console import log
 from ..system.files import PACKAGE
-from .job_queue import (
+from .steps.job_queue import (
     build_slots,
     compose_job,
     dry_run,
@@ -28,7 +28,7 @@ from .job_queue import (
     write_experiment,
     write_job,
 )
-from .lifecycle import announce, recording
+from .steps.lifecycle import announce, recording
 
 _RATE_FACTOR = "lr_factor"  # no key of train: it multiplies the rate that the trial's own model has
 

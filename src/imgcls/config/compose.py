@@ -18,8 +18,8 @@ from ..system.processes import setting_environment
 from .groups import groups
 from .hints import explain, unknown_key
 from .overrides import is_override, quote_override, split_override
-from .resume import resumed_config
-from .stored import add_record
+from .stored.config_file import add_record
+from .stored.resume import resumed_config
 
 _QUIET = ["hydra.run.dir=.", "hydra.output_subdir=null", "hydra/job_logging=none", "hydra/hydra_logging=none"]
 

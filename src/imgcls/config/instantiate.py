@@ -25,7 +25,7 @@ from ..training.devices import prefers_plain_attention
 from .environment import references
 from .hints import losses_for
 from .nodes import plain
-from .stored import make_paths_absolute
+from .stored.config_file import make_paths_absolute
 from .targets import checking_keys, instantiate, instantiate_partial
 from .trainer import parallel_gpus
 from .values import require_bool, require_number

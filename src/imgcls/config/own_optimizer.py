@@ -14,7 +14,7 @@ from ..models.module import ClassifierModule
 from ..runs.folder import RunFolder
 from ..system.files import absolute_path
 from .nodes import set_text
-from .stored import typed_keys
+from .stored.config_file import typed_keys
 
 
 class _ConfiguredError(Exception):

@@ -5,13 +5,13 @@ from dataclasses import replace
 from omegaconf import DictConfig
 
 from ..data.augment import Augmentation
-from ..data.preprocessing import choose_input, choose_preprocess
+from ..data.preparing.preprocessing import choose_input, choose_preprocess
 from ..errors import UserError
 from ..models.classifier import Classifier
 from ..models.plan import ModelPlan
 from ..spec import DataSpec
 from .nodes import plain
-from .stored import make_paths_absolute
+from .stored.config_file import make_paths_absolute
 from .targets import checking_keys
 
 

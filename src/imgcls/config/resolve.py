@@ -13,7 +13,7 @@ from pytorch_lightning import Trainer
 
 from ..data.datamodule import ImageDataModule
 from ..data.mirror import has_fixed_views
-from ..data.preprocessing import choose_input
+from ..data.preparing.preprocessing import choose_input
 from ..errors import UserError
 from ..evaluation.metrics import choose_metric
 from ..models.accelerators import choose_precision, require_working_gpu

@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 from omegaconf import DictConfig, OmegaConf
 
-from ..data.cache import load_thumbnails
 from ..data.datamodule import ImageDataModule
+from ..data.store.cache import load_thumbnails
 from ..errors import UserError
 from ..images.fingerprints import ImageSet, TrainingRecord
 from ..inference.members import checkpoint_files
@@ -16,8 +16,8 @@ from ..system.console import log
 from ..tables.writer import read_written_table
 from .instantiate import instantiate_datamodule
 from .nodes import plain
-from .received import require_fitting_targets
-from .stored import load_config
+from .stored.config_file import load_config
+from .stored.received import require_fitting_targets
 
 _INHERITING_KEYS = ("init_from", "module.teacher")
 

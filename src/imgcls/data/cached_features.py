@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from ..tasks.batch import Batch, Features, to_device
-from .on_device import DeviceRows
+from .batching.on_device import DeviceRows
 
 
 class CachedFeatures:

@@ -13,8 +13,8 @@ from .detection.columns import MissingKeysError
 from .detection.layout_advice import complete_keys, offer
 from .detection.sources import table_sources
 from .listing.tables import TableKeys, list_tables
+from .preparing.splits import count_own_folds
 from .samples import Listing
-from .splits import count_own_folds
 
 
 class CsvDataModule(ImageDataModule):

@@ -28,7 +28,7 @@ from ..tasks.input_columns import encode_columns
 from ..tasks.interface import ModelNeeds, Room
 from ..tasks.kinds import Task
 from .augment import Augmentation, light_augmentation, pick_views
-from .batches import (
+from .batching.batches import (
     Batches,
     BatchPlan,
     ScoringPlans,
@@ -39,20 +39,20 @@ from .batches import (
     choose_workers,
     position,
 )
-from .cache import load_images
+from .batching.on_device import CopyAheadLoader, DeviceRows, has_own_transfer
 from .cached_features import CachedFeatures
 from .copies.groups import own_pairs
 from .editing.edits import complete_listing
-from .flip_test import why_not_flip
-from .inventory import Inventory
 from .mirror import has_fixed_views, views_of
-from .on_device import CopyAheadLoader, DeviceRows, has_own_transfer
 from .options import DataOptions
-from .preprocessing import channel_statistics, choose_input, choose_preprocess, choose_reading, require_fit
+from .preparing.flip_test import why_not_flip
+from .preparing.inventory import Inventory
+from .preparing.preprocessing import channel_statistics, choose_input, choose_preprocess, choose_reading, require_fit
+from .preparing.splits import assign_splits
+from .preparing.targets import encode_targets, encode_training_targets
 from .samples import Listing, Sample, class_names, raise_or_warn
-from .splits import assign_splits
+from .store.cache import load_images
 from .store.images import ImageStore
-from .targets import encode_targets, encode_training_targets
 
 
 class ImageDataModule(LightningDataModule):

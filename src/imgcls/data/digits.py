@@ -13,7 +13,7 @@ from ..spec import Preprocess
 from ..system.cache_folders import own_cache_folder
 from ..tasks.interface import ModelNeeds
 from .folder import FolderDataModule
-from .inventory import Inventory
+from .preparing.inventory import Inventory
 from .samples import Listing
 
 _COUNT = 1797

@@ -14,9 +14,9 @@ import torch
 from torch import Tensor, nn
 
 from ..containers.paths import is_folder, read_bytes, split_at_container
-from ..data.cache import load_images
 from ..data.datamodule import ImageDataModule, data_of
 from ..data.finder import find_images
+from ..data.store.cache import load_images
 from ..data.store.features import load_features
 from ..data.store.images import ImageStore
 from ..errors import SettingError, UserError, some

@@ -7,7 +7,7 @@ import torch
 from pytorch_lightning import Callback, Trainer
 from torch import Tensor, nn
 
-from ..data.batches import balanced_odds
+from ..data.batching.batches import balanced_odds
 from ..data.datamodule import ImageDataModule, data_of
 from ..models.accelerators import autocast
 from ..models.classifier import in_evaluation_mode

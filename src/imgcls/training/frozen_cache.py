@@ -8,10 +8,10 @@ import torch
 from pytorch_lightning import Callback, Trainer
 from torch import Tensor
 
+from ..data.batching.on_device import has_own_transfer
 from ..data.cached_features import CachedFeatures
 from ..data.datamodule import ImageDataModule, data_of
 from ..data.mirror import views_of
-from ..data.on_device import has_own_transfer
 from ..data.store.features import load_features
 from ..models.accelerators import autocast
 from ..models.classifier import Classifier

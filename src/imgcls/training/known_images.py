@@ -8,7 +8,7 @@ from pytorch_lightning import Trainer
 from torch import Tensor
 
 from ..data.datamodule import ImageDataModule
-from ..data.splits import in_turns
+from ..data.preparing.splits import in_turns
 from ..models.checkpoint import weights_digest
 from ..models.module import ClassifierModule
 from ..runs.folder import RunFolder

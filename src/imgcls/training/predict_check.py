@@ -1,7 +1,7 @@
 """At the end of a run: does `predict`, from the files and the checkpoint alone, give what was scored?"""
 
 from ..data.datamodule import ImageDataModule
-from ..data.input_columns import cells_of
+from ..data.preparing.input_columns import cells_of
 from ..evaluation.scored import Scored
 from ..evaluation.top_classes import TopClasses
 from ..inference.predictor import Predictor

@@ -1,1 +1,1 @@
-"""Decoded images, and what networks computed from them, kept in memory or on disk. data/cache.py opens one."""
+"""Decoded images, and what networks computed from them, kept in memory or on disk. data/store/cache.py opens one."""

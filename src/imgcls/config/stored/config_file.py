@@ -9,14 +9,14 @@ import yaml
 from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import OmegaConfBaseException
 
-from ..errors import UserError
-from ..runs.folder import FORMAT_VERSION, RunFolder
-from ..runs.outputs import is_vouched_for, vouch_for
-from ..system.files import PACKAGE, absolute_path, write_text
-from .environment import note_references, references
+from ...errors import UserError
+from ...runs.folder import FORMAT_VERSION, RunFolder
+from ...runs.outputs import is_vouched_for, vouch_for
+from ...system.files import PACKAGE, absolute_path, write_text
+from ..environment import note_references, references
+from ..nodes import as_text, plain, set_text
+from ..overrides import PATH_KEYS, is_override, split_override
 from .migration import migrate_config
-from .nodes import as_text, plain, set_text
-from .overrides import PATH_KEYS, is_override, split_override
 from .received import disarm
 
 RESUMABLE = ("train", "grid", "crossval", "tune", "auto")

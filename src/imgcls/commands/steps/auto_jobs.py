@@ -11,22 +11,22 @@ import torch
 from omegaconf import DictConfig
 from pydantic import ValidationError
 
-from ..config.instantiate import instantiate_datamodule, instantiate_model_plan
-from ..config.nodes import plain
-from ..config.overrides import split_override
-from ..config.resolve import resolve_devices
-from ..config.stored import typed_keys
-from ..data.datamodule import ImageDataModule
-from ..data.preprocessing import nearest_multiple
-from ..errors import UserError, some
-from ..experiments.auto.deadline import Deadline
-from ..experiments.auto.planner import Attempt, Candidate, Measured
-from ..experiments.auto.speed import measure_speed
-from ..models.accelerators import choose_device
-from ..runs.folder import RunFolder
-from ..spec import Preprocess, Size
-from ..system.console import log
-from ..tasks.interface import ModelNeeds
+from ...config.instantiate import instantiate_datamodule, instantiate_model_plan
+from ...config.nodes import plain
+from ...config.overrides import split_override
+from ...config.resolve import resolve_devices
+from ...config.stored.config_file import typed_keys
+from ...data.datamodule import ImageDataModule
+from ...data.preparing.preprocessing import nearest_multiple
+from ...errors import UserError, some
+from ...experiments.auto.deadline import Deadline
+from ...experiments.auto.planner import Attempt, Candidate, Measured
+from ...experiments.auto.speed import measure_speed
+from ...models.accelerators import choose_device
+from ...runs.folder import RunFolder
+from ...spec import Preprocess, Size
+from ...system.console import log
+from ...tasks.interface import ModelNeeds
 from .job_queue import compose_job, job_arguments, write_job
 
 _STRIDE = 32  # of a convolutional network, which would drop the pixels beyond a multiple of it

@@ -19,14 +19,14 @@ import torch
 from pytorch_lightning import Trainer
 from torch.utils.data import Dataset, DistributedSampler
 
-from ..spec import Size
-from ..system.hardware import usable_cores
-from ..tasks.batch import Batch, Columns, to_device
-from .augment import Augmentation
+from ...spec import Size
+from ...system.hardware import usable_cores
+from ...tasks.batch import Batch, Columns, to_device
+from ..augment import Augmentation
+from ..preparing.splits import strata
+from ..samples import Sample
+from ..store.images import ImageStore
 from .on_device import DeviceRows
-from .samples import Sample
-from .splits import strata
-from .store.images import ImageStore
 
 _BATCHES_IN_FLIGHT = 4  # for each worker: two of training, and two of validation
 _LARGEST_BATCH = {"cuda": 256, "mps": 64, "cpu": 32}  # beyond these, a larger batch is hardly faster

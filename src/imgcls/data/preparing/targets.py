@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..tables.writer import NUMBER
-from ..tasks.kinds import Task
-from .samples import Sample
+from ...tables.writer import NUMBER
+from ...tasks.kinds import Task
+from ..samples import Sample
 
 _CODE = re.compile(r"0\d")  # such as 007, which is no number
 _WHOLE = re.compile(r"[+-]?\d{1,18}", re.ASCII)

@@ -9,23 +9,23 @@ from typing import Any
 
 from omegaconf import DictConfig, OmegaConf
 
-from ..config.build import at_unit_rate, build
-from ..config.compose import compose_jobs
-from ..config.environment import references
-from ..config.nodes import flatten, plain
-from ..config.overrides import split_override
-from ..config.resolve import resolve_devices
-from ..config.stored import make_paths_absolute, save_config
-from ..config.values import require_choice, require_int
-from ..data.datamodule import ImageDataModule
-from ..errors import UserError
-from ..experiments.launchers import ClusterSlot, Slot, local_slots
-from ..models.module import ClassifierModule
-from ..runs.folder import RunFolder, new_run
-from ..runs.outputs import protected_output
-from ..system.files import PACKAGE, write_text
-from ..system.hardware import usable_cores
-from ..training.devices import choose_accelerator, choose_gpus
+from ...config.build import at_unit_rate, build
+from ...config.compose import compose_jobs
+from ...config.environment import references
+from ...config.nodes import flatten, plain
+from ...config.overrides import split_override
+from ...config.resolve import resolve_devices
+from ...config.stored.config_file import make_paths_absolute, save_config
+from ...config.values import require_choice, require_int
+from ...data.datamodule import ImageDataModule
+from ...errors import UserError
+from ...experiments.launchers import ClusterSlot, Slot, local_slots
+from ...models.module import ClassifierModule
+from ...runs.folder import RunFolder, new_run
+from ...runs.outputs import protected_output
+from ...system.files import PACKAGE, write_text
+from ...system.hardware import usable_cores
+from ...training.devices import choose_accelerator, choose_gpus
 
 _ONE_GPU = ("cuda", "auto", 1)
 # In the order of train.yaml. An experiment names each choice, so it stands without the command line.

@@ -10,22 +10,22 @@ from omegaconf import DictConfig
 from pytorch_lightning import Trainer
 from pytorch_lightning.loggers import TensorBoardLogger, WandbLogger
 
-from ..config.environment import shareable
-from ..config.nodes import flatten, plain, set_text
-from ..config.own_optimizer import is_unread
-from ..config.stored import load_config
-from ..data.datamodule import ImageDataModule
-from ..data.split_files import save_split
-from ..errors import UserError
-from ..evaluation.advice import advise
-from ..evaluation.scored import summarise
-from ..models.checkpoint import read_checkpoint
-from ..models.module import ClassifierModule
-from ..runs.folder import RunFolder, new_run
-from ..system.console import keep_quiet, log
-from ..system.files import keep_aside, write_json
-from ..training.devices import naming_lost_ranks, share_with_ranks
-from ..training.rate_finder import RangeTest
+from ...config.environment import shareable
+from ...config.nodes import flatten, plain, set_text
+from ...config.own_optimizer import is_unread
+from ...config.stored.config_file import load_config
+from ...data.datamodule import ImageDataModule
+from ...data.preparing.split_files import save_split
+from ...errors import UserError
+from ...evaluation.advice import advise
+from ...evaluation.scored import summarise
+from ...models.checkpoint import read_checkpoint
+from ...models.module import ClassifierModule
+from ...runs.folder import RunFolder, new_run
+from ...system.console import keep_quiet, log
+from ...system.files import keep_aside, write_json
+from ...training.devices import naming_lost_ranks, share_with_ranks
+from ...training.rate_finder import RangeTest
 from .lifecycle import announce, recording, write_report
 
 _NOT_HYPERPARAMETERS = ("record", "run_dir", "resume", "logger", "report", "queue", "trust")

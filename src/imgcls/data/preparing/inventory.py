@@ -8,19 +8,19 @@ from functools import cached_property
 
 import numpy as np
 
-from ..errors import did_you_mean, some
-from ..images.fingerprints import ImageSet
-from ..images.picture import loses_bands
-from ..spec import DataSpec
-from ..tasks.choice import task_for
-from ..tasks.input_columns import describe_gaps
-from .copies.groups import find_groups, seen_samples
-from .copies.leaks import copy_findings, tied_to, withhold_extra_copies
+from ...errors import did_you_mean, some
+from ...images.fingerprints import ImageSet
+from ...images.picture import loses_bands
+from ...spec import DataSpec
+from ...tasks.choice import task_for
+from ...tasks.input_columns import describe_gaps
+from ..copies.groups import find_groups, seen_samples
+from ..copies.leaks import copy_findings, tied_to, withhold_extra_copies
+from ..options import DataOptions
+from ..samples import Finding, Listing, Sample, class_names
+from ..store.images import ImageStore
 from .input_columns import cells_of, give_away_findings, measure_columns
-from .options import DataOptions
-from .samples import Finding, Listing, Sample, class_names
 from .splits import assign_splits
-from .store.images import ImageStore
 from .targets import encode_targets, read_columns
 
 

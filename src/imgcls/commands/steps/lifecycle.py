@@ -5,17 +5,17 @@ from contextlib import contextmanager
 
 from omegaconf import DictConfig
 
-from ..config.environment import references, shareable
-from ..config.nodes import set_text
-from ..config.stored import RESUMABLE, load_config, repeat_command, resume_command, save_config
-from ..config.targets import instantiate_partial
-from ..data.datamodule import ImageDataModule
-from ..errors import JobsFailedError
-from ..models.accelerators import describe_hardware
-from ..runs.folder import RunFolder
-from ..runs.provenance import save_provenance, save_readme
-from ..system.console import log, save_log_to
-from ..system.processes import Stopped
+from ...config.environment import references, shareable
+from ...config.nodes import set_text
+from ...config.stored.config_file import RESUMABLE, load_config, repeat_command, resume_command, save_config
+from ...config.targets import instantiate_partial
+from ...data.datamodule import ImageDataModule
+from ...errors import JobsFailedError
+from ...models.accelerators import describe_hardware
+from ...runs.folder import RunFolder
+from ...runs.provenance import save_provenance, save_readme
+from ...system.console import log, save_log_to
+from ...system.processes import Stopped
 
 
 @contextmanager

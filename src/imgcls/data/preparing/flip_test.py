@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import avg_pool2d, normalize
 
-from ..tasks.choice import task_for
+from ...tasks.choice import task_for
 from .inventory import Inventory
 from .splits import in_turns
 

@@ -4,16 +4,16 @@ from collections.abc import Sequence
 
 from omegaconf import DictConfig, OmegaConf
 
-from ..errors import UserError, some
-from ..runs.folder import RunFolder
-from ..runs.outputs import vouch_for
-from ..system.console import log
-from ..system.files import absolute_path
-from .environment import note_references
-from .nodes import set_text
-from .overrides import PATH_KEYS, override_value, quote_override, split_override
+from ...errors import UserError, some
+from ...runs.folder import RunFolder
+from ...runs.outputs import vouch_for
+from ...system.console import log
+from ...system.files import absolute_path
+from ..environment import note_references
+from ..nodes import set_text
+from ..overrides import PATH_KEYS, override_value, quote_override, split_override
+from .config_file import RESUMABLE, load_config
 from .received import require_harmless_to_resume
-from .stored import RESUMABLE, load_config
 
 # What may change without changing what is learned, beside the run's length. Moved data is checked by content.
 _MAY_CHANGE = {

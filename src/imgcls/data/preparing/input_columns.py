@@ -7,12 +7,12 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from torch import Tensor
 
-from ..errors import UserError, some
-from ..spec import InputColumn
-from ..tasks.input_columns import Cells, as_number, encode_columns
-from ..tasks.kinds import Task
-from ..tasks.several import SeveralTargets
-from .samples import Finding, Sample
+from ...errors import UserError, some
+from ...spec import InputColumn
+from ...tasks.input_columns import Cells, as_number, encode_columns
+from ...tasks.kinds import Task
+from ...tasks.several import SeveralTargets
+from ..samples import Finding, Sample
 
 MAX_CATEGORIES = 1000
 _GIVES_AWAY = 0.98  # a balanced accuracy, or the share of a number's variance

@@ -9,7 +9,7 @@ from pytorch_lightning.core.hooks import DataHooks
 from torch import Tensor
 from torch.utils.data import DataLoader
 
-from ..tasks.batch import Batch, to_device
+from ...tasks.batch import Batch, to_device
 
 _ROWS_AT_ONCE = 64
 

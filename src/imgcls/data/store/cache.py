@@ -5,12 +5,12 @@ On disk (disk_images.py) the arrays are memory-mapped, so workers, ranks and fol
 
 from collections.abc import Callable, Sequence
 
-from ..images.fingerprints import THUMBNAIL_SIZE
-from ..images.picture import ImageSource
-from ..spec import Preprocess
-from .store.disk_images import DiskImages
-from .store.images import ImageStore
-from .store.memory_images import load_without_disk
+from ...images.fingerprints import THUMBNAIL_SIZE
+from ...images.picture import ImageSource
+from ...spec import Preprocess
+from .disk_images import DiskImages
+from .images import ImageStore
+from .memory_images import load_without_disk
 
 
 def load_images(

@@ -12,11 +12,11 @@ from typing import Any
 from hydra.utils import get_object
 from omegaconf import DictConfig, OmegaConf
 
-from ..errors import UserError
-from ..system.files import CONFIGS, PACKAGE, absolute_path
-from .environment import CALLS_A_RESOLVER
-from .nodes import as_text, flatten, plain, set_text, texts_in
-from .overrides import PATH_KEYS
+from ...errors import UserError
+from ...system.files import CONFIGS, PACKAGE, absolute_path
+from ..environment import CALLS_A_RESOLVER
+from ..nodes import as_text, flatten, plain, set_text, texts_in
+from ..overrides import PATH_KEYS
 
 # The base class, by its package and its name, that a `_target_` must have in each place of the config.
 _KINDS = {

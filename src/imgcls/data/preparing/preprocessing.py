@@ -9,16 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import UserError, some
-from ..images.picture import BadImageError, is_deep
-from ..images.reader import READ_ERRORS, count_bands, open_image
-from ..images.value_range import measure_each_band, measure_value_range
-from ..spec import MAX_BANDS, DataSpec, Preprocess
-from ..system.console import log
-from .augment import Augmentation
+from ...errors import UserError, some
+from ...images.picture import BadImageError, is_deep
+from ...images.reader import READ_ERRORS, count_bands, open_image
+from ...images.value_range import measure_each_band, measure_value_range
+from ...spec import MAX_BANDS, DataSpec, Preprocess
+from ...system.console import log
+from ..augment import Augmentation
+from ..options import DataOptions
+from ..samples import Sample
 from .inventory import Inventory
-from .options import DataOptions
-from .samples import Sample
 
 MAX_IMAGE_SIDE = 4096
 _MEASURED_IMAGES = 200

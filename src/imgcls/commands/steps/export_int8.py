@@ -7,22 +7,22 @@ import numpy as np
 from omegaconf import DictConfig
 from torch import Tensor
 
-from ..config.stored import load_config
-from ..config.stored_data import instantiate_stored_data, run_of, splits_of
-from ..config.values import require_number
-from ..data.datamodule import ImageDataModule
-from ..data.samples import Sample
-from ..errors import UserError, some
-from ..evaluation.metrics import gain, score
-from ..evaluation.scored import read_predictions
-from ..images.picture import BadImageError
-from ..images.reader import read_for
-from ..images.resizing import prepare_image
-from ..inference.quantize import run_timed, to_int8
-from ..models.classifier import Classifier
-from ..spec import Preprocess
-from ..system.console import log, progress
-from ..system.cores import in_threads
+from ...config.stored.config_file import load_config
+from ...config.stored_data import instantiate_stored_data, run_of, splits_of
+from ...config.values import require_number
+from ...data.datamodule import ImageDataModule
+from ...data.samples import Sample
+from ...errors import UserError, some
+from ...evaluation.metrics import gain, score
+from ...evaluation.scored import read_predictions
+from ...images.picture import BadImageError
+from ...images.reader import read_for
+from ...images.resizing import prepare_image
+from ...inference.quantize import run_timed, to_int8
+from ...models.classifier import Classifier
+from ...spec import Preprocess
+from ...system.console import log, progress
+from ...system.cores import in_threads
 
 _MOST_IMAGES = {"train": 128, "val": 2000}
 _BATCH = 8

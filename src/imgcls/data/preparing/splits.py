@@ -10,9 +10,9 @@ from collections.abc import Sequence, Set
 
 import numpy as np
 
-from ..errors import UserError
-from .options import DataOptions
-from .samples import Sample
+from ...errors import UserError
+from ..options import DataOptions
+from ..samples import Sample
 
 
 def assign_splits(

@@ -2,8 +2,8 @@
 
 from omegaconf import DictConfig
 
-from ..runs.folder import FORMAT_VERSION
-from ..system.files import PACKAGE
+from ...runs.folder import FORMAT_VERSION
+from ...system.files import PACKAGE
 
 
 def migrate_config(cfg: DictConfig, version: int) -> None:

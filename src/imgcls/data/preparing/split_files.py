@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from ..runs.folder import RunFolder
-from ..runs.groups import save_groups
-from ..tables.writer import write_table
+from ...runs.folder import RunFolder
+from ...runs.groups import save_groups
+from ...tables.writer import write_table
+from ..samples import Correction, Finding
 from .inventory import Inventory
-from .samples import Correction, Finding
 
 _WITHHELD = ("extra_is_held_out", "leak")
 

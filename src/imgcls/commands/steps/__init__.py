@@ -1,0 +1,1 @@
+"""The longer steps of the commands, and those that several of them share."""
