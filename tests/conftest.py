@@ -78,8 +78,8 @@ def jobs_in_process(monkeypatch):
             redirect_stdout(file),
             redirect_stderr(file),
         ):
-            main(job_command(job)[3:])
+            status = main(job_command(job)[3:])
         log.propagate = False
-        return SimpleNamespace(ended=lambda: True, stop=lambda: None)
+        return SimpleNamespace(status=lambda: status, stop=lambda: None)
 
     monkeypatch.setattr(LocalSlot, "start", run_job)

@@ -68,7 +68,7 @@ def assert_one_answer(run, files, cells=None, **recall):
     for at, (file, row) in enumerate(zip(files, rows("answers.csv"), strict=True)):
         fields = {name: column[at] for name, column in cells.items()}
         served = client.post("/predict", files={"image": Path(file).read_bytes()}, data=fields).json()
-        for target, task in (model.task.parts or {"": model.task}).items():
+        for target, task in model.tasks.items():
             prefix, answer = target and f"{target}_", served["targets"][target] if target else served
             if not task.classes:
                 assert [answer["label"], exported[f"{prefix}value"][at, 0]] == pytest.approx(

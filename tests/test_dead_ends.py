@@ -75,7 +75,7 @@ def test_so_do_the_digits_whose_files_are_in_the_cache(delete_cache_after):
     delete_cache_after(FolderDataModule, "list_samples")
     digits = DigitsDataModule(cache="memory")
     digits.connect(ModelNeeds(Preprocess((8, 8))))
-    assert len(digits.inventory.samples) == 1797
+    assert len(digits.prepared.inventory.samples) == 1797
 
 
 @posix_only

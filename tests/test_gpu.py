@@ -63,7 +63,7 @@ def test_a_cuda_graph_gives_the_loss_of_the_ordinary_path(data, keys):
     """With validation, and with an odd last batch: 33 images in batches of 6."""
     words = [*data, *NET, "trainer=gpu", "data.batch_size=6", *keys.split()]
     replayed, ordinary = train(*words), train(*words, "cuda_graph=false", "data.on_device=false")
-    assert "the step is replayed" in log_of(replayed)
+    assert "the step is recorded" in log_of(replayed)
     assert "takes the ordinary path, as" not in log_of(replayed)
     assert last_loss(replayed) == pytest.approx(last_loss(ordinary), abs=0.01)
     for run, graph in ((replayed, "true"), (ordinary, "false")):

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from helpers import cli, quick, train, write
+from helpers import class_folders, cli, quick, train, write
 from omegaconf import OmegaConf
 
 SECRET = "hunter2-swordfish"
@@ -59,6 +59,17 @@ def test_a_value_from_the_environment_is_used_and_never_written(data, command, j
     assert f"the token has {len(SECRET)} letters" in cli("train", f"resume={run}")
     cli("report", f"run={run}")
     assert files_with_the_secret(run) == []
+
+
+@pytest.mark.parametrize("reference", ["${note}", "${..note}/."])
+def test_a_path_from_the_environment_stays_a_reference_through_another_key(reference):
+    class_folders(Path(SECRET, "photos"))
+    keys = ["data=folder", "note='${oc.env:OUR_TOKEN}/photos'", f"data.root='{reference}'"]
+    run = train(*keys, report=True)
+    cli("evaluate", f"checkpoint={run}", "run_dir=scored")
+    cli("check", *keys, "run_dir=checked")
+    assert [files_with_the_secret(folder) for folder in (run, "scored", "checked")] == [[], [], []]
+    assert "root: ${oc.env:OUR_TOKEN}/photos" in Path("scored/config.yaml").read_text("utf-8")
 
 
 def test_a_received_config_cannot_read_the_readers_variables(trained):

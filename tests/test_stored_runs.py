@@ -4,8 +4,9 @@ import shutil
 from pathlib import Path
 
 import pytest
-from helpers import ROOT, cli, column, rows
+from helpers import ROOT, cli, column, metrics, rows, train, write
 
+from imgcls.data.preparing import splits
 from imgcls.models import checkpoint
 from imgcls.runs import folder
 
@@ -49,3 +50,25 @@ def test_a_run_with_several_targets_and_an_input_column():
             assert float(now[image_id]) == pytest.approx(float(then), abs=1e-3)
     cli("train", "resume=run", "data.table=pets.csv", "data.images=pets", "trainer.max_epochs=3")
     assert len(rows("run/history.csv")) == 3
+
+
+def test_a_run_keeps_a_split_that_would_not_be_drawn_today():
+    """Its training images include a copy of a test image, which would now be withheld."""
+    shutil.copytree(STORED / "split_format_2", ".", dirs_exist_ok=True)
+    then = column("run/split.csv", "split")
+    assert column(train("data=folder", "data.root=photos") / "split.csv", "split") != then
+    output = cli("train", "resume=run", "data.root=photos", "trainer.max_epochs=3")
+    assert column("run/split.csv", "split") == then
+    assert f"Data: {list(then.values()).count('train')} train" in output
+    assert (metrics("run")["test"]["count"], metrics("run")["test"]["left_out"]) == (3, 1)
+
+
+def test_a_resume_does_not_depend_on_how_splits_are_drawn(stored, monkeypatch):
+    usual = splits._deal
+    monkeypatch.setattr(splits, "_deal", lambda *given: [1 - part for part in usual(*given)])
+    cli("train", "resume=run", "data.root=photos", "trainer.max_epochs=3")
+    assert set(column("run/predictions/val.csv", "label")) == {
+        image_id for image_id, split in column("run/split.csv", "split").items() if split == "val"
+    }
+    write("run/split.csv", Path("run/split.csv").read_text("utf-8").replace(",train", ",val", 1))
+    assert "split have changed" in cli("train", "resume=run", "trainer.max_epochs=4", status=2)

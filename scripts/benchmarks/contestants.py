@@ -181,7 +181,7 @@ def our_loader(root: str) -> dict[str, float]:
     data = FolderDataModule(root, val_fraction=0, can_flip=True)
     data.connect(ModelNeeds(Preprocess((224, 224))))
     return two_passes(
-        started, lambda: (data.augment(batch).images.sub_(0.5).div_(0.25) for batch in data.train_dataloader())
+        started, lambda: (data.augment(batch.images).sub_(0.5).div_(0.25) for batch in data.train_dataloader())
     )
 
 

@@ -24,7 +24,8 @@ from imgcls.evaluation import intervals
 from imgcls.evaluation.metrics import metric_names
 from imgcls.evaluation.scored import Scored
 from imgcls.spec import DataSpec
-from imgcls.tasks.choice import task_for
+from imgcls.tasks.kinds import task_for
+from imgcls.tasks.targets import Tasks
 
 ERRORS = {"normal": stats.norm(), "laplace": stats.laplace(), "t4": stats.t(4)}
 
@@ -76,7 +77,9 @@ def draw(setting: Setting, count: int, random: np.random.Generator) -> tuple[Sco
         targets = np.searchsorted(np.cumsum(fall / fall.sum())[:-1], special.ndtr(luck()))
         signal, prior = np.eye(columns)[targets], np.log(fall) / 3
         predictions = [special.softmax(s * signal + n + prior, axis=1) for s, n in zip(skill, noises, strict=True)]
-    worse, model = (Scored(task, [""] * count, torch.tensor(each), torch.tensor(targets)) for each in predictions)
+    worse, model = (
+        Scored(Tasks(task.spec), [""] * count, torch.tensor(each), torch.tensor(targets)) for each in predictions
+    )
     return worse, model, groups if setting.grouped else None
 
 

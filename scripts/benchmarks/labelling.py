@@ -19,7 +19,7 @@ from imgcls.config.pretrained import pretrained_classifier
 from imgcls.inference.predictor import Predictor
 from imgcls.spec import DataSpec
 from imgcls.system.memory import tune_memory
-from imgcls.tasks.choice import task_for
+from imgcls.tasks.kinds import task_for
 
 ROUNDS, COUNT = 4, 50
 

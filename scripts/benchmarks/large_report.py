@@ -17,7 +17,8 @@ from race import arguments, python, scratch
 from review import QUIET
 
 import imgcls
-from imgcls.evaluation.scored import Scored, read_predictions, save_predictions
+from imgcls.evaluation.scored import Scored, read_predictions
+from imgcls.evaluation.scorer import FairScore, save_score
 from imgcls.runs.folder import RunFolder
 
 IMAGES = 100_000
@@ -37,8 +38,8 @@ def large_run(photos: Path, classes: int, folder: Path) -> RunFolder:
     repeated = small.select([at % len(small.ids) for at in range(IMAGES)])
     answers = torch.where(torch.rand(IMAGES) < 0.2, torch.randint(classes, (IMAGES,)), repeated.targets)
     logits = torch.randn(IMAGES, classes).scatter_(1, answers[:, None], 4 + 6 * torch.rand(IMAGES, 1))
-    large = Scored(small.task, repeated.ids, logits.softmax(dim=1), repeated.targets)
-    metrics = run.read_metrics() | {"val": save_predictions(run, "val", large)}
+    large = Scored(small.tasks, repeated.ids, logits.softmax(dim=1), repeated.targets)
+    metrics = run.read_metrics() | {"val": save_score(run, "val", FairScore(large, 0, False))}
     run.metrics.write_text(json.dumps(metrics), encoding="utf-8")
     return run
 

@@ -40,8 +40,8 @@ def build_cache(root: str, side: int) -> None:
 
     data = FolderDataModule(root, group_duplicates=False)
     started = time.perf_counter()
-    data.listing = data.make_listing()
-    store = data.read_images(data.listing.samples, Preprocess((side, side)))
+    samples = data.make_listing().samples
+    store = data.read_images(samples, Preprocess((side, side)), lambda: [False] * len(samples))
     seconds = time.perf_counter() - started
     peak = int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024  # so it needs Linux
     rows = np.arange(min(len(store.facts), SHARD))

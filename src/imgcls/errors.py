@@ -12,6 +12,10 @@ class SettingError(UserError, ValueError):
     """An argument of one of our classes, or the key behind it, is out of range."""
 
 
+class AllSeenError(UserError):
+    """No score can be given, as the model has learned from every image of the split."""
+
+
 class JobsFailedError(Exception):
     """Other processes of ours, a queue's jobs or DDP's ranks, failed. Their own errors have been shown."""
 

@@ -5,11 +5,12 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from .errors import UserError
+from .errors import UserError, some
 
 Size = tuple[int, int]  # height, width
 ValueRange = tuple[float, float]  # the stored values that are shown as black and as white
 Scale = ValueRange | tuple[ValueRange, ...]  # one range for all the bands, or one for each
+LONE = ""  # the name of a model's target, unless data.targets gives names
 MAX_BANDS = 512
 MAX_IMAGES = 5_000_000
 MAX_TABLE_BYTES = 500_000_000
@@ -30,7 +31,7 @@ class DataSpec:
     """What is predicted, and from which columns beside the image."""
 
     task: str
-    classes: tuple[str, ...]  # empty in regression
+    classes: tuple[str, ...]  # empty in regression, and under data.targets
     # A regression network learns standardised targets; these bring back the user's units.
     # For ordered grades, the mean is that of their places, counted from 0.
     target_mean: float = 0.0
@@ -45,7 +46,39 @@ class DataSpec:
         """The inverse of `asdict`."""
         targets = {name: cls.from_plain(own) for name, own in stored.get("targets", {}).items()}
         inputs = tuple(InputColumn(**column) for column in stored.get("inputs", ()))
-        return replace(cls(**stored), targets=targets, inputs=inputs)
+        return replace(
+            cls(**stored), classes=() if targets else tuple(stored["classes"]), targets=targets, inputs=inputs
+        )
+
+    @property
+    def by_target(self) -> dict[str, "DataSpec"]:
+        return self.targets or {LONE: self}
+
+    @property
+    def all_classes(self) -> list[str]:
+        """Those of every target, to show."""
+        return [about(target, name) for target, own in self.by_target.items() for name in own.classes]
+
+    def has_answers_of(self, other: "DataSpec") -> bool:
+        """Whether each number of a prediction means the same for both. A binary task has two classes' numbers."""
+
+        def answers(spec: DataSpec) -> list[tuple[str, str, tuple[str, ...]]]:
+            return [
+                (name, own.task.replace("binary", "multiclass"), own.classes) for name, own in spec.by_target.items()
+            ]
+
+        return answers(self) == answers(other)
+
+    def has_outputs_of(self, other: "DataSpec") -> bool:
+        """Whether each logit does, too."""
+        tasks = [[own.task for own in spec.by_target.values()] for spec in (self, other)]
+        return self.has_answers_of(other) and tasks[0] == tasks[1]
+
+    def describe(self) -> str:
+        """As in `binary with the classes cat, dog`."""
+        if self.targets:
+            return "; ".join(f"{name} ({own.describe()})" for name, own in self.targets.items())
+        return f"{self.task} with the classes {some(self.classes)}" if self.classes else self.task
 
     @property
     def has_ordered_classes(self) -> bool:
@@ -96,6 +129,11 @@ class Preprocess:
         """Whether a model that was made for this can take images that were read and resized for the other."""
         shared = ("input_shape", "resize", "value_range", "bands")
         return self.by_loader or all(getattr(self, name) == getattr(other, name) for name in shared)
+
+
+def about(target: str, text: str) -> str:
+    """For a reader: `kind: rust`, and for a lone target just `rust`."""
+    return f"{target}: {text}" if target else text
 
 
 def check_image_limit(count: int, source: Path) -> None:

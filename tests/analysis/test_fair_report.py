@@ -9,11 +9,13 @@ import pytest
 import torch
 from helpers import cli, loose_images, metrics, train, write
 
-from imgcls.evaluation.scored import Scored, read_predictions, save_predictions
+from imgcls.evaluation.scored import Scored, read_predictions
+from imgcls.evaluation.scorer import FairScore, save_score
 from imgcls.models.calibration import fit_temperature
 from imgcls.runs.folder import RunFolder
 from imgcls.spec import DataSpec
-from imgcls.tasks.choice import task_for
+from imgcls.tasks.kinds import task_for
+from imgcls.tasks.targets import Tasks
 
 TWO = task_for(DataSpec("multiclass", ("a", "b")))
 TABLE = ["data=csv", "data.table=t.csv", "data.images=images"]
@@ -26,7 +28,7 @@ def text_of(run):
 
 def report_with(run, left_out=0, **splits):
     """Write the report again, as if the run had made these predictions."""
-    saved = {name: save_predictions(RunFolder(run), name, scored) for name, scored in splits.items()}
+    saved = {name: save_score(RunFolder(run), name, FairScore(scored, 0, False)) for name, scored in splits.items()}
     entries = {name: entry | {"left_out": left_out * (name == "test")} for name, entry in saved.items()}
     write(run / "metrics.json", json.dumps(metrics(run) | entries))
     cli("report", f"run={run}")
@@ -36,7 +38,7 @@ def report_with(run, left_out=0, **splits):
 def answers(task, confidence, right):
     others = len(task.classes) - 1
     predictions = torch.tensor(np.stack([confidence, *[(1 - confidence) / others] * others], axis=1))
-    return Scored(task, [f"{at}.png" for at in range(len(right))], predictions, torch.tensor(~right).long())
+    return Scored(Tasks(task.spec), [f"{at}.png" for at in range(len(right))], predictions, torch.tensor(~right).long())
 
 
 @pytest.fixture
@@ -111,7 +113,7 @@ def test_multi_label_confidence_is_the_one_that_predict_writes():
     # Each label is right 9 times in 10, as it claims. All three are right only 7 times in 10.
     targets = (torch.arange(100)[:, None] % 10 != torch.arange(3)).byte()
     task, ids = read_predictions(RunFolder(run), "val").task, [f"x{at}" for at in range(100)]
-    text = report_with(run, test=Scored(task, ids, torch.full((100, 3), 0.9).double(), targets))
+    text = report_with(run, test=Scored(Tasks(task.spec), ids, torch.full((100, 3), 0.9).double(), targets))
     assert "The confidence that predict writes differs from the share of right answers by 0.200" in text
     assert float(re.search(r"have the label by (\d\.\d+)", text)[1]) < 0.05
 

@@ -16,7 +16,7 @@ from timm.models.vision_transformer import PatchEmbed
 from imgcls.analysis.labelling.choosing import choose_round
 from imgcls.analysis.labelling.pool import Pool
 from imgcls.spec import DataSpec
-from imgcls.tasks.choice import task_for
+from imgcls.tasks.kinds import task_for
 
 NAMES = ["red", 'green, "leaf"', "=blue"]
 MODEL = ["model.name=test_vit", "model.pretrained=vit.pth", "data.image_size=32"]

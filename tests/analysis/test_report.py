@@ -12,7 +12,8 @@ from helpers import class_folders, cli, column, log_of, metrics, picture, rows, 
 from PIL import Image
 
 from imgcls.analysis.heatmaps import grad_cam
-from imgcls.evaluation.scored import Scored, read_predictions, save_predictions
+from imgcls.evaluation.scored import Scored, read_predictions
+from imgcls.evaluation.scorer import FairScore, save_score
 from imgcls.models.classifier import Classifier, Network
 from imgcls.runs.folder import RunFolder
 from imgcls.spec import DataSpec, Preprocess
@@ -87,8 +88,11 @@ def test_a_page_that_is_full_of_pictures_and_classes(page):
     small, truths = read_predictions(RunFolder(run), "val"), torch.arange(9000) % 100
     labels = torch.where(torch.arange(9000) < 3000, (truths + 1) % 100, truths)
     labels[3007:9000:100] = 42
-    large = Scored(small.task, small.ids * 90, torch.eye(100)[labels].double() * 0.9 + 0.001, truths)
-    write(run / "metrics.json", json.dumps(metrics(run) | {"val": save_predictions(RunFolder(run), "val", large)}))
+    large = Scored(small.tasks, small.ids * 90, torch.eye(100)[labels].double() * 0.9 + 0.001, truths)
+    write(
+        run / "metrics.json",
+        json.dumps(metrics(run) | {"val": save_score(RunFolder(run), "val", FairScore(large, 0, False))}),
+    )
     cli("report", f"run={run}", "first_suspect=501")
     assert 3e6 < (run / "report.html").stat().st_size < 10e6
 

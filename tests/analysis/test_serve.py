@@ -208,7 +208,7 @@ def test_every_task_and_an_ensemble(header, labels, task):
     predictor = Predictor([run, run / "checkpoints/last.ckpt"])
     answer = ServedModel(predictor).answer(Path("images/i0.png"), with_pictures=True)
     assert answer["label"] == predictor.predict("images/i0.png")["label"][0]
-    shown = render("answers.html", answers=[{"name": "i0", **answer}], task=predictor.task, top=5, left_out=0)
+    shown = render("answers.html", answers=[{"name": "i0", **answer}], tasks=predictor.tasks, top=5, left_out=0)
     assert 'alt="heat map"' in shown
     assert shown.count("<meter") == len(predictor.classes)
 

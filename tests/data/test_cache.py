@@ -52,7 +52,7 @@ def load(root="photos", preprocess=SMALL, **options):
 
 
 def assert_serves_the_files(data):
-    inventory, preprocess = data.inventory, data.preprocess
+    inventory, preprocess = data.prepared.inventory, data.prepared.preprocess
     fresh = load_images(inventory.store.sources, preprocess, "memory")
     assert inventory.store.facts == fresh.facts
     for store in (inventory.store, pickle.loads(pickle.dumps(inventory.store))):
@@ -97,7 +97,7 @@ def test_random_edits_and_splits_always_serve_the_files(monkeypatch):
             write(path, "not an image")
         data = load(split_seed=step % 2, on_bad_image="skip")
         assert_serves_the_files(data)
-        assert len(data.inventory.store.leases) <= 8
+        assert len(data.prepared.inventory.store.leases) <= 8
 
 
 def test_the_cache_is_at_most_1_4_times_the_pixels():
@@ -126,9 +126,9 @@ def test_a_decoding_that_is_stopped_keeps_its_finished_parts(decoded, monkeypatc
 
 def test_without_a_cache_many_thumbnails_go_into_a_file(monkeypatch):
     class_folders("photos")
-    in_memory = load(cache="none").inventory.store.arrays["thumbnails"]
+    in_memory = load(cache="none").prepared.inventory.store.arrays["thumbnails"]
     monkeypatch.setattr(memory_images, "_MOST_THUMBNAIL_BYTES", 1000)
-    mapped = load(cache="none").inventory.store.arrays["thumbnails"]
+    mapped = load(cache="none").prepared.inventory.store.arrays["thumbnails"]
     assert isinstance(mapped.base, np.memmap)
     assert np.array_equal(mapped, in_memory)
 
@@ -191,7 +191,7 @@ def test_features_make_room_for_themselves_and_leave_nothing_when_stopped(monkey
 def test_the_least_recently_used_goes_first_and_what_is_in_use_stays(monkeypatch):
     roots = [class_folders(name, seed=seed) for seed, name in enumerate("abcd")]
     in_use, *idle = (load(root) for root in roots[:3])
-    a, b, c = (next(iter(data.inventory.store.leases)) for data in (in_use, *idle))
+    a, b, c = (next(iter(data.prepared.inventory.store.leases)) for data in (in_use, *idle))
     features = add_features("f", CacheEntry(a).size()).folder
     del idle
     gc.collect()

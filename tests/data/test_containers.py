@@ -16,6 +16,7 @@ from PIL import Image
 import imgcls
 from imgcls import FolderDataModule, spec
 from imgcls.containers import container
+from imgcls.data.batching.batches import plain_batches
 from imgcls.spec import Preprocess
 from imgcls.tasks.interface import ModelNeeds
 
@@ -124,9 +125,11 @@ def connected(root):
 
 def content(data):
     """Each image's pixels, with its class and its split."""
-    batch = data.batch(np.arange(len(data.samples)))
+    batch = next(plain_batches(data.prepared, np.arange(len(data.prepared.samples)), 10_000))
     pixels = [image.numpy().tobytes() for image in batch.images]
-    return sorted(zip(pixels, (sample.labels for sample in data.samples), data.inventory.splits, strict=True))
+    return sorted(
+        zip(pixels, (sample.labels for sample in data.prepared.samples), data.prepared.inventory.splits, strict=True)
+    )
 
 
 @pytest.mark.parametrize("kind", KINDS)

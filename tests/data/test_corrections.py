@@ -97,7 +97,7 @@ def test_merged_and_dropped_classes_travel_in_the_checkpoint():
     read = truth(run / "checkpoints/best.ckpt", "data=folder", "data.root=other")
     assert (read["tabby/0.png"], len(read)) == ("cat", 12)
     model = imgcls.load(run)
-    about = json.loads(json.dumps(metadata(Deployed(model.members, model.task))))
+    about = json.loads(json.dumps(metadata(Deployed(model.members, model.tasks))))
     assert (about["merge_classes"], about["drop_classes"]) == ({"tabby": "cat", "07": "cat"}, ["junk"])
 
 

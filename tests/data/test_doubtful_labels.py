@@ -52,7 +52,7 @@ def test_the_probabilities_of_predict_are_soft_labels_unless_a_label_was_changed
     write("pseudo.csv", "image_id,label,confidence,p_a,p_b\nx.png,a,0.6,0.6,0.4\ny.png,b,0.6,0.6,0.4\n")
     data = CsvDataModule("train.csv", images="images", extra="pseudo.csv", image_size=8, group_duplicates=False)
     data.connect(ModelNeeds(Preprocess((8, 8))))
-    assert data.training_targets[[0, -2, -1]].flatten().tolist() == pytest.approx([1, 0, 0.6, 0.4, 0, 1])
+    assert data.prepared.training_targets[[0, -2, -1]].flatten().tolist() == pytest.approx([1, 0, 0.6, 0.4, 0, 1])
 
 
 UNCERTAIN = ["1,0,-1", "-1,1,-1", "1,,-1", "0,1,-1", "1,-1,-1"]
@@ -65,8 +65,8 @@ def test_an_uncertain_label_is_in_no_loss():
     module = ClassifierModule.for_data(data, "test_resnet", pretrained=False)
     logits = torch.randn(5, 3, generator=torch.Generator().manual_seed(0)).requires_grad_()
     module.forward = lambda images: logits
-    module.compute_loss(Batch(torch.zeros(5), data.targets[:5], torch.arange(5)))[0].backward()
-    assert torch.equal(logits.grad == 0, data.targets[:5] == -1)
+    module.compute_loss(Batch(torch.zeros(5), data.prepared.targets[:5], torch.arange(5)))[0].backward()
+    assert torch.equal(logits.grad == 0, data.prepared.targets[:5] == -1)
     mixed = train(*IGNORE, "mixing.mixup=0.2", "loss=focal")
     assert all(tensor.isfinite().all() for tensor in weights(mixed).values())
 

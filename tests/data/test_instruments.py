@@ -76,7 +76,7 @@ def test_deep_images_keep_their_contrast_in_training_and_prediction(kind):
     assert contrast(run, suffix) > 90
     cli("predict", f"checkpoint={run}", "input=photos", "probabilities=true")
     cli("evaluate", f"checkpoint={run}", "run_dir=scored")
-    for path in ("predictions.csv", "scored/predictions/test.csv"):
+    for path in ("predictions.csv", "scored/predictions/val.csv"):
         for image_id, share in column(run / "predictions/val.csv", "p_lit").items():
             assert float(column(path, "p_lit")[image_id]) == pytest.approx(float(share), abs=2e-6)
 
@@ -85,13 +85,13 @@ def test_the_scale_is_exported_and_a_stock_trainer_keeps_to_it():
     write_set(*DEEP["12-bit grey"][::-1])
     run = train(*FOLDER, "data.value_range=[900,1400]")
     model = imgcls.load(run)
-    assert metadata(Deployed(model.members, model.task))["value_range"] == [900, 1400]
+    assert metadata(Deployed(model.members, model.tasks))["value_range"] == [900, 1400]
     data, module = (
         imgcls.FolderDataModule("photos"),
         imgcls.ClassifierModule.load_from_checkpoint(run / "checkpoints/best.ckpt"),
     )
     pl.Trainer(logger=False, enable_progress_bar=False).validate(module, data, verbose=False)
-    assert data.preprocess.value_range == (900, 1400)
+    assert data.prepared.preprocess.value_range == (900, 1400)
     assert "lower value first" in refused(*FOLDER, "data.value_range=[5,1]")
 
 

@@ -65,7 +65,7 @@ def test_a_pattern_is_taken_as_typed_and_travels(pattern):
     run = train(*FOLDER, f"data.label_pattern={pattern}")
     assert "test1 are in no class" in log_of(run)
     model = imgcls.load(run)
-    assert metadata(Deployed(model.members, model.task))["label_pattern"] == pattern
+    assert metadata(Deployed(model.members, model.tasks))["label_pattern"] == pattern
     for name, root in {"named": "set/train", "sorted": class_folders("sorted_photos")}.items():
         cli("evaluate", f"checkpoint={forgetful(run)}", "data=folder", f"data.root={root}", f"run_dir={name}")
         assert [own["count"] for own in metrics(name)["test"]["per_class"].values()] == [6, 6]

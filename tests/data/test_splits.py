@@ -11,7 +11,7 @@ from PIL import Image, ImageDraw, ImageOps
 
 from imgcls.data.options import DataOptions
 from imgcls.data.preparing.splits import assign_splits
-from imgcls.data.samples import Sample
+from imgcls.data.samples import Listing, Sample
 
 FOLDER = ["data=folder", "data.root=photos"]
 labelled_groups = st.lists(st.tuples(st.sampled_from("abcd"), st.integers(0, 30)), min_size=2, max_size=80)
@@ -19,7 +19,7 @@ labelled_groups = st.lists(st.tuples(st.sampled_from("abcd"), st.integers(0, 30)
 
 def split(items, **options):
     samples = [Sample(str(number), "", (label,)) for number, (label, _) in items]
-    parts = assign_splits(samples, [group for _, (_, group) in items], False, DataOptions(**options))
+    parts = assign_splits(samples, [group for _, (_, group) in items], Listing(samples), DataOptions(**options))
     return {number: part for (number, _), part in zip(items, parts, strict=True)}
 
 

@@ -12,7 +12,8 @@ from imgcls.evaluation.scored import Scored
 from imgcls.experiments.suspects import save_suspects
 from imgcls.runs.folder import RunFolder
 from imgcls.spec import DataSpec
-from imgcls.tasks.choice import task_for
+from imgcls.tasks.kinds import task_for
+from imgcls.tasks.targets import Tasks
 
 FOLDER = ["data=folder", "data.root=photos"]
 TABLE = ["data=csv", "data.table=t.csv", "data.images=images"]
@@ -21,7 +22,7 @@ TWO = task_for(DataSpec("multiclass", ("a", "b")))
 
 def scored_where(right):
     predictions = torch.eye(2).double()[(~right).astype(int)]
-    return Scored(TWO, [""] * len(right), predictions, torch.zeros(len(right), dtype=torch.long))
+    return Scored(Tasks(TWO.spec), [""] * len(right), predictions, torch.zeros(len(right), dtype=torch.long))
 
 
 @pytest.mark.parametrize("count", [8, 30])
@@ -44,7 +45,7 @@ def test_resampled_intervals_hold_the_truth_in_grouped_data():
     for _ in range(60):
         groups = np.repeat(range(12), draws.integers(5, 30, 12))
         errors = torch.tensor(draws.uniform(1, 3, 12)[groups] + draws.uniform(-0.5, 0.5, len(groups)))
-        low, high = interval("mae", Scored(task, [""] * len(groups), errors[:, None], errors * 0), groups)
+        low, high = interval("mae", Scored(Tasks(task.spec), [""] * len(groups), errors[:, None], errors * 0), groups)
         held.append(low <= 2 <= high)
     assert np.mean(held) >= 0.9
 
@@ -126,7 +127,7 @@ def test_a_class_that_the_model_has_not_learned_is_not_suspect():
     targets = torch.tensor([{"a": 0, "b": 1, "rare": 2, "wrong": 0}[kind] for kind in kinds])
     task = task_for(DataSpec("multiclass", ("a", "b", "rare")))
     ids = [f"{kind}{number}" for number, kind in enumerate(kinds)]
-    save_suspects(RunFolder(Path()), Scored(task, ids, predictions, targets), [])
+    save_suspects(RunFolder(Path()), Scored(Tasks(task.spec), ids, predictions, targets), [])
     assert rows("label_issues.csv")[0]["image_id"] == "wrong105"
     assert Path("exclude.txt").read_text().split() == ["wrong105"]
 

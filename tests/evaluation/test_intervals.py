@@ -12,7 +12,8 @@ from imgcls.evaluation.metrics import metric_names
 from imgcls.evaluation.scored import Scored
 from imgcls.evaluation.top_classes import TopClasses
 from imgcls.spec import DataSpec
-from imgcls.tasks.choice import task_for
+from imgcls.tasks.kinds import task_for
+from imgcls.tasks.targets import Tasks
 
 BENCHMARK = runpy.run_path(str(ROOT / "scripts/benchmarks/intervals.py"))
 Setting, draw, simulate = (BENCHMARK[name] for name in ("Setting", "draw", "simulate"))
@@ -39,7 +40,7 @@ def test_every_interval_holds_the_truth(size, setting):
 def test_twenty_right_answers_prove_no_perfect_score(task):
     task, truth = task_for(DataSpec(task, tuple("012345"))), torch.arange(20) % 6
     predictions = torch.eye(6).double()[truth]
-    perfect = Scored(task, [""] * 20, predictions, predictions.byte() if task.several_labels else truth)
+    perfect = Scored(Tasks(task.spec), [""] * 20, predictions, predictions.byte() if task.several_labels else truth)
     for metric in metric_names(task.spec):
         low, high = interval(metric, perfect)
         assert 0.5 < low < 0.9 < high == 1

@@ -1,17 +1,28 @@
 """No score counts an image that the model has learned from. On noise, whose labels are random, none beats chance."""
 
+import re
 import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
 import pytorch_lightning as pl
+import timm
+import torch
 from helpers import ROOT, class_folders, cli, column, log_of, metrics, picture, refused, rows, save, train, write
 from PIL import Image
 
 from imgcls import ClassifierModule, FolderDataModule
 
 MEMORISING = ["model=net_full", "augment=none", "data.batch_size=32", "trainer.max_epochs=25", "optimizer.lr=0.01"]
+OURS = re.findall(r"(?m)^  (\w+):$", (ROOT / "configs/auto.yaml").read_text("utf-8").partition("\ncandidates:")[2])
+AUTO = [
+    *(f"~candidates.{name}" for name in OURS),
+    "trainer=cpu",
+    "data.image_size=8",
+    "cross_validate=false",
+    "~report",
+]
 
 
 def noise(root, count, seed):
@@ -35,6 +46,10 @@ def evaluate(*words):
     name = f"scored{len(list(Path().glob('scored*')))}"
     cli("evaluate", *words, f"run_dir={name}")
     return metrics(name)
+
+
+def candidate(*keys):
+    return f"+candidates.own={{recipe:{['model=net_full', 'augment=none', *keys]},sides:[8],epochs:[2,2]}}"
 
 
 def test_no_way_to_get_a_score_beats_chance_on_noise(jobs_in_process):
@@ -73,6 +88,21 @@ def test_no_way_to_get_a_score_beats_chance_on_noise(jobs_in_process):
         "evaluate folds": evaluate(f"checkpoint={folds}", *folder("moved")),
         "an ensemble": evaluate(f"checkpoint=[{first},{other},{folds}]", *folder("moved")),
     }
+    # This donor has learned three quarters of the test images, and none that `auto` trains or validates on.
+    donor = train(*folder("noise/test"), *MEMORISING, "data.val_fraction=0.25")
+    inherited = {
+        "auto with init_from": [candidate(f"init_from={donor}", "optimizer.lr=1e-5")],
+        "auto with a teacher": [candidate("optimizer.lr=0.01"), "module=distil", f"module.teacher={donor}"],
+    }
+    for way, words in inherited.items():
+        cli("auto", *folder("noise"), *AUTO, *words, f"run_dir={way}")
+        results[way] = metrics(way)
+        assert (results[way]["test"]["count"], results[way]["test"]["left_out"]) == (20, 60)
+    grid = train(*keys, f"init_from={donor}", "-m", "optimizer.weight_decay=0,0.1")
+    search = train(*keys[:3], f"init_from={donor}", "trials=2", command="tune")
+    results |= {str(job): metrics(job.parent) for job in (*grid.glob("*/metrics.json"), *search.glob("*/metrics.json"))}
+    cli("compare", f"runs={grid}", "run_dir=compared")
+    assert all(float(row["test_accuracy"]) < 0.85 for row in rows("compared/comparison.csv"))
     for way, result in results.items():
         scored = {split: entry for split, entry in result.items() if isinstance(entry, dict) and "count" in entry}
         assert scored, way
@@ -85,6 +115,35 @@ def test_no_way_to_get_a_score_beats_chance_on_noise(jobs_in_process):
     tested = results["distillation"]["test"]
     assert 10 < tested["left_out"] <= 20
     assert f"{tested['count']} unlabelled images are left out" in log_of(student)
+
+
+def test_copies_that_the_split_parted_are_left_out_as_evaluate_leaves_them_out():
+    noise("noise", 40, seed=7)
+    saved_again("noise", "noise", ".bmp")
+    run = train(*folder("noise"), "data.group_duplicates=false", "data.val_fraction=0.5")
+    val = metrics(run)["val"]
+    assert val["left_out"] > 10
+    assert evaluate(f"checkpoint={run}")["val"] == val
+
+
+def test_one_epoch_has_one_score_everywhere(monkeypatch, jobs_in_process):
+    """In 16 bits and with cached features, the score during training is a little off."""
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: True)
+    torch.manual_seed(0)
+    torch.save(timm.create_model("test_vit").state_dict(), "vit.pth")
+    noise("noise", 60, seed=8)
+    write("t.csv", "id,label\n" + "".join(f"{file},{at}\n" for at, file in enumerate(Path("noise").rglob("*.png"))))
+    vit = ["model=dinov2_small", "model.name=test_vit", "model.pretrained=vit.pth", "data.image_size=32"]
+    grid = train(
+        "data=csv", "data.table=t.csv", "data.task=regression", *vit, "trainer.precision=bf16-mixed", "-m", "seed=1,2"
+    )
+    cli("compare", f"runs={grid}", "run_dir=compared")
+    for row in rows("compared/comparison.csv"):
+        run = grid / row["run"]
+        val, during = metrics(run)["val"], float(rows(run / "history.csv")[0]["val_mae"])
+        assert metrics(run)["val_last_epoch"] == val
+        assert evaluate(f"checkpoint={run}")["val"]["mae"] == pytest.approx(val["mae"], rel=1e-6) != during
+        assert re.search(rf"{row['run']} .* {row['val_mae']} +{row['val_mae']}", log_of(grid))
 
 
 def test_a_new_validation_split_is_drawn_from_unseen_images_and_stays_on_a_resume():
@@ -147,7 +206,7 @@ def test_a_stock_trainer_scores_only_unseen_images():
     trainer.save_checkpoint("model.ckpt")
     module, other = ClassifierModule.load_from_checkpoint("model.ckpt"), FolderDataModule("noise", split_seed=1)
     pl.Trainer(**options).validate(module, other, verbose=False)
-    assert module.scored[0].tolist() == data.inventory.indices("val").tolist()
+    assert module.val_steps.indices.tolist() == data.prepared.inventory.indices("val").tolist()
 
 
 def test_distinct_parts_under_one_camera_are_neither_withheld_nor_left_out():

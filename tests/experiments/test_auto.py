@@ -19,7 +19,8 @@ from imgcls.experiments.auto.deadline import DEADLINE
 from imgcls.experiments.auto.planner import Candidate, Measured, Planner
 from imgcls.experiments.auto.speed import Counts, Speed
 from imgcls.spec import DataSpec
-from imgcls.tasks.choice import task_for
+from imgcls.tasks.kinds import task_for
+from imgcls.tasks.targets import Tasks
 
 
 def tiny(epochs=2, **more):
@@ -155,7 +156,10 @@ def test_on_random_labels_the_reported_score_is_chance_where_the_chosen_one_is_n
     for seed in range(120):
         torch.manual_seed(seed)
         truth = torch.randint(2, (60,))
-        models = [Scored(task, [""] * 60, task.rounded(torch.randn(60, 2).softmax(dim=1)), truth) for _ in range(8)]
+        models = [
+            Scored(Tasks(task.spec), [""] * 60, task.rounded(torch.randn(60, 2).softmax(dim=1)), truth)
+            for _ in range(8)
+        ]
         for scores, scored in (
             (fair, cross_fitted_blend(models, None)),
             (flattered, blend(models, choose_weights(models))),

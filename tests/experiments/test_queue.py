@@ -33,7 +33,7 @@ from helpers import (
     write,
 )
 
-from imgcls.commands.steps.job_queue import build_slots
+from imgcls.commands.queueing.job_queue import build_slots
 from imgcls.config.compose import compose_jobs
 from imgcls.errors import UserError
 from imgcls.experiments.crossval import pool_folds
@@ -178,7 +178,7 @@ def test_a_submitted_job_saves_before_it_is_requeued(data):
     on_node, requeued = _OnNode(job.path), []
 
     def warn_when_it_trains():
-        while len(job.read_history()) < 2 and not (on_node.running and on_node.running.ended()):
+        while len(job.read_history()) < 2 and not (on_node.running and on_node.running.status() is not None):
             time.sleep(0.05)
         for process in (on_node.running.process, psutil.Process()):
             process.send_signal(signal.SIGUSR2)
@@ -199,14 +199,14 @@ class ScriptedSlot:
         self.job, self.epochs, self.score = job, 0, job.config.read_text()
         return self
 
-    def ended(self):
+    def status(self):
         self.epochs += 1
         self.job.history.write_text(
             "epoch,val_accuracy\n" + "".join(f"{n + 1},{self.score}\n" for n in range(self.epochs))
         )
         if self.epochs == 6:
             self.job.metrics.write_text(json.dumps({"metric": "accuracy", "best_epoch": 6}))
-        return self.epochs == 6
+        return 0 if self.epochs == 6 else None
 
     def stop(self):
         self.epochs = 6
@@ -278,3 +278,31 @@ def test_a_stopped_trial_is_taken_up_again(tmp_path):
         write(job.config, str(settings))
 
     assert first_job() == first_job()
+
+
+FAILING_LATE = """
+import atexit, os
+from imgcls import ClassifierModule
+
+class FailsLate(ClassifierModule):
+    def __init__(self, how, **arguments):
+        super().__init__(**arguments)
+        self.how = how
+
+    def validation_step(self, batch, batch_idx):
+        if self.how == "exit":
+            atexit.register(os._exit, 3)  # once every file is written
+        shifted = batch._replace(images=batch.images.roll(1, dims=1))
+        super().validation_step(shifted if self.how == "pixels" else batch, batch_idx)
+"""
+
+
+def test_a_job_has_the_status_of_its_process(data, monkeypatch):
+    folder = write("own/failing_late.py", FAILING_LATE).resolve().parent
+    monkeypatch.syspath_prepend(folder)
+    monkeypatch.setenv("PYTHONPATH", str(folder), prepend=os.pathsep)
+    words = ["module._target_=failing_late.FailsLate", "+module.how=not,pixels,exit", "optimizer.lr=0.03"]
+    output = cli("train", "-m", *quick(*data, *words), "run_dir=grid", status=1)
+    assert "2 of 3 jobs failed: 01_how-pixels, 02_how-exit" in output
+    assert [file.parent.name for file in Path("grid").glob("*/metrics.json")] == ["00_how-not"]
+    assert "two runs or more" in cli("compare", "runs=grid", status=2)

@@ -36,13 +36,13 @@ class Slot:
         self.job = job
         return self
 
-    def ended(self):
+    def status(self):
         epochs, score = min(EPOCHS, len(self.job.read_history()) + self.epochs_at_once), self.job.config.read_text()
         write(self.job.history, "epoch,val_accuracy\n" + "".join(f"{n + 1},{score}\n" for n in range(epochs)))
         if epochs == EPOCHS:
             write(self.job.metrics, json.dumps({"metric": "accuracy", "best_epoch": EPOCHS}))
         self.event()
-        return epochs == EPOCHS
+        return 0 if epochs == EPOCHS else None
 
     def stop(self):
         pass

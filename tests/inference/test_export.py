@@ -53,7 +53,7 @@ def test_torchscript_holds_the_calibration(trained, photos):
     classifier = imgcls.load(trained).members[0].classifier
     pixels = prepare_image(read_image(photos / "val/cat/0.png").pixels, classifier.preprocess)
     probability = model(torch.tensor(pixels).permute(2, 0, 1)[None])[0, 0].item()
-    assert classifier.temperature != 1
+    assert classifier.temperatures != [1]
     assert probability == pytest.approx(float(rows(trained / "predictions/val.csv")[0]["p_cat"]), abs=1e-5)
     assert json.loads(extras["metadata.json"])["classes"] == ["cat", "dog", "owl"]
 

@@ -168,7 +168,11 @@ def test_foreign_checkpoints_are_refused_and_nothing_in_them_runs(trained, photo
 
 def test_evaluate_picks_the_split(trained, photos):
     shutil.copytree(photos, "no_test", ignore=shutil.ignore_patterns("test"))
-    for number, (root, count) in enumerate([(photos, 15), ("no_test", 9), (photos / "test", 15)]):
+    for number, (root, split, count) in enumerate(
+        [(photos, "test", 15), ("no_test", "val", 9), (photos / "test", "test", 15)]
+    ):
         cli("evaluate", f"checkpoint={trained}", "data=folder", f"data.root={root}", f"run_dir={number}")
-        assert metrics(str(number))["test"]["count"] == count
+        assert {name: entry["count"] for name, entry in metrics(str(number)).items() if "count" in entry} == {
+            split: count
+        }
     assert column("0/predictions/test.csv", "label") == column(trained / "predictions/test.csv", "label")

@@ -72,7 +72,7 @@ def test_the_cache_changes_nothing_and_spares_the_frozen_layers(vit, keys, embed
 
     embedded.clear()
     assert "reused" in log_of(train(*data, "data.fold=1", "seed=1")).partition("run once")[2].partition("\n")[0]
-    assert sum(embedded) < 25  # the checks at the start
+    assert sum(embedded) < 30  # the checks at the start, the final score of 10 images, and the check of that
 
 
 def test_other_weights_or_a_damaged_file_are_not_reused(data, vit):

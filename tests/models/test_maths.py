@@ -17,7 +17,8 @@ from imgcls.models.classifier import Classifier, Network
 from imgcls.models.losses import FocalLoss
 from imgcls.models.optimization import parameter_groups
 from imgcls.spec import DataSpec, Preprocess
-from imgcls.tasks.choice import task_for
+from imgcls.tasks.kinds import task_for
+from imgcls.tasks.targets import Tasks
 
 LOGITS = np.random.default_rng(0).normal(size=(7, 3))
 HOT = np.eye(3)[[0, 1, 2, 2, 1, 0, 0]]
@@ -102,7 +103,9 @@ def test_thresholds_give_the_highest_f1():
 
 def scored_with(right, count=100):
     predictions = torch.eye(3).double()[[0] * right + [1] * (count - right)]
-    return Scored(MULTICLASS, list(map(str, range(count))), predictions, torch.zeros(count, dtype=torch.long))
+    return Scored(
+        Tasks(MULTICLASS.spec), list(map(str, range(count))), predictions, torch.zeros(count, dtype=torch.long)
+    )
 
 
 def test_intervals():

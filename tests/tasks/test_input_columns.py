@@ -4,8 +4,10 @@ from pathlib import Path
 
 import pandas
 import pytest
-from helpers import cli, column, log_of, metrics, refused, rows, train, write
+import torch
+from helpers import cli, column, log_of, metrics, refused, rows, train, weights, write
 from pets import assert_one_answer, rewrite, write_pets
+from pytorch_lightning import Trainer
 
 import imgcls
 from imgcls.errors import UserError
@@ -20,7 +22,7 @@ def test_a_label_that_needs_the_image_and_a_column(inputs):
     assert metrics(run)["val"]["accuracy"] >= 0.95
     assert "report failed" not in log_of(run)
     cli("evaluate", f"checkpoint={run}", "run_dir=again")
-    assert column("again/predictions/test.csv", "label") == column(run / "predictions/val.csv", "label")
+    assert column("again/predictions/val.csv", "label") == column(run / "predictions/val.csv", "label")
 
 
 def test_the_head_alone_learns_it_too(vit):
@@ -73,7 +75,6 @@ def test_the_scale_is_that_of_the_training_rows(pets):
         ("data.label_column=size data.input_columns=grade", "an R² of 0.99"),
         ("data.targets=[kind,grade] data.input_columns=step", "step gives grade away"),
         ("data.targets=[kind,grade] data.input_columns=grade", "also the id or a target"),
-        ("data.label_column=kind data.input_columns=site mixing.mixup=0.2", "neither with mixing"),
     ],
 )
 def test_mistakes(pets, keys, message):
@@ -83,3 +84,68 @@ def test_mistakes(pets, keys, message):
 def test_numbers_with_a_word_among_them_are_no_categories(pets):
     rewrite("pets.csv", lambda number, _: {"dose": "unknown"} if number % 9 == 0 else {})
     assert "seems to hold numbers" in refused(*pets, "data.label_column=kind", "data.input_columns=dose")
+
+
+def module_and_batch(**options):
+    data = imgcls.CsvDataModule("pets.csv", "pets", label_column="either", input_columns=["site", "dose"], image_size=8)
+    net = torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(192, 2))
+    module = imgcls.ClassifierModule.for_data(data, net, **options)
+    torch.nn.init.normal_(module.classifier.fusion.output.weight)
+    return module, next(iter(data.val_dataloader()))
+
+
+def test_the_columns_are_arguments(pets):
+    module, batch = module_and_batch()
+    order = torch.arange(len(batch.images)).flip(0)
+    logits = module(batch.images, **batch.inputs)
+    torch.testing.assert_close(
+        module(batch.images[order], **{name: own[order] for name, own in batch.inputs.items()}), logits[order]
+    )
+    assert not torch.allclose(module(batch.images[order], **batch.inputs), logits[order])
+    with pytest.raises(UserError, match=r"takes site, dose, and it was given nothing.*\*\*batch.inputs"):
+        module(batch.images)
+
+
+def test_mixup_blends_the_columns_as_it_does_the_targets(pets):
+    module, batch = module_and_batch(mixing=lambda images, targets: (images.roll(1, 0), targets.roll(1, 0)))
+    mixed, plain = (module.train(is_training).compute_loss(batch) for is_training in (True, False))
+    torch.testing.assert_close(mixed, (plain[0], plain[1].roll(1, 0)))
+
+
+def test_each_replica_of_dp_reads_its_own_features(pets):
+    module, batch = module_and_batch()
+    replicas = {layer: layer._replicate_for_data_parallel() for layer in module.classifier.modules()}
+    for layer, replica in replicas.items():
+        replica._modules.update({name: replicas[child] for name, child in layer._modules.items()})
+        replica._parameters.update(layer._parameters)
+    replica = replicas[module.classifier]
+
+    def as_another_thread_may(*_):
+        module.classifier.head(torch.zeros(1, 192))
+
+    replica.net._forward_hooks = {0: as_another_thread_may}
+    torch.testing.assert_close(replica(batch.images, batch.inputs), module(batch.images, **batch.inputs))
+
+
+def test_the_moving_average_takes_in_the_columns_weights(pets):
+    keys = [*pets, "data.label_column=either", "data.input_columns=site", "optimizer.lr=0.05"]
+    live, averaged = weights(train(*keys)), weights(train(*keys, "callbacks=ema"))
+    assert [name for name in live if torch.equal(live[name], averaged[name])] == []
+
+
+@pytest.mark.parametrize("is_targets", [False, True])
+def test_a_model_is_not_connected_to_data_of_other_columns(pets, is_targets):
+    def data(columns):
+        keys = (
+            {"targets": dict.fromkeys(columns, "regression")}
+            if is_targets
+            else {"input_columns": columns, "label_column": "kind"}
+        )
+        return imgcls.CsvDataModule("pets.csv", "pets", image_size=8, **keys)
+
+    def module(of):
+        return imgcls.ClassifierModule.for_data(of, torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(192, 2)))
+
+    module(other := data(["noise", "size"]))
+    with pytest.raises(UserError, match="dose"):
+        Trainer(accelerator="cpu", barebones=True).validate(module(data(["dose", "noise"])), other)

@@ -11,7 +11,8 @@ from pets import assert_one_answer
 from imgcls.evaluation.recall import level_for, positives_needed, recall_levels
 from imgcls.evaluation.scored import Scored
 from imgcls.spec import DataSpec
-from imgcls.tasks.choice import task_for
+from imgcls.tasks.kinds import task_for
+from imgcls.tasks.targets import Tasks
 
 TASK = task_for(DataSpec("multiclass", ("fine", "defect")))
 
@@ -20,7 +21,10 @@ def positives(scores):
     """The scores are below a half, so only the threshold finds them."""
     scores = torch.tensor(scores) / 2
     return Scored(
-        TASK, [""] * len(scores), TASK.rounded(torch.stack([1 - scores, scores], 1)), torch.ones(len(scores)).long()
+        Tasks(TASK.spec),
+        [""] * len(scores),
+        TASK.rounded(torch.stack([1 - scores, scores], 1)),
+        torch.ones(len(scores)).long(),
     )
 
 
@@ -63,7 +67,7 @@ def test_every_way_to_ask_has_it(pets, labels, positive, title):
     [
         ("min_recall=0.5", "and a class"),
         ("min_recall=98 positive=cat", "between 0 and 1"),
-        ("min_recall=0.2 positive=kat", "must name one class"),
+        ("min_recall=0.2 positive=kat", "Name one of cat, dog, owl"),
         ("min_recall=0.2 positive=cat tta=true", "Remove tta"),
         ("min_recall=0.2 positive=cat min_confidence=0.5", "Remove one"),
     ],

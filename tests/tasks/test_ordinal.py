@@ -9,7 +9,7 @@ from pets import assert_one_answer, rewrite
 
 from imgcls.models.losses import OrdinalLoss
 from imgcls.spec import DataSpec
-from imgcls.tasks.choice import task_for
+from imgcls.tasks.kinds import task_for
 
 
 def test_numbered_grades_go_all_the_way(pets, vit):
@@ -21,7 +21,7 @@ def test_numbered_grades_go_all_the_way(pets, vit):
     assert "report failed" not in log_of(run)
     assert_one_answer(run, sorted(Path("pets").iterdir())[:8])
     cli("evaluate", f"checkpoint={run}", "run_dir=again")
-    assert column("again/predictions/test.csv", "label") == column(run / "predictions/val.csv", "label")
+    assert column("again/predictions/val.csv", "label") == column(run / "predictions/val.csv", "label")
 
 
 def test_named_grades_need_their_order(pets):

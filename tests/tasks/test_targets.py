@@ -1,17 +1,32 @@
 """`data.targets`: several columns, one model."""
 
+from functools import partial
 from pathlib import Path
 
 import pytest
 import torch
-from helpers import assert_same_run, cli, finish, log_of, metrics, quick, refused, rows, start, train, write
+from helpers import (
+    assert_same_run,
+    class_folders,
+    cli,
+    finish,
+    log_of,
+    metrics,
+    quick,
+    refused,
+    rows,
+    start,
+    train,
+    weights,
+    write,
+)
 from pets import assert_one_answer, rewrite
 from pytorch_lightning import Trainer
 
 from imgcls import ClassifierModule, CsvDataModule
 from imgcls.models.losses import TargetsLoss
 from imgcls.spec import DataSpec
-from imgcls.tasks.choice import task_for
+from imgcls.tasks.targets import Tasks
 
 ALL = [
     "data.targets={kind:binary,grade:ordinal,size:auto,tags:multilabel}",
@@ -43,7 +58,7 @@ def test_every_kind_of_target_goes_all_the_way(pets):
         (row["id"], row["grade"] or "mild") for row in (rows("pets.csv")[3], rows("pets.csv")[1])
     ]
     cli("evaluate", f"checkpoint={run}", "run_dir=again")
-    assert metrics("again")["test"]["mean_score"] == pytest.approx(val["mean_score"], abs=1e-4)
+    assert metrics("again")["val"]["mean_score"] == pytest.approx(val["mean_score"], abs=1e-4)
     cli("evaluate", f"checkpoint={run}", *pets)  # the checkpoint knows the columns, their tasks and the grades' order
     cli("export", f"checkpoint={run}", "output=model.pt")
     cli("check", *pets, *ALL, "run_dir=checked")
@@ -65,7 +80,7 @@ def test_it_resumes_exactly_and_trains_on_two_ranks(pets):
     assert_same_run(resumed, train(*keys, "trainer.max_epochs=2"))
     finish(start("train", *quick(*keys, "trainer=ddp_cpu"), "run_dir=ranks"))
     cli("evaluate", "checkpoint=ranks", "run_dir=alone")
-    assert metrics("alone")["test"]["mean_score"] == pytest.approx(metrics("ranks")["val"]["mean_score"], abs=1e-4)
+    assert metrics("alone")["val"]["mean_score"] == pytest.approx(metrics("ranks")["val"]["mean_score"], abs=1e-4)
 
 
 def test_a_stock_trainer(pets):
@@ -79,8 +94,8 @@ def test_a_stock_trainer(pets):
 
 def test_an_empty_cell_teaches_nothing_and_the_losses_are_balanced():
     columns = {"many": DataSpec("multiclass", tuple("abcdefgh")), "number": DataSpec("regression", ())}
-    task = task_for(DataSpec("targets", (), targets=columns))
-    targets = task.loss_targets(task.encode([("many: a", "number: 1"), ("number: -1",)]))
+    task = Tasks(DataSpec("targets", (), targets=columns))
+    targets = task.loss_targets(task.encode({"many": [("a",), ()], "number": [("1",), ("-1",)]}))
     logits = torch.zeros(2, 9, requires_grad=True)
     loss = TargetsLoss(task)(logits, targets)
     loss.backward()
@@ -94,8 +109,8 @@ def test_corrections_name_their_target(pets):
     write("fix.csv", "image_id,label,target\n0,severe,grade\n1,99,size\n")
     data = CsvDataModule("pets.csv", "pets", targets=["kind", "grade", "size"], corrections="fix.csv")
     first, second = data.make_listing().samples[:2]
-    assert "grade: severe" in first.labels
-    assert ("size: 99" in second.labels, len(second.labels)) == (True, 3)
+    assert first.targets["grade"] == ("severe",)
+    assert (second.targets["size"], len(second.all_labels)) == (("99",), 3)
 
 
 def test_any_targets_metric_can_pick_the_epoch(pets):
@@ -112,10 +127,62 @@ def test_any_targets_metric_can_pick_the_epoch(pets):
         ("data.targets={grade:ordinal}", "needs the order of its grades"),
         ("data.targets={grade:binary}", "grade is binary"),
         ("data.targets=[kind,grade] data.class_order=[cat,dog]", "maps some of those columns"),
-        ("data.targets=[kind,grade] data.drop_classes=[cat]", "does not work with data.targets"),
+        ("data.targets=[kind,grade] data.drop_classes=[cow]", "Name one of grade:mild"),
         ("data.targets=[kind,grade] loss=bce", "Choose"),
         ("data.targets=[kind,grade] loss=targets loss.weights={age:2}", "and not age"),
     ],
 )
 def test_mistakes(pets, keys, message):
     assert message in refused(*pets, *keys.split())
+
+
+BOTH = [*ALL, "data.input_columns=[site,noise]"]
+
+
+def test_targets_and_columns_are_distilled_and_quantised(pets):
+    teacher = train(*pets, *BOTH, *NET)
+    class_folders("more", seed=3)
+    distil = ["module=distil", f"module.teacher={teacher}", "module.unlabelled=more", "module.teacher_share=1"]
+    student = train(*pets, *BOTH, *NET, *distil)
+    assert metrics(student)["val"]["mean_score"] > 0.7
+    assert "takes the columns noise, site" in refused(*pets, *ALL, *distil)
+    output = cli("export", f"checkpoint={student}", "quantize=int8", "max_score_loss=0.1")
+    assert f"mean_score {metrics(student)['val']['mean_score']:.4f} to" in output
+
+
+def test_targets_and_columns_are_mixed_and_compiled(pets, monkeypatch):
+    monkeypatch.setattr(
+        torch, "compile", partial(torch.compile, backend="aot_eager")
+    )  # traces as ever, with no compiler
+    keys = [*pets, *BOTH, "mixing.mixup=0.2", "mixing.cutmix=1.0", "trainer.max_epochs=4", "optimizer.lr=0.02"]
+    compiled, plain = train(*keys, "compile=true"), train(*keys)
+    torch.testing.assert_close(weights(compiled), weights(plain), rtol=0, atol=1e-4)
+    assert metrics(plain)["val"]["kind_accuracy"] > 0.9
+
+
+def test_class_weights_for_all_targets_or_some(pets):
+    balanced = weights(train(*pets, *ALL, "loss.class_weights=balanced"))
+    assert [name for name in balanced if name.startswith("loss.")] == [
+        "loss.losses.0.pos_weight",
+        "loss.losses.1.weight",
+        "loss.losses.3.pos_weight",
+    ]
+    some, plain = weights(train(*pets, *ALL, "loss.class_weights={grade:[1,2,9]}")), weights(train(*pets, *ALL))
+    assert some.pop("loss.losses.1.weight").tolist() == [1, 2, 9]
+    assert some.keys() == plain.keys()
+    assert not all(torch.equal(some[name], plain[name]) for name in some)
+    assert "targets that have classes" in refused(*pets, *ALL, "loss.class_weights={size:balanced}")
+
+
+def test_classes_are_merged_dropped_and_added_to(pets):
+    rewrite("pets.csv", lambda number, _: {"grade": "cat"} if number % 10 == 0 else {})
+    header, *lines = Path("pets.csv").read_text("utf-8").splitlines()
+    write("extra.csv", "\n".join([header, *lines[100:]]))
+    write("pets.csv", "\n".join([header, *lines[:100]]))
+    keys = [*pets, "data.targets=[kind,grade]", "data.extra=extra.csv", "data.merge_classes={mild:none}"]
+    assert "'cat' is a class of several targets" in refused(*keys, "data.drop_classes=[cat]")
+    run = train(*keys, "data.drop_classes=[grade:cat]")
+    assert [own["classes"] for own in metrics(run)["targets"].values()] == [["cat", "dog"], ["none", "severe"]]
+    assert len(rows(run / "split.csv")) == 120  # an image that loses its grade still has its kind
+    cli("evaluate", f"checkpoint={run}", *pets, "run_dir=again")  # the checkpoint knows these edits
+    assert metrics("again")["test"]["mean_score"] == metrics(run)["val"]["mean_score"]

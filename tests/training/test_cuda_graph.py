@@ -1,8 +1,9 @@
 """The step as a CUDA graph, with a stand-in for the recording. tests/test_gpu.py has the real one."""
 
+import gc
 import logging
 import random
-from contextlib import nullcontext
+import weakref
 from pathlib import Path
 
 import numpy as np
@@ -11,41 +12,32 @@ import torch
 from helpers import assert_same_run, cli, log_of, quick, train
 from pytorch_lightning import Callback, Trainer, seed_everything
 from pytorch_lightning.callbacks import GradientAccumulationScheduler
+from taped_graph import Tape, stand_in_for_the_gpu, taped
 from torch import nn
-from torch.fx.experimental.proxy_tensor import make_fx
 
 from imgcls import ClassifierModule, FolderDataModule
+from imgcls.data.augment import DeviceAugmentation
 from imgcls.system.console import log
-from imgcls.training import cuda_graph, replay
+from imgcls.training import recording, replay
 from imgcls.training.checkpoints import Checkpoints
 from imgcls.training.cuda_graph import CudaGraph, why_not_replay
 
-AGREED = "the step is replayed, and agreed with the ordinary path on 3 batches"
+AGREED = "the step is recorded, and is replayed while it agrees"
+ASIDE = "takes the ordinary path, as"
 NET = ["model=small_cnn", "model.dropout=0.2", "data.image_size=16", "data.batch_size=6", "trainer.max_epochs=3"]
-
-
-def traced(function, parameters, inputs):
-    """Like a CUDA graph, it repeats the operations that it saw, skips all Python, and has inputs of its own."""
-    graph = make_fx(function)(*inputs)
-
-    def replayed(*new):
-        for fixed, tensor in zip(inputs, new, strict=True):
-            fixed.copy_(tensor)
-        return graph(*inputs)
-
-    return replayed
 
 
 @pytest.fixture(autouse=True)
 def stand_in(monkeypatch):
-    monkeypatch.setattr(cuda_graph, "has_graphs", lambda _: True)
-    monkeypatch.setattr(replay, "rehearsal", lambda _: nullcontext())
-    monkeypatch.setattr(replay, "record", traced)
+    stand_in_for_the_gpu(monkeypatch.setattr)
+    UNSEEN["weight"] = 1.0
 
 
 @pytest.fixture
-def fit(photos, caplog):
+def fit(photos, caplog, monkeypatch):
     """Fits with a stock Trainer and the callback, checks the weights against a fit without it, and returns the log."""
+
+    monkeypatch.setattr(log, "propagate", False)  # or a line would be caught twice
 
     def weights_after(kind, callbacks, **options):
         seed_everything(0, verbose=False)
@@ -53,10 +45,11 @@ def fit(photos, caplog):
         net = nn.Sequential(nn.Conv2d(3, 2, 3), nn.BatchNorm2d(2), nn.Dropout(0.2), nn.Flatten(), nn.Linear(72, 3))
         module = kind.for_data(data, net)
         quiet = {"logger": False, "enable_checkpointing": False, "enable_progress_bar": False}
-        Trainer(accelerator="cpu", max_epochs=2, callbacks=callbacks, **quiet, **options).fit(module, data)
+        Trainer(accelerator="cpu", max_epochs=3, callbacks=callbacks, **quiet, **options).fit(module, data)
         return module.state_dict()
 
     def both(kind=ClassifierModule, callback=Callback, **options):
+        caplog.clear()
         log.addHandler(caplog.handler)
         with caplog.at_level(logging.INFO, log.name):
             with_it = weights_after(kind, [callback(), CudaGraph()], **options)
@@ -68,16 +61,19 @@ def fit(photos, caplog):
 
 
 def test_a_replay_skips_python_and_leaves_no_trace(fit, monkeypatch):
-    calls, ordinary = [], ClassifierModule.loss_and_logits
-    monkeypatch.setattr(
-        ClassifierModule, "loss_and_logits", lambda *given: calls.append(len(given[1].images)) or ordinary(*given)
-    )
+    calls, ordinary = [], ClassifierModule.compute_loss
+
+    def counted(module, batch):
+        calls.extend([len(batch.images)] * module.training)
+        return ordinary(module, batch)
+
+    monkeypatch.setattr(ClassifierModule, "compute_loss", counted)
     text = fit()
-    assert AGREED in text
-    assert "the augmentation is replayed" in text
+    assert (text.count(AGREED), text.count("the augmentation is recorded"), text.count(ASIDE)) == (1, 1, 0)
     assert "the step takes the ordinary path for batches of another shape" in text
-    # Two rehearsals, the recording and three checks; the odd last batches; and then all of the fit without it.
-    assert calls == [6] * 6 + [3, 3] + [6, 6, 6, 6, 6, 3] * 2
+    # The watched step, two rehearsals, the recording, three checks and the odd last batch. In each later epoch the
+    # watched step, one check and the last batch. And then all of the fit without the graph.
+    assert calls == [6] * 7 + [3] + [6, 6, 3] * 2 + [6, 6, 6, 6, 6, 3] * 3
 
 
 @pytest.mark.parametrize(
@@ -111,60 +107,163 @@ def test_a_resume_within_an_epoch_gives_the_same_run(data, monkeypatch):
     assert_same_run(Path("run"), train(*data, *NET))
 
 
-def with_wrong_gradients(loss, logits):
-    return loss + 0.1 * (loss - loss.detach()), logits
+def failing_capture(work, after=None):
+    return 1 / 0
+
+
+def no_backward_replay(work, after=None):
+    tape, results = taped(work)
+    return Tape() if after else tape, results
 
 
 @pytest.mark.parametrize(
-    ("fault", "reason"),
+    ("capture", "reason"),
     [
-        (with_wrong_gradients, "a replay gave other gradients"),
-        (lambda loss, logits: (loss + 1, logits), "a replay gave other results"),
-        (lambda loss, logits: 1 / 0, "recording it failed (ZeroDivisionError"),
+        (no_backward_replay, "a replay gave other gradients"),
+        (lambda work, after=None: (Tape(), work()), "a replay gave other results"),
+        (failing_capture, "recording it failed (ZeroDivisionError"),
     ],
 )
-def test_a_wrong_replay_is_caught_before_it_is_used(fit, monkeypatch, fault, reason):
-    def faulty(function, parameters, inputs):
-        graph = traced(function, parameters, inputs)
-        return (lambda *new: fault(*graph(*new))) if parameters else graph
-
-    monkeypatch.setattr(replay, "record", faulty)
-    assert f"the step takes the ordinary path, as {reason}" in fit()
+def test_a_wrong_replay_is_caught_before_it_is_used(fit, monkeypatch, capture, reason):
+    monkeypatch.setattr(recording, "capture", capture)
+    monkeypatch.setattr(DeviceAugmentation, "can_replay", False, raising=False)
+    assert f"the step {ASIDE} {reason}" in fit()
 
 
-def test_a_replay_that_ignores_its_inputs_is_caught(fit, monkeypatch):
-    def stuck(function, parameters, inputs):
-        graph = traced(function, parameters, inputs)
-        return lambda *new: graph(*inputs)
+def test_a_graph_is_freed_without_a_garbage_collection(fit, monkeypatch):
+    graphs = []
 
-    monkeypatch.setattr(replay, "record", stuck)
-    monkeypatch.setattr(cuda_graph, "_has_opted_in", lambda part, *_: isinstance(part, ClassifierModule))
-    with pytest.raises(AssertionError):  # one batch is too few to tell
-        monkeypatch.setattr(replay, "_CHECKED_BATCHES", 1)
-        fit()
-    monkeypatch.setattr(replay, "_CHECKED_BATCHES", 3)
-    assert "a replay gave other results" in fit()
+    def noting(work, after=None):
+        if not after:
+            assert sum(graph() is not None for graph in graphs) <= 2  # those of the step or of the augmentation
+        tape, results = taped(work)
+        graphs.append(weakref.ref(tape))
+        return tape, results
+
+    monkeypatch.setattr(recording, "capture", noting)
+    gc.disable()
+    try:
+        text = fit(ByEpoch)
+        assert [graph() for graph in graphs] == [None] * 7
+    finally:
+        gc.enable()
+    assert ASIDE not in text
 
 
-class Doubled(ClassifierModule):
+class Weighted(ClassifierModule):
+    weight = 1.0
+
     def compute_loss(self, batch):
         loss, logits = super().compute_loss(batch)
-        return 2 * loss, logits
+        return loss + self.weight * UNSEEN["weight"] * logits.square().mean(), logits
 
 
-class OptedIn(Doubled):
-    can_replay = True
-
-
-class ChangedAgain(OptedIn):
+class ByEpoch(ClassifierModule):
     def compute_loss(self, batch):
-        return super().compute_loss(batch)
+        loss, logits = super().compute_loss(batch)
+        return loss + 0.001 * self.current_epoch * logits.mean(), logits  # too little for a comparison to notice
+
+
+class ByStep(ClassifierModule):
+    def compute_loss(self, batch):
+        loss, logits = super().compute_loss(batch)
+        return loss + 0.001 * self.global_step * logits.mean(), logits
+
+
+class LogsLater(ClassifierModule):
+    def compute_loss(self, batch):
+        loss, logits = super().compute_loss(batch)
+        if self.current_epoch:
+            self.log("own", loss, batch_size=1)
+        return loss, logits
+
+
+class Counting(ClassifierModule):
+    calls = 0
+
+    def compute_loss(self, batch):
+        self.calls += 1
+        loss, logits = super().compute_loss(batch)
+        return loss + 0.001 * self.calls * logits.mean(), logits
+
+
+class UsesTheLogitsAndStepsTwice(ClassifierModule):
+    def training_step(self, batch, batch_idx):
+        (first, logits), (second, _) = (
+            self.compute_loss(batch),
+            self.compute_loss(batch._replace(images=1 - batch.images)),
+        )
+        return first + second + logits.square().mean()
+
+
+class KeepsGradients(ClassifierModule):
+    def optimizer_zero_grad(self, epoch, batch_idx, optimizer):
+        optimizer.zero_grad(set_to_none=False)
+
+
+class SecondView(ClassifierModule):
+    def compute_loss(self, batch):
+        loss, logits = super().compute_loss(batch)
+        return loss + (logits - self(batch.another_view())).square().mean(), logits
+
+
+class OptedOut(ClassifierModule):
+    can_replay = False
+
+
+UNSEEN = {"weight": 1.0}  # no attribute holds it
+
+
+def each(hook, change):
+    """A callback that makes the change, given the Trainer and the module."""
+    return type("Changing", (Callback,), {hook: lambda _, trainer, module, *__: change(trainer, module)})
+
+
+@pytest.mark.parametrize(
+    ("kind", "change", "recordings"),
+    [
+        (ByEpoch, lambda *_: None, 3),
+        (Weighted, lambda trainer, module: setattr(module, "weight", 1 + trainer.current_epoch / 1000), 3),
+        (Weighted, lambda trainer, _: UNSEEN.update(weight=1.0 + 9 * trainer.current_epoch), 3),
+        (Weighted, lambda trainer, module: setattr(module.loss, "label_smoothing", trainer.current_epoch / 1000), 3),
+        (Weighted, lambda trainer, module: trainer.current_epoch == 1 and setattr(module, "loss", nn.MSELoss()), 2),
+        (Weighted, lambda trainer, module: module.classifier.net[0].requires_grad_(trainer.current_epoch > 0), 2),
+        (Weighted, lambda trainer, module: setattr(module.classifier.net[2], "p", 0.2 + trainer.current_epoch / 10), 3),
+        (
+            Weighted,
+            lambda trainer, _: setattr(trainer.datamodule.augmentation, "rotation", trainer.current_epoch / 10),
+            1,
+        ),
+        (
+            Weighted,
+            lambda trainer, _: setattr(
+                trainer.datamodule, "augmentation", DeviceAugmentation(0.9 - trainer.current_epoch / 10)
+            ),
+            1,
+        ),
+        (KeepsGradients, lambda *_: None, 1),
+        (UsesTheLogitsAndStepsTwice, lambda *_: None, 1),
+    ],
+)
+def test_a_change_between_epochs_is_recorded_anew(fit, kind, change, recordings):
+    text = fit(kind, each("on_train_epoch_start", change))
+    assert (text.count(AGREED), text.count(ASIDE)) == (recordings, 0)
+
+
+def test_accumulated_gradients(fit):
+    assert ASIDE not in fit(accumulate_grad_batches=2)
+    assert ASIDE not in fit(callback=lambda: GradientAccumulationScheduler({1: 2}))
+
+
+def test_the_comparison_is_repeated_within_an_epoch(fit, monkeypatch):
+    monkeypatch.setattr(replay, "_CHECK_EVERY", 3)
+    monkeypatch.setattr(replay, "_FIRST_CHECKS", 1)
+    change = each("on_train_batch_start", lambda trainer, _: UNSEEN.update(weight=1.0 + 9 * (trainer.global_step > 8)))
+    assert f"the step {ASIDE} a replay gave other results" in fit(Weighted, change)
 
 
 def drawing(draw):
     class Drawing(ClassifierModule):
-        can_replay = True
-
         def compute_loss(self, batch):
             loss, logits = super().compute_loss(batch)
             return loss * draw(), logits
@@ -182,30 +281,28 @@ class Hooking(Callback):
         module.classifier.head.register_forward_hook(lambda *_: None)
 
 
-class Unfreezing(Callback):
-    def on_train_epoch_start(self, trainer, module):
-        module.classifier.net[0].requires_grad_(trainer.current_epoch > 0)
-
-
-class MoreDropout(Callback):
-    def on_train_epoch_start(self, trainer, module):
-        module.classifier.net[2].p += 0.2
-
-
 @pytest.mark.parametrize(
     ("options", "line"),
     [
-        ({"kind": OptedIn}, AGREED),
-        ({"kind": Doubled}, "Doubled overrides it, and does not say can_replay = True"),
-        ({"kind": ChangedAgain}, "ChangedAgain overrides it"),
+        ({"kind": OptedOut}, "can_replay = False"),
+        ({"kind": ByStep}, "what may change (global_step)"),
+        ({"kind": LogsLater}, "it logs"),
+        ({"kind": Counting}, "it changes an attribute"),
+        ({"kind": SecondView}, f"the step {ASIDE}"),
+        (
+            {
+                "kind": Weighted,
+                "callback": each(
+                    "on_train_batch_start",
+                    lambda trainer, module: setattr(module, "weight", 1 + trainer.global_step // 4 / 1000),
+                ),
+            },
+            "changes within an epoch",
+        ),
         ({"kind": drawing(random.random)}, "it draws random numbers on the CPU"),
         ({"kind": drawing(np.random.rand)}, "it draws random numbers on the CPU"),
         ({"kind": ByHand}, "the module runs the optimiser itself"),
-        ({"accumulate_grad_batches": 2}, "gradients are accumulated"),
-        ({"callback": lambda: GradientAccumulationScheduler({1: 2})}, "gradients are accumulated"),
         ({"callback": Hooking}, "a layer has a hook"),
-        ({"callback": Unfreezing}, "a layer has been unfrozen"),
-        ({"callback": MoreDropout}, "given other settings"),
         ({"detect_anomaly": True}, "anomalies are being detected"),
     ],
 )

@@ -8,7 +8,7 @@ import torch
 from helpers import class_folders, cli, log_of, loose_images, metrics, quick, rows, train, weights, write
 
 import imgcls
-from imgcls.evaluation import multilabel, scored, top_classes
+from imgcls.evaluation import multilabel, scorer, top_classes
 from imgcls.evaluation.scored import read_predictions
 from imgcls.evaluation.step_results import StepResults
 from imgcls.evaluation.top_classes import TopClasses
@@ -83,7 +83,7 @@ def test_folds_are_pooled(many, monkeypatch, jobs_in_process):
 
 def test_the_folds_test_predictions_are_averaged_a_few_rows_at_a_time(many, monkeypatch, jobs_in_process):
     monkeypatch.setattr(top_classes, "MOST_PROBABILITIES", 100)
-    monkeypatch.setattr(scored, "_ROWS_AT_ONCE", 10)
+    monkeypatch.setattr(scorer, "_ROWS_AT_ONCE", 10)
     lengths, dense = [], TopClasses.dense
     monkeypatch.setattr(TopClasses, "dense", lambda self: lengths.append(len(self)) or dense(self))
     cli("crossval", *quick(*(word for word in many if "val_fraction" not in word), "data.folds=2"), "run_dir=cv")
@@ -125,9 +125,9 @@ def test_labels_scored_a_few_at_a_time_give_the_same_scores_and_thresholds(seven
 def test_a_large_multilabel_epoch_is_scored_on_some_batches_and_trains_on_all(seven_labels, monkeypatch):
     whole = train(*seven_labels)
     monkeypatch.setattr(top_classes, "MOST_PROBABILITIES", 60)
-    kept, take = {}, StepResults.take
-    monkeypatch.setattr(StepResults, "take", lambda self: kept.update({type(self): self.rows}) or take(self))
+    kept, take = [], StepResults.take
+    monkeypatch.setattr(StepResults, "take", lambda self: kept.append(self.rows) or take(self))
     sampled = train(*seven_labels)
-    assert kept[StepResults] == 8  # the first and the sixth batch of ten
+    assert kept[:2] == [40, 8]  # all of validation; the first and the sixth batch of ten
     torch.testing.assert_close(weights(sampled), weights(whole), rtol=0, atol=0)
     assert metrics(sampled) == metrics(whole)

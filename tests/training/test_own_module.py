@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from helpers import class_folders, cli, metrics, quick, refused, rows, train, weights, write
+from helpers import assert_same_run, class_folders, cli, metrics, quick, refused, rows, train, weights, write
 
 import imgcls
 
@@ -38,6 +38,34 @@ class NoisyInTraining(ClassifierModule):
         logits = super().forward(images)
         return logits + torch.randn_like(logits) if self.training else logits
 
+class Unmixed(ClassifierModule):
+    def compute_loss(self, batch):
+        logits = self(batch.images)
+        return self.loss(logits, self.task.loss_targets(batch.targets)), logits
+
+class MixesItself(ClassifierModule):
+    def compute_loss(self, batch):
+        images, targets = self.mixing(batch.images, self.task.loss_targets(batch.targets))
+        logits = self(images)
+        return self.loss(logits, targets), logits
+
+class TakesTheLabels(ClassifierModule):
+    def forward(self, images, labels=None):
+        return super().forward(images) + (0 if labels is None else 100 * labels)
+
+    def compute_loss(self, batch):
+        targets = self.task.loss_targets(batch.targets)
+        logits = self(batch.images, labels=targets)
+        return self.loss(logits, targets), logits
+
+class ChecksItsViews(ClassifierModule):
+    def compute_loss(self, batch):
+        first, second = batch.images, batch.another_view()
+        assert (first.shape, first.dtype) == (second.shape, second.dtype)
+        assert torch.equal(first, second) != self.training
+        assert torch.equal(*(view.float().mean(dim=(2, 3)).argmax(dim=1) for view in (first, second)))  # the same images
+        return super().compute_loss(batch)
+
 class Buggy(ClassifierModule):
     def __init__(self, **arguments):
         super().__init__(**arguments)
@@ -45,7 +73,7 @@ class Buggy(ClassifierModule):
 
 class ReadsColumns(ClassifierModule):
     def compute_loss(self, batch):
-        names = [self.trainer.datamodule.inventory.samples[at].id for at in batch.indices]
+        names = [self.trainer.datamodule.prepared.inventory.samples[at].id for at in batch.indices]
         assert batch.columns["code"] == [f"00{name[-5]}" for name in names]
         assert batch.columns["age"].tolist() == [int(name[-5]) + 0.5 for name in names]
         return super().compute_loss(batch)
@@ -85,6 +113,27 @@ def test_a_forward_that_differs_only_in_training_travels(data, photos):
     first = rows(run / "predictions/test.csv")[0]
     table = imgcls.load(run, "cpu").predict(photos / first["image_id"])
     assert table.p_cat[0] == pytest.approx(float(first["p_cat"]), abs=1e-5)
+
+
+def test_mixup_reaches_a_step_or_is_refused(data):
+    output = cli("train", *quick(*data, "module._target_=own_modules.Unmixed", "mixing.mixup=0.2"), status=2)
+    assert "the step of Unmixed does not call self.mixing" in output
+    own, usual = (train(*data, "mixing.mixup=0.2", *more) for more in (["module._target_=own_modules.MixesItself"], []))
+    torch.testing.assert_close(weights(own), weights(usual), rtol=0, atol=0)
+
+
+def test_logits_that_have_seen_the_labels_are_not_scored(data):
+    run = train(*data, "module._target_=own_modules.TakesTheLabels", "optimizer.lr=0")
+    history = rows(run / "history.csv")[0]
+    assert float(history["val_accuracy"]) < float(history["train_accuracy"]) == 1
+    assert metrics(run)["test"] == metrics(train(*data, "optimizer.lr=0"))["test"]
+
+
+@pytest.mark.parametrize("keys", ["augment=light", "augment=kaggle data.on_device=true", "optimizer.lr=find"])
+def test_another_view_is_of_the_same_images_and_resumes_exactly(data, keys):
+    words = [*data, "module._target_=own_modules.ChecksItsViews", "scheduler=none", *keys.split()]
+    cli("train", f"resume={(resumed := train(*words))}", "trainer.max_epochs=2")
+    assert_same_run(resumed, train(*words, "trainer.max_epochs=2"))
 
 
 def test_its_own_bug_keeps_its_traceback_and_a_bad_key_does_not(data):

@@ -105,7 +105,7 @@ def test_a_table_with_no_test_split_predicts_its_validation_images(photos):
     lines = [f"{file.relative_to(photos).as_posix()},{file.parent.name}" for file in photos.glob("train/*/*")]
     data = CsvDataModule(write("t.csv", "\n".join(["id,label", *lines])), photos, image_size=16)
     predicted = trainer_with().predict(ClassifierModule.for_data(data, own_net()), data)
-    assert len(torch.cat(predicted)) == data.inventory.splits.count("val") > 0
+    assert len(torch.cat(predicted)) == data.prepared.inventory.splits.count("val") > 0
 
 
 def test_data_with_other_classes_is_refused(folder):
@@ -141,7 +141,7 @@ def test_two_processes_see_each_image_once_and_score_as_one_does(photos, folder)
     module = ClassifierModule.load_from_checkpoint("end.ckpt")
     assert first["test"][0] == pytest.approx(trainer_with().test(module, folder)[0], abs=1e-5)
     assert first["val"] == second["val"]
-    expected = [[epoch, index] for epoch in (0, 1) for index in folder.inventory.indices("train").tolist()]
+    expected = [[epoch, index] for epoch in (0, 1) for index in folder.prepared.inventory.indices("train").tolist()]
     assert sorted(first["seen"] + second["seen"]) == expected
     assert first["predicted"] + second["predicted"] == 15
 
@@ -154,16 +154,15 @@ def test_the_defaults_are_those_of_the_configs():
     from imgcls.data.options import DataOptions
     from imgcls.models.losses import default_loss
     from imgcls.spec import DataSpec
-    from imgcls.tasks.choice import TASKS
+    from imgcls.tasks.kinds import TASKS
+    from imgcls.tasks.targets import Tasks
 
     light = OmegaConf.load(ROOT / "configs/augment/light.yaml")
     assert instantiate(light, horizontal_flip=True) == light_augmentation(can_flip=True)
     for name, kind in TASKS.items():
-        if name == "targets":  # its loss is made of the others
-            continue
         keys = OmegaConf.to_container(OmegaConf.load(ROOT / f"configs/loss/{kind.default_loss}.yaml"))
         theirs = instantiate({key: value for key, value in keys.items() if key not in ("tasks", "class_weights")})
         logits, targets = torch.tensor([[1.0, -2.0]]), torch.tensor([[0.0, 1.0]])
-        assert default_loss(kind(DataSpec(name, ("a", "b"))))(logits, targets) == theirs(logits, targets)
+        assert default_loss(Tasks(DataSpec(name, ("a", "b"))))(logits, targets) == theirs(logits, targets)
     base = OmegaConf.to_container(OmegaConf.load(ROOT / "configs/base/data.yaml"))
     assert DataOptions(**base | {"split_seed": 26}) == DataOptions()

@@ -112,7 +112,7 @@ def test_kappa_needs_the_order_of_named_grades_and_follows_it():
     kappa = cohen_kappa_score(truth, labels, labels=range(4), weights="quadratic")
     assert metrics(run)["val"]["quadratic_kappa"] == pytest.approx(kappa, abs=1e-5)
     cli("evaluate", f"checkpoint={run}", "run_dir=scored")
-    assert metrics("scored")["test"]["quadratic_kappa"] == pytest.approx(kappa, abs=1e-5)
+    assert metrics("scored")["val"]["quadratic_kappa"] == pytest.approx(kappa, abs=1e-5)
 
 
 @pytest.mark.parametrize(
@@ -121,9 +121,10 @@ def test_kappa_needs_the_order_of_named_grades_and_follows_it():
 def test_a_run_that_predicts_other_answers_than_it_scored_says_so_and_is_refused(data, photos, modules, key):
     output = cli("train", *quick(*data, key, "optimizer.lr=0.03", "trainer.max_epochs=2"), "run_dir=run", status=2)
     assert "differ by" in output
-    assert metrics("run")["val"]["accuracy"] == 1
+    assert not Path("run/metrics.json").exists()
     assert "would not predict what it was scored on" in cli("predict", "checkpoint=run", f"input={photos}", status=2)
     cli("train", "resume=run", "check_predict=false")
+    assert metrics("run")["val"]["accuracy"] == 1
     cli("predict", "checkpoint=run", f"input={photos}")
 
 

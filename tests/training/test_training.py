@@ -16,7 +16,7 @@ from helpers import assert_same_run, class_folders, cli, log_of, metrics, quick,
 
 import imgcls
 from imgcls.commands.cli import main
-from imgcls.data.batching import batches
+from imgcls.data.batching import loaders
 from imgcls.data.folder import FolderDataModule
 from imgcls.evaluation.step_results import StepResults
 from imgcls.spec import Preprocess
@@ -215,9 +215,9 @@ def test_runs_that_start_at_once_get_folders_of_their_own():
 
 @pytest.mark.parametrize(("shared_mb", "workers"), [(8000, 8), (64, 1), (8, 0)])
 def test_workers_fit_a_containers_shared_memory(monkeypatch, shared_mb, workers):
-    monkeypatch.setattr(batches, "usable_cores", lambda: 32)
+    monkeypatch.setattr(loaders, "usable_cores", lambda: 32)
     monkeypatch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(free=shared_mb * 2**20))
-    assert batches.choose_workers("cuda", 2, True, 32 * 3 * 256 * 256) == workers
+    assert loaders.choose_workers("cuda", 2, True, 32 * 3 * 256 * 256) == workers
 
 
 @pytest.mark.parametrize("encoding", ["ascii", "cp1252"])

@@ -19,10 +19,10 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
+from imgcls.commands.train import build_module
 from imgcls.config import resolve
 from imgcls.config.compose import compose_jobs
 from imgcls.config.groups import groups
-from imgcls.config.instantiate import instantiate_module
 from imgcls.data.batching.on_device import CopyAheadLoader
 from imgcls.data.folder import FolderDataModule
 from imgcls.errors import UserError
@@ -33,10 +33,12 @@ from imgcls.models.module import ClassifierModule
 from imgcls.models.sizing import step_memory
 from imgcls.spec import DataSpec, InputColumn, Preprocess
 from imgcls.tasks.batch import Batch
-from imgcls.tasks.choice import task_for
+from imgcls.tasks.input_columns import as_inputs
+from imgcls.tasks.targets import Tasks
 from imgcls.training.devices import configure_lightning
 from imgcls.training.distil import DistilModule
 from imgcls.training.ema import Ema
+from imgcls.training.frozen_cache import FrozenCache
 from imgcls.training.guards import StopOnNan
 
 LABELS = {
@@ -100,26 +102,25 @@ def build(task_name, *words):
     if task_name == "targets":
         columns = {"grade": DataSpec("ordinal", classes), "size": DataSpec("regression", ())}
         spec = DataSpec(task_name, (), targets=columns, inputs=(InputColumn("age"), InputColumn("site", ("x", "y"))))
-        labels = [(f"grade: {name}", "size: 1") for (name,) in labels]
-    task = task_for(spec)
-    targets = task.encode(labels)
+    task = Tasks(spec)
+    targets = task.encode({"": labels, "grade": labels, "size": [("1",)] * 4})
     cfg.data.can_flip = True
     augmentation, preprocess = instantiate(cfg.augment, _convert_="all"), Preprocess((8, 8))
-    data = SimpleNamespace(
-        task=task,
+    prepared = SimpleNamespace(
+        tasks=task,
         targets=targets,
         count=lambda _: 4,
         indices=lambda _: torch.arange(4),
         can_flip=True,
         preprocess=preprocess,
-        augmentation=augmentation,
     )
+    data = SimpleNamespace(prepared=prepared, augmentation=augmentation)
     net = torch.nn.Sequential(
         torch.nn.Conv2d(3, 2, 3), torch.nn.BatchNorm2d(2), torch.nn.Flatten(), torch.nn.Linear(72, task.outputs)
     )
     cfg.model.update(frozen=[], head_lr_scale=1.0)
     resolve.resolve_from_data(cfg, data)
-    module = instantiate_module(cfg, Classifier(Network(""), task.spec, preprocess, net), data)
+    module = build_module(cfg, Classifier(Network(""), task.spec, preprocess, net), data)
     module.trainer = SimpleNamespace(optimizers=[SimpleNamespace(param_groups=[{"lr": 0.1}])], global_step=0)
     side = 8 if cfg.record.choices.augment in ("none", "kaggle", "mirror") else 10
     return module, augmentation, Batch(torch.zeros(4, 3, side, side, dtype=torch.uint8), targets, torch.arange(4))
@@ -127,7 +128,8 @@ def build(task_name, *words):
 
 def step_on_fake_gpu(module, augmentation, batch):
     with on_fake_gpu(module):
-        batch = Batch(*map(move, batch[:3]), inputs=move(torch.zeros(4, 2)))
+        inputs = as_inputs(module.task.spec.inputs, move(torch.zeros(4, 2)))
+        batch = Batch(*map(move, batch[:3]), inputs=inputs)
         batch = batch._replace(images=augmentation.per_batch(batch.images, (8, 8)))
         for _ in range(3):  # so that the buffers of results grow
             assert module.training_step(batch, 0).is_cuda
@@ -143,8 +145,7 @@ def losses_and_tasks():
                 task,
                 [
                     f"loss={loss}",
-                    *["loss.class_weights=balanced"]
-                    * ("class_weights" in cfg.loss and task not in ("regression", "targets")),
+                    *["loss.class_weights=balanced"] * ("class_weights" in cfg.loss and task != "regression"),
                 ],
             )
 
@@ -182,7 +183,7 @@ def test_no_step_of_distillation_uses_the_cpu_or_waits(photos, trained):
     with on_fake_gpu(module):
         for name in ("answer_rows", "soft_targets", "embeddings"):  # `on_train_start` puts these on the device
             setattr(module, name, move(getattr(module, name)))
-        assert module.train().training_step(data.augment(Batch(*map(move, batch[:3]))), 0).is_cuda
+        assert module.train().training_step(data.for_training(Batch(*map(move, batch[:3]))), 0).is_cuda
     assert len(module.unlabelled_rows)
 
 
@@ -202,7 +203,10 @@ def test_no_whole_step_waits_with_the_real_callbacks(data, ranks, monkeypatch):
     def fake_steps(loop):
         trainer = loop.trainer
         module, source = trainer.lightning_module, trainer.datamodule
-        dataset, features = trainer.train_dataloader.dataset, source._features
+        dataset, features = (
+            trainer.train_dataloader.dataset,
+            next(each for each in trainer.callbacks if isinstance(each, FrozenCache)),
+        )
         module.trainer.state.stage = RunningStage.TRAINING
         trainer._logger_connector.on_batch_start(None)
         for callback in trainer.callbacks:
@@ -214,9 +218,12 @@ def test_no_whole_step_waits_with_the_real_callbacks(data, ranks, monkeypatch):
         with on_fake_gpu(module, copies_back=torch.zeros):
             for rows in (dataset.on_device, features.on_device):
                 rows.values = move(rows.values)
+            for name in ("checksums", "factors", "all_known_on_device"):
+                setattr(features, name, move(getattr(features, name)))
             for index, plan in enumerate(trainer.train_dataloader.sampler):
                 batch = source.on_after_batch_transfer(dataset[plan], 0)
-                assert batch.features.values.is_cuda
+                features.on_train_batch_start(trainer, module, batch, index + 1)  # an epoch's first may wait
+                assert module.classifier.cached.values.is_cuda
                 outputs = {"loss": module.training_step(batch, index)}
                 for callback in trainer.callbacks:
                     callback.on_train_batch_end(trainer, module, outputs, batch, index)
@@ -234,7 +241,7 @@ def test_no_whole_step_waits_with_the_real_callbacks(data, ranks, monkeypatch):
 
 def test_distillation_spreads_its_batches_under_dp(photos, trained, monkeypatch):
     calls, data = [], FolderDataModule(photos, image_size=8, batch_size=4)
-    monkeypatch.setattr(module_file, "data_parallel", lambda net, images, _: calls.append(len(images)) or net(images))
+    monkeypatch.setattr(module_file, "data_parallel", lambda net, images, *_: calls.append(len(images)) or net(images))
     net = torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(192, 3))
     module = DistilModule.for_data(data, net, teacher=trained, parallel_gpus=[0, 1])
     Trainer(max_steps=2, accelerator="cpu", limit_val_batches=0, barebones=True).fit(module, data)
@@ -318,8 +325,8 @@ def test_copies_block_on_apples_gpus(photos, device, non_blocking):
 def test_the_rate_finder_spreads_its_batches_under_dp(data, monkeypatch):
     calls = []
     monkeypatch.setattr(resolve, "parallel_gpus", lambda _: [0, 1])
-    monkeypatch.setattr("imgcls.config.instantiate.parallel_gpus", lambda _: [0, 1])
-    monkeypatch.setattr(module_file, "data_parallel", lambda net, images, _: calls.append(len(images)) or net(images))
+    monkeypatch.setattr("imgcls.commands.train.parallel_gpus", lambda _: [0, 1])
+    monkeypatch.setattr(module_file, "data_parallel", lambda net, images, *_: calls.append(len(images)) or net(images))
     monkeypatch.setattr(ClassifierModule, "on_fit_start", partial(calls.append, "fit"))
     train(*data, "optimizer.lr=find", "data.batch_size=4")
     assert calls.index("fit") > 10

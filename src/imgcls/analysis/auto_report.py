@@ -3,7 +3,7 @@
 import shlex
 from typing import Any
 
-from ..evaluation.scored import read_predictions, task_of
+from ..evaluation.scored import read_predictions, tasks_of
 from ..runs.folder import RunFolder
 from ..runs.groups import read_groups
 from . import plots, views
@@ -22,8 +22,8 @@ def write_auto_report(
 ) -> None:
     """`progress` has, for each candidate that finished: when, its own score, and that of the blend by then."""
     metrics, results = run.read_metrics(), []
-    for target, view in (run.targets() or {"": run}).items():
-        metric = task_of(view.read_metrics()).headline[0] if target else metrics["metric"]
+    for target, view in run.targets().items():
+        metric = tasks_of(view.read_metrics()).headline[0] if target else metrics["metric"]
         for split in (split for split in _SPLIT_NAMES if split in view.read_metrics()):
             scored = read_predictions(view, split)
             title = f"{_SPLIT_NAMES[split].capitalize()} {metric.replace('_', ' ')}" + (target and f" of {target}")

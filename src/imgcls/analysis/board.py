@@ -12,6 +12,7 @@ from pytorch_lightning import Callback, Trainer
 from pytorch_lightning.loggers import TensorBoardLogger
 from torch.utils.tensorboard import SummaryWriter
 
+from ..data.batching.batches import plain_batches
 from ..data.datamodule import data_of
 from ..images.resizing import stretch
 from ..models.module import ClassifierModule
@@ -47,8 +48,10 @@ class BoardExtras(Callback):
         if self.writer and self.graph:
             # Of a copy: tracing changes a network's train and eval modes.
             model = copy.deepcopy(module.classifier).eval()
+            images = torch.zeros(1, *model.preprocess.input_shape, device=module.device)
+            inputs = model.empty_inputs(images)
             with warnings.catch_warnings(action="ignore"):
-                self.writer.add_graph(model, torch.zeros(1, *model.preprocess.input_shape, device=module.device))
+                self.writer.add_graph(model, (images, inputs) if inputs else images)
 
     def on_before_optimizer_step(self, trainer: Trainer, module: ClassifierModule, optimizer: Any) -> None:
         """Write the histograms, at each epoch's last step."""
@@ -63,13 +66,14 @@ class BoardExtras(Callback):
         """Write the embeddings of up to 1,000 images."""
         if not (self.writer and self.embeddings):
             return
-        data, model = data_of(trainer), copy.deepcopy(module.classifier).eval()
+        data, model = data_of(trainer).prepared, copy.deepcopy(module.classifier).eval()
         chosen = np.random.default_rng(0).permutation(data.indices("val" if data.count("val") else "train"))
         chosen, features, sprites = chosen[:_MOST_EMBEDDED], [], []
-        for batch in data.batches(chosen, 32):
-            features.append(model.logits_and_features(batch.images.to(module.device))[1].float().cpu())
+        for batch in plain_batches(data, chosen, 32):
+            images = batch.images.to(module.device)
+            features.append(model.logits_and_features(images, model.empty_inputs(images))[1].float().cpu())
             if not model.preprocess.takes_points:
                 sprites += [stretch(image, (48, 48)) for image in batch.images[:, :3].permute(0, 2, 3, 1).numpy()]
-        labels = [" ".join(", ".join(data.samples[at].labels).split()) or "none" for at in chosen]
+        labels = [" ".join(", ".join(data.samples[at].all_labels).split()) or "none" for at in chosen]
         pictures = torch.from_numpy(np.stack(sprites)).permute(0, 3, 1, 2) / 255 if sprites else None
         self.writer.add_embedding(torch.cat(features), labels, pictures, trainer.current_epoch, tag="features")

@@ -16,7 +16,7 @@ from ..evaluation.scored import Scored
 from ..models.calibration import fit_temperature
 from ..runs.groups import deal_groups
 from ..spec import DataSpec
-from ..tasks.choice import task_for
+from ..tasks.kinds import task_for
 
 _PARTS = 5
 _MOST_THRESHOLDS = 200

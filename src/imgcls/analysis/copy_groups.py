@@ -7,8 +7,9 @@ import numpy as np
 
 from ..data.preparing.inventory import Inventory
 from ..runs.groups import connected_groups
+from ..spec import LONE
 from ..system.cores import in_threads
-from ..tasks.choice import task_for
+from ..tasks.targets import Tasks
 from .pictures import original_picture
 
 _MOST_IN_A_GROUP = 100
@@ -25,7 +26,7 @@ def groups_of(count: int, pairs: np.ndarray) -> list[list[int]]:
 
 def groups_for_the_page(inventory: Inventory, copies: np.ndarray, spare: set[str], room: int) -> dict[str, Any]:
     """The cards of each group, with pictures that fill at most `room` bytes."""
-    samples, task = inventory.samples, task_for(inventory.spec)
+    samples, task = inventory.samples, Tasks(inventory.spec).get(LONE)
     picture_of = connected_groups(len(samples), copies)
     look_alikes = groups_of(len(samples), inventory.grouping.alike)
     found = {
@@ -42,8 +43,8 @@ def groups_for_the_page(inventory: Inventory, copies: np.ndarray, spare: set[str
         sample, facts = samples[at], inventory.store.facts[inventory.rows[at]]
         return {
             "id": sample.id,
-            "given": task.decode(task.encode([sample.labels]))[0],
-            "truth": ", ".join(sample.labels) or "none",
+            "given": task.decode(task.encode([sample.labels]))[0] if task else "",
+            "truth": ", ".join(sample.all_labels) or "none",
             "facts": f"{inventory.splits[at] or 'unused'}, {facts.width}×{facts.height}",
             **original_picture(inventory, at, 512, room // len(chosen)),
         }
@@ -60,7 +61,7 @@ def _most_urgent(inventory: Inventory, groups: list[list[int]], spare: set[str],
     described: list[dict[str, Any]] = [
         {
             "count": len(group),
-            "labels_differ": len({inventory.samples[at].labels for at in group}) > 1,
+            "labels_differ": len({inventory.samples[at].all_labels for at in group}) > 1,
             "splits_differ": len({"train" if at in inventory.withheld else inventory.splits[at] for at in group} - {""})
             > 1,
             "rows": sorted(group, key=lambda at: inventory.samples[at].id in spare)[:_MOST_IN_A_GROUP],

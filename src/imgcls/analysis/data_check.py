@@ -12,11 +12,12 @@ from ..data.copies.leaks import across_splits, conflicts, placed
 from ..data.datamodule import ImageDataModule
 from ..data.editing.exclusion import write_exclusions
 from ..data.preparing.inventory import Inventory
-from ..data.samples import Finding, Sample, stops_training
+from ..data.preparing.prepared import PreparedData
+from ..data.samples import Finding, Listing, Sample, stops_training
 from ..runs.folder import RunFolder
 from ..runs.groups import connected_groups
 from ..tables.writer import write_table
-from ..tasks.choice import task_for
+from ..tasks.targets import Tasks
 from .copy_groups import groups_for_the_page, groups_of
 from .page import write_page
 from .pictures import augmented_samples, thumbnail
@@ -36,9 +37,9 @@ _HELP = {
 }
 
 
-def write_check(run: RunFolder, data: ImageDataModule, command: str) -> list[str]:
+def write_check(run: RunFolder, data: ImageDataModule, inventory: Inventory, command: str) -> list[str]:
     """Write the three files, and return a summary for the log."""
-    inventory = data.inventory
+    preprocess = inventory.store.preprocess
     counts = _class_counts(inventory)
     copies = confirm_copies(inventory.store, inventory.rows, inventory.grouping.alike)
     # Training's findings about look-alikes give way to those that tell copies from the rest.
@@ -47,7 +48,7 @@ def write_check(run: RunFolder, data: ImageDataModule, command: str) -> list[str
     rows = ((finding.kind, finding.image_id, finding.other_id, finding.detail) for finding in findings)
     write_table(run.path / "findings.csv", ["kind", "image_id", "other_id", "detail"], rows)
     spare = _worth_excluding(inventory, copies, findings)
-    excluded = [*data.listing.excluded, *spare]
+    excluded = [*inventory.listing.excluded, *spare]
     write_exclusions(run.path / "exclude.txt", excluded)
 
     by_kind: dict[str, list[Finding]] = defaultdict(list)
@@ -55,8 +56,9 @@ def write_check(run: RunFolder, data: ImageDataModule, command: str) -> list[str
         by_kind[finding.kind].append(finding)
     facts = [inventory.store.facts[row] for row in inventory.rows]
     splits = {split: count for split in ("train", "val", "test") if (count := inventory.splits.count(split))}
-    has_pictures = "train" in splits and not data.preprocess.takes_points
-    review = review_settings(inventory.digest, task_for(inventory.spec), data.listing, command, spare)
+    has_pictures = "train" in splits and not preprocess.takes_points
+    unmeasured = PreparedData(inventory, preprocess, inventory.spec.inputs, can_flip=False)
+    review = review_settings(inventory.digest, Tasks(inventory.spec), inventory.listing, command, spare)
     write_page(
         run.report,
         "check.html",
@@ -64,7 +66,7 @@ def write_check(run: RunFolder, data: ImageDataModule, command: str) -> list[str
         command=command,
         task=inventory.spec.task,
         splits=splits,
-        bands=data.preprocess.bands,
+        bands=preprocess.bands,
         classes=counts,
         sizes=Counter(f"{fact.width}×{fact.height}" for fact in facts).most_common(),
         modes=Counter(fact.mode for fact in facts).most_common(),
@@ -72,7 +74,9 @@ def write_check(run: RunFolder, data: ImageDataModule, command: str) -> list[str
         excluded=len(excluded),
         review=review,
         gallery=groups_for_the_page(inventory, copies, set(spare), room_for_pictures(review)),
-        augmented=[(thumbnail(p), label) for p, label in zip(*augmented_samples(data), strict=True)]
+        augmented=[
+            (thumbnail(p), label) for p, label in zip(*augmented_samples(unmeasured, data.augmentation), strict=True)
+        ]
         if has_pictures
         else [],
     )
@@ -88,9 +92,9 @@ def write_check(run: RunFolder, data: ImageDataModule, command: str) -> list[str
 
 
 def _class_counts(inventory: Inventory) -> dict[str, Counter[str]]:
-    counts: dict[str, Counter[str]] = {name: Counter() for name in inventory.spec.classes}
+    counts: dict[str, Counter[str]] = {name: Counter() for name in inventory.spec.all_classes}
     for sample, split in zip(inventory.samples, inventory.splits, strict=True):
-        for name in sample.classes if counts else ():
+        for name in inventory.listing.classes_of(sample):
             counts[name][split] += 1
     return counts
 
@@ -145,18 +149,18 @@ def _worth_excluding(inventory: Inventory, copies: np.ndarray, findings: list[Fi
     spare = [finding.image_id for finding in findings if finding.kind == "leak"]
     for members in groups_of(len(samples), copies):
         members.sort(key=lambda at: ["test", "val", "train", ""].index(inventory.splits[at]))
-        agree = len({samples[at].labels for at in members}) == 1
+        agree = len({samples[at].all_labels for at in members}) == 1
         spare += [samples[at].id for at in members[agree:]]
-    needed = set() if inventory.numeric else _last_of_their_class(samples, set(spare))
+    needed = _last_of_their_class(samples, inventory.listing, set(spare))
     ids = [*(fault.image_id for fault in inventory.faults), *spare]
     return [image_id for image_id in dict.fromkeys(ids) if image_id and image_id not in needed]
 
 
-def _last_of_their_class(samples: list[Sample], spare: set[str]) -> set[str]:
+def _last_of_their_class(samples: list[Sample], listing: Listing, spare: set[str]) -> set[str]:
     """The ids among `spare` without which a class would have nothing to train on."""
     trainable = [sample for sample in samples if sample.split not in ("val", "test")]
-    left = {name for sample in trainable if sample.id not in spare for name in sample.labels}
-    return {sample.id for sample in trainable if sample.id in spare and not left.issuperset(sample.classes)}
+    left = {name for sample in trainable if sample.id not in spare for name in listing.classes_of(sample)}
+    return {sample.id for sample in trainable if sample.id in spare and not left.issuperset(listing.classes_of(sample))}
 
 
 def _section(data: ImageDataModule, kind: str, findings: list[Finding]) -> dict[str, Any]:

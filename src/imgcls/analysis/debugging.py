@@ -2,6 +2,8 @@
 
 import time
 from collections import defaultdict
+from collections.abc import Callable
+from contextlib import ExitStack
 from functools import partial
 from statistics import median
 from typing import Any
@@ -13,6 +15,7 @@ from torch import Tensor, nn
 from ..data.datamodule import data_of
 from ..models.module import ClassifierModule
 from ..system.console import as_table, log
+from ..system.wrapping import wrapping
 from ..tasks.batch import Batch
 
 
@@ -68,14 +71,12 @@ class Profile(Callback):
         self.seconds: dict[str, list[float]] = defaultdict(list)
         self.waits: dict[str, list[float]] = defaultdict(list)  # for the device, once Python had launched all its work
         self.device, self.mark = module.device, time.perf_counter()
-        data = data_of(trainer)
-        augment = data.augment
+        self.clock = ExitStack()
+        self.clock.enter_context(wrapping(data_of(trainer), "for_training", self._after_loading))
 
-        def timed_augment(batch: Batch) -> Batch:
-            self._lap("loading")
-            return augment(batch)
-
-        data.augment = timed_augment  # type: ignore[method-assign]
+    def _after_loading(self, for_training: Callable[[Batch], Batch], batch: Batch) -> Batch:
+        self._lap("loading")
+        return for_training(batch)
 
     def _lap(self, part: str) -> None:
         launched = time.perf_counter()
@@ -95,6 +96,7 @@ class Profile(Callback):
 
     def on_train_end(self, trainer: Trainer, module: ClassifierModule) -> None:
         """Show the median of each part."""
+        self.clock.close()
         parts = {part: median(times) for part, times in self.seconds.items()}  # the first steps warm up
         total = sum(parts.values())
         rows = [

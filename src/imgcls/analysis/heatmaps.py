@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from ..models.classifier import Classifier
-from ..tasks.kinds import Task
+from ..tasks.targets import Tasks
 
 _LAYERS_TRIED = 24  # from the end
 _FEWEST_CELLS = 36  # in a coarser grid every cell sees the whole image, and the padding decides which is brightest
@@ -27,7 +27,7 @@ def grad_cam(classifier: Classifier, pixels: np.ndarray, directions: Tensor) -> 
         with torch.enable_grad():
             device = classifier.scale.device
             images = (torch.from_numpy(pixels).to(device).permute(0, 3, 1, 2) / 255).requires_grad_()
-            answer = (classifier(images) * directions.to(device)).sum()
+            answer = (classifier(images, classifier.empty_inputs(images)) * directions.to(device)).sum()
             cells = [math.prod(_as_grid(classifier, output).shape[2:]) for output in outputs]  # type: ignore[union-attr]
             fewest = min(_FEWEST_CELLS, max(cells, default=0))
             last = [output for output, count in zip(outputs, cells, strict=True) if count >= fewest][::-1][
@@ -47,13 +47,10 @@ def grad_cam(classifier: Classifier, pixels: np.ndarray, directions: Tensor) -> 
     return None
 
 
-def among_all_logits(directions: Tensor, task: Task, target: str | None) -> Tensor:
-    """Under `data.targets`, one column's directions, with zeros for the other columns."""
-    blocks = [
-        directions if name == target else torch.zeros(len(directions), part.outputs)
-        for name, part in task.parts.items()
-    ]
-    return torch.cat(blocks, dim=1) if blocks else directions
+def among_all_logits(directions: Tensor, tasks: Tasks, target: str) -> Tensor:
+    """One target's directions, with zeros for any others."""
+    blocks = [directions if name == target else torch.zeros(len(directions), tasks[name].outputs) for name in tasks]
+    return torch.cat(blocks, dim=1)
 
 
 def overlay(pixels: np.ndarray, heat: np.ndarray) -> np.ndarray:

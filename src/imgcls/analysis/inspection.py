@@ -7,7 +7,9 @@ from collections.abc import Iterator
 from itertools import islice
 
 import torch
+from pytorch_lightning.utilities import move_data_to_device
 
+from ..data.batching.batches import plain_batches
 from ..models.accelerators import autocast
 from ..models.classifier import Classifier
 from ..training.trial import Trial
@@ -46,13 +48,14 @@ def time_training(trial: Trial, epochs: int, devices: int) -> tuple[float, float
 
     @torch.inference_mode()
     def scoring() -> Iterator[torch.Tensor]:
-        batch = next(iter(data.scoring_dataloader("train")))
+        batch = next(plain_batches(data.prepared, data.prepared.indices("train"), data.batch_size))
         while True:
+            moved = move_data_to_device(batch, trial.device)
             with autocast(trial.device.type, model.precision):
-                logits = trial.module.eval()(batch.images.to(trial.device))
+                logits = trial.module.eval()(moved.images, **moved.inputs)
             yield logits.sum()
 
-    batches = math.ceil(data.count("val") / data.batch_size / devices)
+    batches = math.ceil(data.prepared.count("val") / data.batch_size / devices)
     validation = batches * _seconds_each(scoring(), 1.0) if batches else 0.0
     started = time.perf_counter()
     torch.save([model.state_dict(), trial.optimizer.state_dict()], io.BytesIO())

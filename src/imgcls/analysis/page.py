@@ -17,7 +17,9 @@ from .private_paths import PrivatePaths
 def write_page(path: Path, template: str, start: str | None = None, **values: Any) -> None:
     """No absolute path gets into the page. `start` is the folder where the command began, if not the current one."""
     id_folder, classes = (values.get("review") or {}).get("id_folder", ""), values.get("classes", ())
-    paths = PrivatePaths(path.absolute(), start or str(Path.cwd()), id_folder, set(classes))
+    # A link would spell out a path that the user has kept in an environment variable.
+    may_link = "${oc.env" not in str(values["config"].get("data") if "config" in values else values.get("command"))
+    paths = PrivatePaths(path.absolute(), start or str(Path.cwd()), id_folder, set(classes), may_link)
     write_text(path, render(template, **paths.hide(values)))
 
 

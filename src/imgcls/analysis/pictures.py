@@ -6,8 +6,10 @@ import numpy as np
 import torch
 
 from ..containers.paths import split_at_container
-from ..data.datamodule import ImageDataModule
+from ..data.augment import Augmentation
+from ..data.batching.batches import Batches, BatchPlan
 from ..data.preparing.inventory import Inventory
+from ..data.preparing.prepared import PreparedData
 from ..images.picture import BadImageError
 from ..images.reader import read_for
 from ..images.resizing import stretch
@@ -46,11 +48,14 @@ def original_picture(inventory: Inventory, position: int, side: int, most_bytes:
     return {"image": image, "file": Path(str(source)).absolute() if is_file else ""}
 
 
-def augmented_samples(data: ImageDataModule, count: int = 16) -> tuple[np.ndarray, list[str]]:
+def augmented_samples(data: PreparedData, augmentation: Augmentation, count: int = 16) -> tuple[np.ndarray, list[str]]:
     """Training images after augmentation, and their labels."""
     chosen = np.random.default_rng(0).permutation(data.indices("train"))[:count]
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)
-        images = data.training_batch(chosen).images
+        batch = Batches(data, augmentation)[BatchPlan(chosen, seed=(0,))]
+        images = augmentation.per_batch(batch.images, data.preprocess.size)
     images = (images * 255).round().clamp(0, 255).byte() if images.is_floating_point() else images
-    return images[:, :3].permute(0, 2, 3, 1).contiguous().numpy(), [", ".join(data.samples[at].labels) for at in chosen]
+    return images[:, :3].permute(0, 2, 3, 1).contiguous().numpy(), [
+        ", ".join(data.samples[at].all_labels) for at in chosen
+    ]

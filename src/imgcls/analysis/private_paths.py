@@ -26,6 +26,7 @@ class PrivatePaths:
     start: str  # the folder where the command began
     id_folder: str = ""  # where ids are absolute paths, what follows this folder is kept, as it tells them apart
     names: Collection[str] = ()  # classes, which may look like paths: Open Images has /m/01g317
+    may_link: bool = True
 
     def __post_init__(self) -> None:
         # The folders that are known are matched whole, whatever their names hold.
@@ -57,7 +58,7 @@ class PrivatePaths:
 
     def _link(self, file: Path) -> str:
         """Only if the way from the page to the file stays below the start."""
-        if _below(_plain(str(file)), self.start) and _below(_plain(str(self.page)), self.start):
+        if self.may_link and _below(_plain(str(file)), self.start) and _below(_plain(str(self.page)), self.start):
             return quote(os.fsencode(Path(os.path.relpath(file, self.page.parent)).as_posix()))
         return ""
 

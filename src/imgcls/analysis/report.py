@@ -9,15 +9,18 @@ import torch
 from matplotlib.figure import Figure
 from torch.utils.flop_counter import FlopCounterMode
 
+from ..data.batching.batches import plain_batches
 from ..data.datamodule import ImageDataModule
+from ..data.preparing.prepared import PreparedData
 from ..evaluation.advice import advise
 from ..evaluation.label_support import ranked_suspects
 from ..evaluation.metrics import metric_names
-from ..evaluation.scored import Scored, read_predictions, task_of
+from ..evaluation.scored import Scored, read_predictions, tasks_of
 from ..models.checkpoint import read_checkpoint, restore_classifier
 from ..models.classifier import Classifier
 from ..runs.folder import RunFolder
 from ..runs.groups import read_groups
+from ..spec import LONE
 from ..tables.writer import read_written_table
 from . import confidence, plots, views
 from .board import add_pictures
@@ -47,7 +50,7 @@ def write_report(
     run: RunFolder, settings: dict[str, Any], command: str, data: ImageDataModule | None, first_suspect: int = 1
 ) -> None:
     """`first_suspect` is the rank, from 1, at which the page's suspect labels start."""
-    for view in list(run.targets().values()) or [run]:
+    for view in run.targets().values():
         _write_page(view, settings, command, data, first_suspect)
 
 
@@ -56,14 +59,14 @@ def _write_page(
 ) -> None:
     """Under `data.targets`, each column has a page of its own."""
     metrics, trained, whole = run.read_metrics(), run.folds() or [run], RunFolder(run.path)
-    model, task = _model_of(trained[0]), task_of(metrics)
+    model, task = _model_of(trained[0]), tasks_of(metrics)[LONE]
     metric = metrics["metric"] if metrics["metric"] in metric_names(task.spec) else task.headline[0]
     splits = {split: read_predictions(run, split) for split in _SPLIT_NAMES if split in metrics}
     histories, curve_names = [each.read_history() for each in trained], ["loss", task.headline[0]]
     plots.save_figure(plots.curves(histories, curve_names), run.plots / "curves")
     page: dict[str, Any] = {
         "title": run.path.name + (f": {metrics['target']}" if "target" in metrics else ""),
-        "targets": {name: view.report.name for name, view in whole.targets().items()},
+        "targets": {name: view.report.name for name, view in whole.targets().items() if name},
         "picked_by": whole.read_metrics()["metric"],
         "bands": model.preprocess.bands,
         "metrics": metrics,
@@ -77,7 +80,7 @@ def _write_page(
         "advice": advise(run, settings),
         "scores": {_SPLIT_NAMES[split]: metrics[split] for split in splits},
         "curves": [_uri(plots.curves(histories, [name])) for name in curve_names],
-        "model": _describe(model, trained),
+        "model": _describe(model, trained, metrics.get("target", LONE)),
         "note": settings.get("note"),
         "command": command,
         "checkpoint": shlex.quote(f"checkpoint={run.path}"),
@@ -86,20 +89,22 @@ def _write_page(
     }
     samples = None
     if data and model.preprocess.takes_points and not model.own_forward:
-        page["regions"] = _saved(_decision_regions(model, data), run, "decision_regions")
+        page["regions"] = _saved(_decision_regions(model, data.prepared), run, "decision_regions")
     elif data and not model.preprocess.takes_points:
-        samples, labels = augmented_samples(data)
+        samples, labels = augmented_samples(data.prepared, data.augmentation)
         page["augmented"] = [(thumbnail(pixels), label) for pixels, label in zip(samples, labels, strict=True)]
     if splits:  # validation where there is one: studying the test mistakes is tuning on them
         split = next(split for split in (*_PICKED, *splits) if split in splits)
-        gallery = Gallery(splits[split], data.inventory if data and samples is not None else None)
+        gallery = Gallery(splits[split], data.prepared.inventory if data and samples is not None else None)
         page |= {"split": _SPLIT_NAMES[split]} | _details(run, gallery, metrics[split].get("per_class", {}))
         if task.classes:
             page |= _confidence(run, splits, split)
         review, suspects = None, []
         if data and gallery.inventory and split != "test":
             name = hashlib.sha256(run.predictions(split).read_bytes()).hexdigest()  # stays the same if the run is moved
-            review = review_settings(name, gallery.scored.task, data.listing, command, target=metrics.get("target", ""))
+            review = review_settings(
+                name, gallery.scored.tasks, gallery.inventory.listing, command, target=metrics.get("target", "")
+            )
             ranked = ranked_suspects(gallery.scored)
             suspects = ranked[first_suspect - 1 :][:MOST_SUSPECTS]
             page["suspects"] = {"count": len(ranked), "first": first_suspect, "shown": len(suspects)}
@@ -174,7 +179,7 @@ def _heat_maps(run: RunFolder, rows: list[int], gallery: Gallery, model: Classif
         # What raised the answer given, over the true one.
         directions = task.loss_targets(task.decide(wrong.predictions)) - task.loss_targets(wrong.targets)
         directions = directions.nan_to_num(0)  # an uncertain label
-        directions = among_all_logits(directions, model.task, run.read_metrics().get("target"))
+        directions = among_all_logits(directions, model.tasks, run.read_metrics().get("target", LONE))
         for at, row in enumerate(own):  # one at a time, as large images need much memory
             if (heat := grad_cam(model, pixels[at : at + 1], directions[at : at + 1])) is not None:
                 maps[row] = thumbnail(overlay(pixels[at], heat[0]))
@@ -186,9 +191,9 @@ def _model_of(run: RunFolder) -> Classifier:
     return restore_classifier(read_checkpoint(path), path).requires_grad_(False)
 
 
-def _describe(model: Classifier, trained: list[RunFolder]) -> dict[str, Any]:
+def _describe(model: Classifier, trained: list[RunFolder], target: str) -> dict[str, Any]:
     with FlopCounterMode(display=False) as counter:
-        model(torch.zeros(1, *model.preprocess.input_shape))
+        model.image_logits(torch.zeros(1, *model.preprocess.input_shape))
     parameters = sum(parameter.numel() for parameter in model.parameters())
     seconds = [row["epoch_seconds"] for run in trained for row in run.read_history()]
     facts = {
@@ -201,14 +206,14 @@ def _describe(model: Classifier, trained: list[RunFolder]) -> dict[str, Any]:
     one_model = len(trained) == 1
     return {
         "facts": facts,
-        "temperature": one_model and not model.task.parts and model.temperature,
-        "thresholds": one_model and dict(zip(model.task.classes, model.thresholds, strict=False)),
+        "temperature": one_model and model.temperatures[list(model.tasks).index(target)],
+        "thresholds": one_model and dict(zip(model.tasks.spec.classes, model.thresholds, strict=False)),
     }
 
 
-def _decision_regions(model: Classifier, data: ImageDataModule) -> Figure:
+def _decision_regions(model: Classifier, data: PreparedData) -> Figure:
     training = data.indices("train")
-    points = data.batch(training).images.reshape(-1, 2).numpy()
+    points = next(plain_batches(data, training, len(training))).images.reshape(-1, 2).numpy()
     reach = 1.1 * float(abs(points).max())
     grid = np.stack(np.meshgrid(*[np.linspace(-reach, reach, 200, dtype=np.float32)] * 2), axis=-1)
     probability = model.activate(model(torch.from_numpy(grid).reshape(-1, 2, 1, 1)))[:, -1].reshape(200, 200)

@@ -7,14 +7,15 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..data.samples import Listing
-from ..tasks.kinds import Task
+from ..spec import LONE
+from ..tasks.targets import Tasks
 from .pictures import PICTURE_BYTES
 
 _REPLACED_KEYS = ("data.corrections", "data.exclude", "resume")
 
 
 def review_settings(
-    name: str, task: Task, listing: Listing, command: str, spare: Sequence[str] = (), target: str = ""
+    name: str, tasks: Tasks, listing: Listing, command: str, spare: Sequence[str] = (), target: str = ""
 ) -> dict[str, Any]:
     """The browser stores decisions under `name`. The `spare` ids are excluded unless the reader keeps them."""
     program, _, *words = shlex.split(command)
@@ -23,12 +24,12 @@ def review_settings(
     drives = {os.path.splitdrive(folder)[0] for folder in folders}
     return {
         "name": name,
-        "classes": task.classes,
-        "separator": getattr(task, "separator", None),  # of several labels in one cell
+        "classes": tasks.spec.classes,
+        "separator": getattr(tasks.get(LONE), "separator", None),  # of several labels in one cell
         "command": shlex.join([program, "train", *words]),
         # The new files take the place of the earlier ones, so they must repeat what those said.
         "corrected": [(each.image_id, each.label) for each in listing.corrections if each.target == target],
-        "can_relabel": not task.parts,  # the page of `check` is about no one column
+        "can_relabel": LONE in tasks,  # the page of `check` is about no one column
         "target": target,  # under data.targets, the column that this page is about
         "of_other_targets": [
             (each.image_id, each.label, each.target) for each in listing.corrections if each.target != target

@@ -3,6 +3,7 @@
 import math
 import shlex
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,25 +14,25 @@ from ..config.resolve import resolve_seed
 from ..config.stored.config_file import make_paths_absolute, repeat_command, resume_command
 from ..config.values import require_bool, require_choice, require_duration, require_int
 from ..data.datamodule import ImageDataModule
-from ..data.preparing.input_columns import cells_of
-from ..errors import JobsFailedError, UserError
+from ..errors import AllSeenError, JobsFailedError, UserError
 from ..evaluation.intervals import interval
 from ..evaluation.metrics import metric_names
-from ..evaluation.scored import Scored, describe_task, read_predictions, save_predictions, summarise
+from ..evaluation.scored import describe_tasks, read_predictions
+from ..evaluation.scorer import FairScore, Model, save_score, score_unseen, summarise
 from ..experiments.auto.contest import CLOSING_SECONDS, Contest
 from ..experiments.auto.leaderboard import Leaderboard
 from ..experiments.auto.planner import Planner
 from ..experiments.auto.speed import Counts
 from ..experiments.launchers import OUTPUT
 from ..inference.predictor import Predictor
-from ..runs.folder import RunFolder
 from ..runs.groups import read_groups, save_groups
 from ..system.console import log
 from ..system.files import PACKAGE, write_json
 from ..system.processes import Stopped, stop_signal
-from .steps.auto_jobs import Recipes, read_data
-from .steps.job_queue import build_slots, open_folder, write_experiment
+from .queueing.auto_jobs import Recipes, read_data
+from .queueing.job_queue import build_slots, open_folder, write_experiment
 from .steps.lifecycle import announce, recording
+from .steps.scoring_files import models_of, score_files
 
 _SECONDS_TO_START_JOBS = 6  # their imports
 
@@ -42,7 +43,8 @@ def run(cfg: DictConfig) -> Path:
     time_limit, max_models = require_duration(cfg, "time_limit"), require_int(cfg, "max_models", 1)
     resolve_seed(cfg)
     make_paths_absolute(cfg)
-    data = read_data(cfg)
+    source = read_data(cfg)
+    data = source.prepared
     recipes = Recipes(cfg, data)
     slots = build_slots(cfg, len(recipes.candidates))
     counts = Counts(
@@ -56,23 +58,24 @@ def run(cfg: DictConfig) -> Path:
         _require_enough_time(cfg, planner, time_limit, began)
 
     metric = str(cfg.metric).removeprefix("val_")
-    metric = metric if metric in metric_names(data.task.spec) else data.task.headline[0]
+    metric = metric if metric in metric_names(data.tasks.spec) else data.tasks.headline[0]
     own_files = ["attempts.json", "experiment", *(f"{name}_*" for name in recipes.candidates)]
-    with open_folder(cfg, f"auto_{data.name}", data.listing.class_parents, own_files) as folder:
-        earlier = folder.read_metrics() if folder.metrics.exists() else {}
-        with recording(cfg, folder, resolve=False):
-            save_groups(folder, [sample.id for sample in data.samples], data.inventory.groups)
-            board = Leaderboard(folder, metric, max_models)
-            planner.attempts = board.attempts
-            try:
-                Contest(planner, board, recipes.write_job, time_limit, began).run(slots)
-            except Stopped as stop:
-                if board.weights:
-                    stop.add_note(f"The best model so far is kept: {shlex.quote(f'checkpoint={folder.path}')}")
-                raise
-            if not board.weights:
-                raise JobsFailedError(f"No candidate finished. Each has its error in {OUTPUT}, in its own folder.")
-            _finish(cfg, board, recipes, data, earlier)
+    with (
+        open_folder(cfg, f"auto_{source.name}", data.inventory.listing.class_parents, own_files) as folder,
+        recording(cfg, folder, resolve=False),
+    ):
+        save_groups(folder, [sample.id for sample in data.samples], data.inventory.groups)
+        board = Leaderboard(folder, metric, max_models)
+        planner.attempts = board.attempts
+        try:
+            Contest(planner, board, recipes.write_job, time_limit, began).run(slots)
+        except Stopped as stop:
+            if board.weights:
+                stop.add_note(f"The best model so far is kept: {shlex.quote(f'checkpoint={folder.path}')}")
+            raise
+        if not board.weights:
+            raise JobsFailedError(f"No candidate finished. Each has its error in {OUTPUT}, in its own folder.")
+        _finish(cfg, board, recipes, source)
     return folder.path
 
 
@@ -89,18 +92,11 @@ def _require_enough_time(cfg: DictConfig, planner: Planner, time_limit: float, b
         )
 
 
-def _finish(
-    cfg: DictConfig, board: Leaderboard, recipes: Recipes, data: ImageDataModule, earlier: dict[str, Any]
-) -> None:
-    folder = board.folder
-    metrics = describe_task(data.task) | {"metric": board.metric, "blend": board.weights}
-    metrics["val"] = save_predictions(folder, "val", board.fair_predictions())
-    if "test" in earlier and earlier["blend"] == board.weights:
-        metrics["test"] = earlier["test"]
-    elif cfg.score_test and data.count("test"):
-        metrics["test"] = save_predictions(
-            folder, "test", _predict_test(cfg, folder, data), data.inventory.left_out["test"]
-        )
+def _finish(cfg: DictConfig, board: Leaderboard, recipes: Recipes, data: ImageDataModule) -> None:
+    folder, tasks = board.folder, data.prepared.tasks
+    metrics = describe_tasks(tasks.spec) | {"metric": board.metric, "blend": board.weights}
+    for split, score in _scores(cfg, board, data):
+        metrics[split] = save_score(folder, split, score)
     write_json(folder.metrics, metrics)
 
     winner = min((each for each in board.attempts if each.loss is not None), key=lambda each: each.loss or 0)
@@ -115,7 +111,7 @@ def _finish(
         folder,
         [
             f"The model: {blend}",
-            *summarise(metrics, [*data.task.headline, board.metric]),
+            *summarise(metrics, [*tasks.headline, board.metric]),
             *_interval_line(board),
             f"To predict: {shlex.join([PACKAGE.name, 'predict', f'checkpoint={folder.path}'])} input=NEW_IMAGES",
             "The same checkpoint= works in `serve`, `evaluate` and `export`.",
@@ -128,23 +124,34 @@ def _finish(
 def _interval_line(board: Leaderboard) -> list[str]:
     """Under `data.targets`, the report has one for each target."""
     scored = read_predictions(board.folder, "val")
-    if scored.task.parts:
+    if scored.tasks.spec.targets:
         return []
     low, high = interval(board.metric, scored, read_groups([board.folder], scored.ids))
     return [f"The 95% interval of that {board.metric} is {low:.4f} to {high:.4f}."]
 
 
-def _predict_test(cfg: DictConfig, folder: RunFolder, data: ImageDataModule) -> Scored:
-    """From the files, exactly as `predict` would."""
-    indices = data.indices("test")
-    samples = [data.samples[at] for at in indices]
-    log.info(f"Scoring the blend on {len(samples):,} test images")
-    predictor = Predictor(folder.path, "cpu" if cfg.trainer.accelerator == "cpu" else "auto")
-    cells = cells_of(samples, data.listing.input_columns)
-    predictions, errors = predictor.predict_all([data.source(sample) for sample in samples], cells=cells)
-    if any(errors):
-        raise UserError(f"A test image has changed during the run: {max(errors)}. Put it back, and resume the run.")
-    return Scored(data.task, [sample.id for sample in samples], predictions, data.targets[indices])
+def _scores(cfg: DictConfig, board: Leaderboard, data: ImageDataModule) -> Iterator[tuple[str, FairScore]]:
+    """A member's starting weights or its teacher may have learned from images that no candidate trained on."""
+    inventory, held_out = data.prepared.inventory, board.fair_predictions()
+    predictor = Predictor(board.folder.path, "cpu" if cfg.trainer.accelerator == "cpu" else "auto")
+    store = None if data.prepared.preprocess.takes_points else inventory.store
+    models = models_of(predictor, inventory.samples, store, inventory.rows)
+
+    def among(indices: Any) -> list[Model]:
+        return [model._replace(has_seen=model.has_seen[indices]) for model in models]
+
+    place = {sample.id: at for at, sample in enumerate(inventory.samples)}
+    tasks, ids, predictions, targets = held_out
+    yield (
+        "val",
+        score_unseen(tasks, ids, targets, among([place[each] for each in ids]), lambda rows, _: predictions[rows]),
+    )
+    if cfg.score_test and len(test := inventory.indices("test")):
+        log.info(f"Scoring the blend on {len(test):,} test images")
+        try:
+            yield "test", score_files(predictor, data, [inventory.samples[at] for at in test], among(test))
+        except AllSeenError:
+            log.warning("There is no test score: starting weights or a teacher have learned from every test image.")
 
 
 def _write_report(cfg: DictConfig, board: Leaderboard) -> None:

@@ -10,18 +10,19 @@ from ..config.environment import shareable
 from ..config.nodes import set_text
 from ..config.resolve import resolve_seed
 from ..config.stored.config_file import load_config, make_paths_absolute, typed_keys
+from ..config.stored_data import split_to_resume
 from ..data.datamodule import ImageDataModule
 from ..data.preparing.split_files import save_corrections
 from ..data.preparing.splits import count_own_folds
 from ..errors import UserError
 from ..evaluation.advice import advise
-from ..evaluation.scored import summarise
+from ..evaluation.scorer import summarise
 from ..experiments.crossval import pool_folds, which_to_report
 from ..experiments.queue import Queue
 from ..runs.folder import RunFolder
 from ..system.console import log
 from ..system.files import write_json
-from .steps.job_queue import build_slots, dry_run, job_arguments, open_folder, require_same_data, write_job
+from .queueing.job_queue import build_slots, dry_run, job_arguments, open_folder, require_same_data, write_job
 from .steps.lifecycle import announce, recording, write_report
 
 
@@ -30,16 +31,16 @@ def run(cfg: DictConfig) -> Path:
         raise UserError(f"crossval validates on every fold in turn. Remove {typed.pop()}; data.folds says how many.")
     resolve_seed(cfg)
     make_paths_absolute(cfg)
-    data, module = dry_run(_fold_config(cfg, 0))
+    data, module = dry_run(_fold_config(cfg, 0), split_to_resume(cfg))
     require_same_data(cfg, data, module)
-    count = _count_folds(cfg, data)
+    inventory, count = data.prepared.inventory, _count_folds(cfg, data)
     slots = build_slots(cfg, count)
     name = f"crossval_{cfg.record.choices.model}_{data.name}"
     with (
-        open_folder(cfg, name, data.listing.class_parents, ["fold_[0-9]*"]) as folder,
+        open_folder(cfg, name, inventory.listing.class_parents, ["fold_[0-9]*"]) as folder,
         recording(cfg, folder, resolve=False),
     ):
-        save_corrections(folder, data.listing.corrections)
+        save_corrections(folder, inventory.listing.corrections)
         folds = [RunFolder(folder.path / f"fold_{number}") for number in range(count)]
         for number, fold in enumerate(folds):
             if not fold.config.exists():
@@ -49,13 +50,13 @@ def run(cfg: DictConfig) -> Path:
         queue.run(folds)
         queue.raise_failures("Resuming tries them again.")
 
-        seen = (sample for sample, is_seen in zip(data.samples, data.inventory.is_seen, strict=True) if is_seen)
+        seen = (sample for sample, is_seen in zip(inventory.samples, inventory.is_seen, strict=True) if is_seen)
         metrics = pool_folds(
-            folder, data.listing.excluded, sum(sample.split not in ("test", "extra") for sample in seen)
+            folder, inventory.listing.excluded, sum(sample.split not in ("test", "extra") for sample in seen)
         )
         write_json(folder.metrics, metrics)
         write_report(cfg, folder, data)
-        names = list(dict.fromkeys([*data.task.headline, metrics["metric"]]))
+        names = list(dict.fromkeys([*data.prepared.tasks.headline, metrics["metric"]]))
         spreads = [
             f"folds: {name} {over['mean']:.4f} ± {over['std']:.4f} (mean ± sd of {count})"
             for name in names
@@ -76,7 +77,7 @@ def _fold_config(cfg: DictConfig, number: int) -> DictConfig:
 
 
 def _count_folds(cfg: DictConfig, data: ImageDataModule) -> int:
-    inventory = data.inventory
+    inventory = data.prepared.inventory
     own = count_own_folds(inventory.samples)
     if own and "data.folds" in typed_keys(cfg) and cfg.data.folds != own:
         raise UserError(f"data.folds={cfg.data.folds}, but data.split_column has {own} folds. Remove one of the keys.")

@@ -3,13 +3,9 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-import torch
 from omegaconf import DictConfig, OmegaConf
-from pytorch_lightning import Trainer
-from torch import Tensor
 
 from ..config.environment import references
 from ..config.instantiate import instantiate_datamodule
@@ -17,31 +13,31 @@ from ..config.nodes import as_text, plain, set_text
 from ..config.resolve import resolve_devices
 from ..config.stored.config_file import load_config, typed_keys
 from ..config.stored.received import require_fitting_targets
-from ..config.stored_data import record_of, run_of, splits_of
+from ..config.stored_data import run_of, splits_of
 from ..config.values import require_bool, require_choice, require_int
-from ..data.copies.groups import find_groups, own_pairs, seen_samples
+from ..data.copies.groups import find_groups, own_pairs
 from ..data.datamodule import ImageDataModule
 from ..data.preparing.input_columns import cells_of
+from ..data.preparing.preparation import survey
 from ..data.preparing.split_files import save_corrections, save_skipped
-from ..data.preparing.targets import encode_targets
 from ..data.samples import Finding, Listing, Sample, raise_or_warn
 from ..data.store.cache import load_thumbnails
 from ..data.store.images import ImageStore
 from ..errors import UserError, did_you_mean, some
 from ..evaluation.advice import advise
-from ..evaluation.scored import Scored, describe_task, save_predictions, summarise
-from ..evaluation.top_classes import Predictions, has_too_many_probabilities, join_predictions, keep_top_classes
-from ..images.picture import ImageSource
+from ..evaluation.scored import describe_tasks
+from ..evaluation.scorer import save_score, summarise
+from ..images.fingerprints import TrainingRecord
 from ..inference.predictor import Predictor
-from ..models.parallel import gather
 from ..runs.folder import RunFolder, new_run
 from ..runs.groups import connected_groups, save_groups
-from ..system.console import keep_quiet, log, progress
+from ..system.console import keep_quiet, log
 from ..system.files import absolute_path, write_json
 from ..tables.writer import read_written_table
-from ..tasks.input_columns import Cells, describe_gaps
+from ..tasks.input_columns import describe_gaps
 from ..training.devices import share_with_ranks
 from .steps.lifecycle import announce, recording
+from .steps.scoring_files import models_of, score_files
 
 _SPLIT_KEYS = {"data.fold", "data.folds", "data.val_fraction", "data.split_seed"}
 _FIXED_BY_THE_CHECKPOINT = {
@@ -69,10 +65,14 @@ def run(cfg: DictConfig) -> Path:
         batch_size,
         allows_loss=allows_loss,
     )
-    data, listing, samples = _choose_samples(cfg, predictor)
+    data, listing, samples, split = _choose_samples(cfg, predictor)
     usable = [sample for sample in samples if not sample.fault]
-    raise_or_warn(_unknown_classes(usable, predictor.classes), skip_bad_images=False)
-    if predictor.task.several_labels and listing.classes and (lost := set(predictor.classes) - set(listing.classes)):
+    raise_or_warn(_unknown_classes(usable, listing, predictor.tasks.spec.all_classes), skip_bad_images=False)
+    if (
+        predictor.tasks.spec.task == "multilabel"
+        and listing.classes
+        and (lost := set(predictor.classes) - set(listing.classes))
+    ):
         raise UserError(f"The labels have no column for {some(sorted(lost))}. Name them all in data.label_column.")
     store = _thumbnails(data, usable, predictor)
     for sample, facts in zip(usable, store.facts if store else [], strict=bool(store)):
@@ -84,32 +84,28 @@ def run(cfg: DictConfig) -> Path:
     if not len(rows):
         raise UserError(f"There are no labelled images to score. {listing.layout_help}")
 
-    shares = _fair_shares(predictor, [usable[row] for row in rows], store, rows)
-    is_fair = shares.isfinite().all(dim=1)
-    if not is_fair.any():
-        raise UserError(f"The model has learned from all {len(rows):,} of these images. Score it on other images.")
-    rows, shares, left_out = rows[is_fair.numpy()], shares[is_fair], int((~is_fair).sum())
-    scored = [usable[row] for row in rows]
+    readable = [usable[row] for row in rows]
+    models = models_of(predictor, readable, store, rows)
     share_with_ranks(devices, None)
-    cells = cells_of(scored, listing.input_columns)
-    predictions = _predict(predictor, [data.source(sample) for sample in scored], cells, shares, devices)
-    for line in describe_gaps(predictor.inputs, cells):
+    score = score_files(predictor, data, readable, models, devices)
+    ids, tasks = score.scored.ids, predictor.tasks
+    row_of = {usable[row].id: row for row in rows}
+    rows = np.array([row_of[image_id] for image_id in ids])
+    scored = [usable[row] for row in rows]
+    for line in describe_gaps(predictor.inputs, cells_of(scored, listing.input_columns)):
         log.warning(line)
     if not devices.is_global_zero:
         return Path()
 
-    task, ids = predictor.task, [sample.id for sample in scored]
-    is_out_of_fold = (shares[:, [member.weight > 0 for member in predictor.members]] == 0).any()
-    split = "oof" if is_out_of_fold else "test"
+    split = "oof" if score.is_out_of_fold else split
     with new_run(cfg.run_dir, f"evaluate_{data.name}", listing.class_parents) as folder, recording(cfg, folder):
         save_skipped(folder, faults)
         save_corrections(folder, listing.corrections)
         own_groups = connected_groups(len(scored), own_pairs(scored))
         save_groups(folder, ids, find_groups(scored, store, rows, data.options).numbers if store else own_groups)
-        scores = save_predictions(folder, split, Scored(task, ids, predictions, encode_targets(task, scored)), left_out)
-        metrics = describe_task(task) | {"metric": task.headline[0], split: scores}
+        metrics = describe_tasks(tasks.spec) | {"metric": tasks.headline[0], split: save_score(folder, split, score)}
         write_json(folder.metrics, metrics)
-        result = [*summarise(metrics, task.headline), *_unpicked_scores(plain(cfg.checkpoint), ids, task.headline)]
+        result = [*summarise(metrics, tasks.headline), *_unpicked_scores(plain(cfg.checkpoint), ids, tasks.headline)]
         if cfg.weights == "auto" and any(line.startswith("Images of these names") for line in result):
             result.append("They also chose the weights, which flatters the score further.")
         announce(cfg, folder, [*result, *advise(folder, {})])
@@ -119,39 +115,6 @@ def run(cfg: DictConfig) -> Path:
 def _thumbnails(data: ImageDataModule, samples: list[Sample], predictor: Predictor) -> ImageStore | None:
     preprocess = predictor.members[0].classifier.preprocess
     return None if preprocess.takes_points else load_thumbnails([data.source(each) for each in samples], preprocess)
-
-
-def _fair_shares(predictor: Predictor, samples: list[Sample], store: ImageStore | None, rows: np.ndarray) -> Tensor:
-    """Each model's share of each image's prediction. In a cross-validation, the folds that learned from it have none.
-
-    The row is NaN where a run, or every fold of a cross-validation, has learned from the image.
-    """
-    members = predictor.members
-    shares = torch.tensor([member.weight for member in members], dtype=torch.float64).repeat(len(samples), 1)
-    for entry in {member.entry for member in members if member.weight and store}:
-        assert store
-        folds = [at for at, member in enumerate(members) if member.entry == entry]
-        seen = [seen_samples(samples, store, rows, record_of(members[at].path).images) for at in folds]
-        is_unseen = torch.from_numpy(~np.stack(seen, axis=1)).double()
-        shares[:, folds] *= is_unseen / is_unseen.mean(dim=1, keepdim=True)
-    return shares
-
-
-def _predict(
-    predictor: Predictor, sources: list[ImageSource], cells: Cells, shares: Tensor, devices: Trainer
-) -> Predictions:
-    """Whole batches are shared out, so that each image is computed alike for any number of ranks."""
-    own = [at for at in range(len(sources)) if at // predictor.batch_size % devices.world_size == devices.global_rank]
-    own_sources = (sources[at] for at in progress(own, "Scoring"))
-    own_cells = {name: [column[at] for at in own] for name, column in cells.items()}
-    if own and has_too_many_probabilities(predictor.task, len(sources)):
-        shards: list[Any] = gather([(own, *keep_top_classes(predictor.stream(own_sources, shares[own], own_cells)))])
-    else:
-        shards = gather([(own, *predictor.predict_all(own_sources, shares[own], own_cells))])
-    if errors := [error for _, _, reasons in shards for error in reasons if error]:
-        raise UserError(f"{len(errors):,} images cannot be scored: {errors[0]}.")
-    order = torch.tensor([at for positions, _, _ in shards for at in positions]).argsort()
-    return join_predictions([part for _, part, _ in shards])[order]
 
 
 def _unpicked_scores(checkpoint: str | list[str], ids: list[str], names: Sequence[str]) -> Iterator[str]:
@@ -173,32 +136,31 @@ def _unpicked_scores(checkpoint: str | list[str], ids: list[str], names: Sequenc
                 )
 
 
-def _choose_samples(cfg: DictConfig, predictor: Predictor) -> tuple[ImageDataModule, Listing, list[Sample]]:
-    """The test split, else the validation split, else everything. With no data=, the run's own."""
+def _choose_samples(cfg: DictConfig, predictor: Predictor) -> tuple[ImageDataModule, Listing, list[Sample], str]:
+    """The test split, else the validation split, else everything, which counts as a test. With no data=, the run's own."""
     own_run = None if "_target_" in cfg.data else run_of(predictor.members[0].path)
     if own_run:
         typed = {key: value for key, value in cfg.data.items_ex(resolve=False) if f"data.{key}" in typed_keys(cfg)}
         stored = load_config(own_run)
         require_fitting_targets(stored, ["data"], own_run.path)
         cfg.data = OmegaConf.merge(as_text(plain(stored.data)), typed)
-        inherited = [
-            pair for pair in references(stored).items() if pair[0].startswith("data.") and "oc.env" in str(pair[1])
-        ]
-        set_text(cfg, "record.from_environment", [list(pair) for pair in inherited if pair[0] not in typed_keys(cfg)])
+        inherited = {key: text for key, text in references(stored).items() if key.startswith("data.")}
+        inherited = {key: text for key, text in inherited.items() if key not in typed_keys(cfg)}
+        set_text(cfg, "record.from_environment", [list(pair) for pair in (inherited | references(cfg)).items()])
     elif "_target_" not in cfg.data:
         raise UserError("Name the data to score, such as data=folder data.root=photos.")
     if cfg.data.task == "auto":
-        cfg.data.task = predictor.task.spec.task
-    if {cfg.data.task, predictor.task.spec.task} not in ({predictor.task.spec.task}, {"multiclass", "binary"}):
-        raise UserError(f"data.task={cfg.data.task}, but the model is {predictor.task.spec.task}. Remove data.task.")
+        cfg.data.task = predictor.tasks.spec.task
+    if {cfg.data.task, predictor.tasks.spec.task} not in ({predictor.tasks.spec.task}, {"multiclass", "binary"}):
+        raise UserError(f"data.task={cfg.data.task}, but the model is {predictor.tasks.spec.task}. Remove data.task.")
     data = instantiate_datamodule(cfg)
     model = predictor.members[0].classifier.needs()
-    model = replace(model, spec=replace(predictor.task.spec, inputs=tuple(predictor.inputs)))
+    model = replace(model, spec=replace(predictor.tasks.spec, inputs=tuple(predictor.inputs)))
 
     splits: dict[str, str] = {}
     if typed_keys(cfg) & _SPLIT_KEYS:
-        inventory = data.survey(model.preprocess, model)
-        listing = data.listing
+        inventory = survey(data, replace(model, record=TrainingRecord()))
+        listing = inventory.listing
         splits = {sample.id: split for sample, split in zip(inventory.samples, inventory.splits, strict=True)}
     else:
         listing = data.make_listing(model)
@@ -216,16 +178,20 @@ def _choose_samples(cfg: DictConfig, predictor: Predictor) -> tuple[ImageDataMod
     log.info(
         f"Scoring the {name} split" if name else "Scoring all the images, as they have no test or validation split"
     )
+    if listing.targets.keys() != predictor.tasks.spec.targets.keys():
+        raise UserError(f"The model is {predictor.tasks.spec.describe()}. Give it a table with those targets.")
     listed = {sample.id for sample in listing.samples}
     if gone := [image_id for image_id, split in splits.items() if split == name and image_id not in listed]:
         log.warning(f"{len(gone):,} images of that split are no longer in the data: {some(gone, 4)}")
     unplaced = [sample for sample in by_split.get(None, []) if sample.fault]  # any of them may belong to it
-    return data, listing, by_split[name] + unplaced if name else listing.samples
+    return data, listing, by_split[name] + unplaced if name else listing.samples, name or "test"
 
 
-def _unknown_classes(samples: list[Sample], classes: list[str]) -> list[Finding]:
+def _unknown_classes(samples: list[Sample], listing: Listing, classes: list[str]) -> list[Finding]:
     known = set(classes)
-    strangers = {name: sample for sample in samples for name in sample.classes if known and name not in known}
+    strangers = {
+        name: sample for sample in samples for name in listing.classes_of(sample) if known and name not in known
+    }
     return [
         Finding(
             "unknown_class",

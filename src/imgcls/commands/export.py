@@ -32,9 +32,9 @@ def run(cfg: DictConfig) -> Path:
     )
     members = [member for member in predictor.members if member.weight]
     checkpoint, classifier = members[0].path, members[0].classifier
-    if cfg.quantize and (len(members) > 1 or predictor.inputs or predictor.task.parts or cfg.min_recall):
-        raise UserError("quantize=int8 takes one model, with no data.targets, data.input_columns or min_recall.")
-    model = Deployed(members, predictor.task).requires_grad_(False).eval()
+    if cfg.quantize and (len(members) > 1 or cfg.min_recall):
+        raise UserError("quantize=int8 takes one model, and no min_recall.")
+    model = Deployed(members, predictor.tasks).requires_grad_(False).eval()
     content, exported = FORMATS[kind](model)
     difference = largest_difference(model, exported)
     if not difference <= cfg.tolerance:

@@ -13,7 +13,7 @@ from ..errors import UserError
 from ..experiments.queue import Queue
 from ..experiments.results import Settings, ranking, save_results
 from ..runs.folder import RunFolder
-from .steps.job_queue import build_slots, dry_run, job_arguments, open_folder, write_job
+from .queueing.job_queue import build_slots, dry_run, job_arguments, open_folder, write_job
 from .steps.lifecycle import announce, recording
 
 _DEVICE_KEYS = {"trainer", "trainer.accelerator", "trainer.devices", "trainer.strategy"}
@@ -26,7 +26,7 @@ def run(*configs: DictConfig) -> Path:
     name, class_parents = "grid", []
     if not cfg.resume:
         data = _first_that_builds(configs)
-        name, class_parents = f"grid_{data.name}", data.listing.class_parents
+        name, class_parents = f"grid_{data.name}", data.prepared.inventory.listing.class_parents
         varied = _varied_settings(configs)
         jobs = {_job_name(number, settings): configs[number] for number, settings in enumerate(varied)}
         set_text(cfg, "record.jobs", dict(zip(jobs, varied, strict=True)))

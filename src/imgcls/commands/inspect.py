@@ -6,13 +6,13 @@ from pathlib import Path
 from omegaconf import DictConfig
 
 from ..analysis.inspection import layer_table, time_training
-from ..config.build import build
 from ..config.resolve import resolve_devices
 from ..config.values import require_int
 from ..models.sizing import step_memory
 from ..system.console import log, say
 from ..training.trial import Trial
 from .steps.training_run import log_recipe
+from .train import build
 
 
 def run(cfg: DictConfig) -> Path:

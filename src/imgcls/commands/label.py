@@ -23,7 +23,7 @@ from ..runs.folder import new_run
 from ..spec import DataSpec
 from ..system.console import log
 from ..system.files import existing_path, write_json
-from ..tasks.choice import task_for
+from ..tasks.kinds import task_for
 from .steps.lifecycle import announce, recording
 
 _MOST_IN_A_ROUND = 1000

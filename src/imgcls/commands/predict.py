@@ -52,7 +52,7 @@ def run(cfg: DictConfig) -> Path:
     for line in describe_gaps(predictor.inputs, cells_of(samples, names)):
         log.warning(line)
 
-    answers = answer_header(predictor.task, require_bool(cfg, "probabilities"), 0 if like else len(samples))
+    answers = answer_header(predictor.tasks, require_bool(cfg, "probabilities"), 0 if like else len(samples))
     header = columns = ["image_id", *answers]
     detector = None
     if require_bool(cfg, "unknown"):
@@ -63,7 +63,7 @@ def run(cfg: DictConfig) -> Path:
     if like:
         table = read_table(like, cfg.data.encoding)
         header = table.header
-        samples, columns = follow_sample(table, samples, folder, predictor.task, cfg.id_column, cfg.probabilities)
+        samples, columns = follow_sample(table, samples, folder, predictor.tasks, cfg.id_column, cfg.probabilities)
     rows = _rows(predictor, samples, columns, _thresholds(cfg, predictor), _min_confidence(cfg, predictor), detector)
     with protected_output(output) as file:
         escaped = write_table(file, header, rows, exact=require_bool(cfg, "exact") or bool(like))
@@ -101,11 +101,11 @@ def _rows(
         for sample, error in zip(batch, errors, strict=True):
             if error and not sample.fault:
                 sample.mark("unreadable", error)
-        values = prediction_columns(predictor.task, predictions, thresholds, min_confidence, wanted=columns)
+        values = prediction_columns(predictor.tasks, predictions, thresholds, min_confidence, wanted=columns)
         values["image_id"] = [sample.id for sample in batch]
         if detector:
             values["unknown"] = ["" if flag is None else str(int(flag)) for flag in detector.flags_of(outputs)]
-        yield from as_rows(predictor.task, {name: values[name] for name in columns})
+        yield from as_rows(predictor.tasks.spec, {name: values[name] for name in columns})
 
 
 def _thresholds(cfg: DictConfig, predictor: Predictor) -> list[float]:
@@ -121,7 +121,7 @@ def _thresholds(cfg: DictConfig, predictor: Predictor) -> list[float]:
 
 def _min_confidence(cfg: DictConfig, predictor: Predictor) -> float:
     value = cfg.min_confidence or 0.0
-    if not isinstance(value, int | float) or not 0 <= value <= 1 or (value and not predictor.classes):
+    if not isinstance(value, int | float) or not 0 <= value <= 1 or (value and not predictor.tasks.spec.all_classes):
         raise UserError(f"min_confidence={value} must be from 0 to 1, and needs a model with classes.")
     if value and cfg.min_recall:
         raise UserError("min_confidence would leave out answers that min_recall needs. Remove one of the two.")

@@ -10,6 +10,7 @@ from ..config.overrides import split_override
 from ..config.own_optimizer import require_keys_are_read
 from ..config.resolve import resolve_seed
 from ..config.stored.config_file import make_paths_absolute, typed_keys
+from ..config.stored_data import split_to_resume
 from ..config.values import require_bool, require_int, require_number
 from ..errors import UserError
 from ..experiments.queue import Queue
@@ -18,7 +19,7 @@ from ..experiments.search import Search, Space, read_space
 from ..runs.folder import RunFolder
 from ..system.console import log
 from ..system.files import PACKAGE
-from .steps.job_queue import (
+from .queueing.job_queue import (
     build_slots,
     compose_job,
     dry_run,
@@ -37,8 +38,8 @@ def run(cfg: DictConfig) -> Path:
     resolve_seed(cfg)
     make_paths_absolute(cfg)
     trials, prune, space = require_int(cfg, "trials", 1), require_bool(cfg, "prune"), _free_space(cfg)
-    data, module = dry_run(cfg)
-    if not data.count("val"):
+    data, module = dry_run(cfg, split_to_resume(cfg))
+    if not data.prepared.count("val"):
         raise UserError("tune needs a validation split. Raise data.val_fraction above 0.")
     require_same_data(cfg, data, module)
     require_keys_are_read(
@@ -56,7 +57,7 @@ def run(cfg: DictConfig) -> Path:
 
     name = f"tune_{cfg.record.choices.model}_{data.name}"
     with (
-        open_folder(cfg, name, data.listing.class_parents, ["trial_[0-9]*", "experiment"]) as folder,
+        open_folder(cfg, name, data.prepared.inventory.listing.class_parents, ["trial_[0-9]*", "experiment"]) as folder,
         recording(cfg, folder, resolve=False),
     ):
         search = Search(folder, space, module.metric, cfg.trainer.max_epochs, prune, cfg.seed, module.metric_mode)

@@ -1,22 +1,18 @@
-"""Refuses the commonest mistakes in keys, paths and tables before Lightning is imported, which takes seconds.
+"""Refuses the commonest mistakes, a missing path and a misspelt column, before Lightning is imported, which takes seconds.
 
-Whatever reads a key checks it again, and more. Nothing here may import torch.
+It calls the checks that the readers call later. Nothing here may import torch.
 """
 
 from collections.abc import Sequence
-from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 from omegaconf import DictConfig, OmegaConf
-from pydantic import ValidationError
 
 from ..containers.pixel_table import holds_pixels
-from ..data.options import DataOptions
 from ..errors import UserError
 from ..system.files import PACKAGE, existing_path
 from ..tables.reader import read_table
-from .mistakes import mistake_in_keys
 from .nodes import plain
 from .values import require_duration
 
@@ -57,15 +53,9 @@ def _check_paths(cfg: DictConfig) -> None:
 def _check_data(keys: dict[str, Any]) -> None:
     if keys.get("_target_") not in _SOURCES:
         return
-    # A null may yet be filled in, as split_seed is once seed=null has drawn a seed.
-    given = {field.name: keys[field.name] for field in fields(DataOptions) if keys.get(field.name) is not None}
-    try:
-        options = DataOptions(**given)
-    except ValidationError as error:
-        raise mistake_in_keys(error, "data", keys) or error from error
     paths = {name: existing_path(path, f"data.{name}") for name in _DATA_PATHS for path in _texts(keys.get(name))}
     if "table" in paths and _is_small_plain_table(paths["table"]):
-        table = read_table(paths["table"], options.encoding)
+        table = read_table(paths["table"], str(keys.get("encoding", "utf-8")))
         if len(table.header) == 1:
             return  # only the files can tell the columns of a list with spaces between them
         for key in _COLUMNS:

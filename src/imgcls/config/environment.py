@@ -11,6 +11,7 @@ from .nodes import flatten, plain, set_text, texts_in
 
 _START = r"(?<!\\)(?:\\\\)*\$\{"  # of a reference, and not of text that only looks like one
 _ENVIRONMENT = re.compile(rf"{_START}\s*oc\.env\b")
+_OTHER_KEY = re.compile(r"(?<!\\)\$\{(\.*)([\w.]+)\}")
 CALLS_A_RESOLVER = re.compile(rf"{_START}(?![\w.]+\}})")
 
 
@@ -25,8 +26,21 @@ def note_references(cfg: DictConfig) -> None:
         for key in direct:
             OmegaConf.update(blind, key, "???", merge=False)
         referring = [key for key, value in written.items() if "${" in str(value) and _value_of(blind, key) is ...]
-        found = [[key, written[key]] for key in referring if not isinstance(_value_of(cfg, key), int | float)]
+        found = [
+            [key, _spelt_out(written, key)] for key in referring if not isinstance(_value_of(cfg, key), int | float)
+        ]
     set_text(cfg, "record.from_environment", found)
+
+
+def _spelt_out(written: dict[str, Any], key: str) -> Any:
+    """The key's text with that of each key that it refers to, so that it means the same in any config."""
+
+    def other_text(match: re.Match[str]) -> str:
+        dots, name = len(match[1]), match[2]
+        other = ".".join([*key.split(".")[:-dots], name]) if dots else name
+        return str(_spelt_out(written, other)) if isinstance(written.get(other), str | int | float) else match[0]
+
+    return _OTHER_KEY.sub(other_text, written[key]) if isinstance(written[key], str) else written[key]
 
 
 def references(cfg: DictConfig) -> dict[str, Any]:

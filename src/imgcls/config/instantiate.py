@@ -1,8 +1,8 @@
-"""From the config to the data, the network and the module. Only its paths are changed, to absolute ones."""
+"""From the config to the parts that `commands/train.py` hands to the data and the module. Only its paths are changed, to absolute ones."""
 
 import copy
 import inspect
-from functools import partial
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -13,16 +13,17 @@ from torch.optim.lr_scheduler import ReduceLROnPlateau
 
 from ..data.augment import Augmentation
 from ..data.datamodule import ImageDataModule
+from ..data.preparing.prepared import PreparedData
 from ..errors import UserError
 from ..inference.members import single_checkpoint
 from ..models.classifier import Classifier
 from ..models.losses import class_weights_for
-from ..models.module import ClassifierModule
+from ..models.mixing import Mixing
 from ..models.optimization import changes_each_step, parameter_groups
 from ..models.plan import ModelPlan
 from ..runs.folder import RunFolder
+from ..spec import LONE
 from ..training.devices import prefers_plain_attention
-from .environment import references
 from .hints import losses_for
 from .nodes import plain
 from .stored.config_file import make_paths_absolute
@@ -45,24 +46,27 @@ def instantiate_model_plan(cfg: DictConfig) -> ModelPlan:
     return ModelPlan(keys.pop("_target_"), cfg.record.choices.get("model", ""), checkpoint, resuming, **keys)
 
 
-def instantiate_datamodule(cfg: DictConfig) -> ImageDataModule:
-    """The DataModule, which has read nothing yet."""
+def instantiate_datamodule(cfg: DictConfig, stored_split: dict[str, str] | None = None) -> ImageDataModule:
+    """As `train` makes it, for the other commands. It has read nothing yet."""
     make_paths_absolute(cfg)
-    augmentation = partial(_instantiate_augmentation, cfg) if cfg.get("augment") else None
-    return instantiate(cfg.data, "data", augmentation=augmentation, seed=cfg.seed)
+    return instantiate(cfg.data, "data", augmentation=augmentation_maker(cfg), seed=cfg.seed, stored_split=stored_split)
 
 
-def _instantiate_augmentation(cfg: DictConfig, can_flip: bool) -> Augmentation:
+def augmentation_maker(cfg: DictConfig) -> Callable[[bool], Augmentation] | None:
     """Its keys may refer to `data.can_flip`, which is `auto` until the images are read."""
-    cfg = copy.deepcopy(cfg)
-    cfg.data.can_flip = can_flip
-    return instantiate(cfg.augment, "augment")
+
+    def make(can_flip: bool) -> Augmentation:
+        own = copy.deepcopy(cfg)
+        own.data.can_flip = can_flip
+        return instantiate(own.augment, "augment")
+
+    return make if cfg.get("augment") else None
 
 
-def instantiate_classifier(cfg: DictConfig, plan: ModelPlan, data: ImageDataModule) -> Classifier:
+def instantiate_classifier(cfg: DictConfig, plan: ModelPlan, data: PreparedData) -> Classifier:
     torch.manual_seed(cfg.seed)
     with checking_keys("model", cfg.model):
-        classifier = plan.build(data.task.spec, data.preprocess, cfg.trainer.precision)
+        classifier = plan.build(data.tasks.spec, data.preprocess, cfg.trainer.precision)
     if prefers_plain_attention(cfg.trainer.accelerator, cfg.trainer.precision, data.preprocess.size):
         for layer in classifier.modules():
             if hasattr(layer, "fused_attn"):  # timm's switch
@@ -70,40 +74,14 @@ def instantiate_classifier(cfg: DictConfig, plan: ModelPlan, data: ImageDataModu
     return classifier
 
 
-def instantiate_module(cfg: DictConfig, classifier: Classifier, data: ImageDataModule) -> ClassifierModule:
-    """The class that `module._target_` names gets the keys beside it, and these arguments."""
-    torch.manual_seed(cfg.seed + 1)  # for the parameters of a subclass or a loss
-    optimizer, scheduler = _instantiate_optimizer_and_scheduler(cfg, classifier, data)
-    module = instantiate(
-        cfg.module,
-        "module",
-        classifier=classifier,
-        loss=_instantiate_loss(cfg, data),
-        optimizer=optimizer,
-        scheduler=scheduler,
-        mixing=_instantiate_mixing(cfg),
-        metric=cfg.metric,
-        metric_mode=cfg.metric_mode,
-        head_only=cfg.model.head_only,
-        head_lr_scale=require_number(cfg, "model.head_lr_scale"),
-        layer_decay=require_number(cfg, "model.layer_decay"),
-        parallel_gpus=parallel_gpus(cfg),
-    )
-    for key in references(cfg):  # or the checkpoint would hold its value
-        if key.startswith("module."):
-            module.hparams.pop(key.split(".")[1], None)
+def compile_if_asked(cfg: DictConfig, classifier: Classifier) -> None:
     if require_bool(cfg, "compile"):
-        if len(module.parallel_gpus) > 1:
+        if len(parallel_gpus(cfg)) > 1:
             raise UserError("compile=true does not work with trainer=dp. Use trainer=ddp.")
-        if classifier.fusion:  # it reads the head's input through a hook
-            raise UserError("compile=true does not work with data.input_columns. Remove it.")
         classifier.net.compile()  # unlike torch.compile(net), it leaves the saved names alone
-    return module
 
 
-def _instantiate_optimizer_and_scheduler(
-    cfg: DictConfig, classifier: Classifier, data: ImageDataModule
-) -> tuple[Any, Any]:
+def instantiate_optimizer_and_scheduler(cfg: DictConfig, classifier: Classifier, data: PreparedData) -> tuple[Any, Any]:
     """Each is a function that the module calls later. It is tried here, so that a bad key leaves no half-made run."""
     rate = require_number(cfg, "optimizer.lr", "such as 1e-3, or find")
     optimizer, scheduler = instantiate_partial(cfg.optimizer, "optimizer"), None
@@ -118,8 +96,8 @@ def _instantiate_optimizer_and_scheduler(
     return optimizer, scheduler
 
 
-def _instantiate_loss(cfg: DictConfig, data: ImageDataModule) -> nn.Module:
-    task, loss = data.task, instantiate_partial(cfg.loss, "loss")
+def instantiate_loss(cfg: DictConfig, data: PreparedData) -> nn.Module:
+    task, loss = data.tasks, instantiate_partial(cfg.loss, "loss")
 
     def make(tasks: list[str] | None = None, class_weights: object = None, **arguments: Any) -> nn.Module:
         """A loss's file may list the `tasks` that it fits, and may ask for `class_weights`."""
@@ -128,9 +106,10 @@ def _instantiate_loss(cfg: DictConfig, data: ImageDataModule) -> nn.Module:
                 f"loss={cfg.record.choices.loss} does not fit a {task.spec.task} task. Choose {losses_for(task.spec.task)}."
             )
         if "task" in inspect.signature(loss.func).parameters:
-            arguments["task"] = task
+            arguments["task"] = task.get(LONE, task)
         if class_weights is not None:
-            arguments["weight"] = class_weights_for(class_weights, task, data.targets[data.indices("train")])
+            weights = class_weights_for(class_weights, task, data.targets[data.indices("train")])
+            arguments["weight"] = weights.get(LONE, weights)
         return loss.func(**arguments)
 
     with checking_keys("loss", cfg.loss):
@@ -139,9 +118,7 @@ def _instantiate_loss(cfg: DictConfig, data: ImageDataModule) -> nn.Module:
     return made.requires_grad_(False) if cfg.record.get("loss_is_frozen") else made
 
 
-def _instantiate_mixing(cfg: DictConfig) -> Any:
+def instantiate_mixing(cfg: DictConfig) -> Any:
     if set(cfg.mixing) == {"mixup", "cutmix", "probability"} and not (cfg.mixing.mixup or cfg.mixing.cutmix):
         return None
-    from ..models.mixing import Mixing
-
     return instantiate({"_target_": f"{Mixing.__module__}.Mixing", **plain(cfg.mixing)}, "mixing")

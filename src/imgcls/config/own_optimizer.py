@@ -1,11 +1,11 @@
-"""A module with its own `configure_optimizers`: what it really uses, and which keys it leaves unread."""
+"""What a module's `configure_optimizers` really uses, and which keys it leaves unread."""
 
 import copy
 from collections.abc import Collection
 from typing import Any
 
 from omegaconf import DictConfig
-from pytorch_lightning import Callback, LightningModule, Trainer
+from pytorch_lightning import Trainer
 from pytorch_lightning.plugins.environments import LightningEnvironment
 
 from ..data.datamodule import ImageDataModule
@@ -16,58 +16,59 @@ from ..system.files import absolute_path
 from .nodes import set_text
 from .stored.config_file import typed_keys
 
+_READ_THROUGH = {  # each key, and the attributes of the module that it reaches
+    "optimizer": {"make_optimizer"},
+    "scheduler": {"make_scheduler"},
+    "model.adamw_lr": {"make_optimizer", "lr", "hparams"},
+    "model.head_lr_scale": {"head_lr_scale", "hparams"},
+    "model.layer_decay": {"layer_decay", "hparams"},
+}
 
-class _ConfiguredError(Exception):
-    """Ends a trial before its first step. It carries the optimisers and schedules, in words."""
+
+class _IdleTrainer(Trainer):
+    """One that never fits, and so has no loader to count the steps of."""
+
+    estimated_stepping_batches = 1000
 
 
-class _StopWhenConfigured(Callback):
-    """Lightning has called `configure_optimizers` by the time that this runs."""
+def _try_configuring(module: ClassifierModule, data: ImageDataModule, epochs: int) -> tuple[set[str], str]:
+    """The attributes that `configure_optimizers` reads, and what it makes, in words."""
+    read = set()
 
-    def on_fit_start(self, trainer: Trainer, module: LightningModule) -> None:
-        """Say what it returned."""
-        optimizers = []
-        for optimizer in trainer.optimizers:
-            rates = {group.get("max_lr", group.get("initial_lr", group.get("lr"))) for group in optimizer.param_groups}
-            optimizers.append(f"{type(optimizer).__name__} at {' and '.join(sorted(map(str, rates)))}")
-        schedules = [type(config.scheduler).__name__ for config in trainer.lr_scheduler_configs] or ["no"]
-        raise _ConfiguredError(f"{', '.join(optimizers)}, {' and '.join(schedules)} schedule")
+    def noting(self: ClassifierModule, name: str) -> Any:
+        read.add(name)
+        return object.__getattribute__(self, name)
+
+    trial: Any = copy.copy(module)
+    trial.__class__ = type(type(module).__name__, (type(module),), {"__getattribute__": noting})
+    trainer: Any = _IdleTrainer(
+        accelerator="cpu", devices=1, max_epochs=epochs, logger=False, plugins=[LightningEnvironment()]
+    )
+    trial.trainer, trainer.datamodule = trainer, data
+    trainer.strategy.connect(trial)
+    trainer.strategy.setup_optimizers(trainer)
+
+    optimizers = []
+    for optimizer in trainer.optimizers:
+        rates = {group.get("max_lr", group.get("initial_lr", group.get("lr"))) for group in optimizer.param_groups}
+        optimizers.append(f"{type(optimizer).__name__} at {' and '.join(sorted(map(str, rates)))}")
+    schedules = [type(config.scheduler).__name__ for config in trainer.lr_scheduler_configs] or ["no"]
+    return read, f"{', '.join(optimizers)}, {' and '.join(schedules)} schedule"
 
 
 def require_keys_are_read(
     cfg: DictConfig, module: ClassifierModule, data: ImageDataModule, searched: Collection[str] = ()
 ) -> None:
     """Refuse a typed or `searched` key that would change nothing. Record the true recipe, and the unread keys."""
-    if type(module).configure_optimizers is ClassifierModule.configure_optimizers:
+    try:
+        read, recipe = _try_configuring(module, data, cfg.trainer.max_epochs)
+    except Exception:  # it may need more of a fit. If it has a fault, the fit shows that
         return
-
-    def configured(**changes: Any) -> str:
-        trial = copy.deepcopy(module)
-        vars(trial).update(changes)
-        trial.hparams.update({name: value for name, value in changes.items() if name in trial.hparams})
-        quiet: Any = {"logger": False, "enable_checkpointing": False, "enable_progress_bar": False}
-        parts: Any = {"callbacks": [_StopWhenConfigured()], "plugins": [LightningEnvironment()]}
-        trainer = Trainer(accelerator="cpu", devices=1, max_epochs=cfg.trainer.max_epochs, **quiet, **parts)
-        try:
-            trainer.fit(trial, copy.copy(data))
-        except _ConfiguredError as description:
-            return str(description)
-        except Exception:
-            if not changes:
-                raise
-        return "it failed without what was changed"
-
-    recipe, unread = configured(), []
-    if configured(make_optimizer=NotImplemented) == recipe:
-        unread += ["optimizer"]
-    if configured(make_scheduler=NotImplemented) == recipe:
-        unread += ["scheduler"]
-    reads_rate = "optimizer" not in unread or configured(lr=2 * module.lr + 1e-4) != recipe
-    if not reads_rate:
-        unread += ["model.adamw_lr"]
-    if configured(head_lr_scale=2 * module.head_lr_scale + 1) == recipe:
-        unread += ["model.head_lr_scale"]
-    set_text(cfg, "record.own_optimizer", {"recipe": recipe, "unread": unread, "reads_rate": reads_rate})
+    if not (unread := [key for key, attributes in _READ_THROUGH.items() if not read & attributes]):
+        return
+    set_text(
+        cfg, "record.own_optimizer", {"recipe": recipe, "unread": unread, "reads_rate": "model.adamw_lr" not in unread}
+    )
 
     has_begun = cfg.resume and RunFolder(absolute_path(cfg.resume)).last.exists()
     for key in sorted({*searched, *(() if has_begun else typed_keys(cfg))}):

@@ -25,7 +25,8 @@ from ..system.files import CONFIGS
 from ..training.devices import choose_accelerator, choose_benchmark, choose_devices, choose_fused, configure_lightning
 from ..training.slurm import fit_to_slurm_job
 from .nodes import plain
-from .trainer import parallel_gpus, trainer_factory
+from .targets import instantiate
+from .trainer import parallel_gpus, trainer_keys
 from .values import require_bool, require_int
 
 
@@ -47,7 +48,9 @@ def resolve_devices(cfg: DictConfig, take_gpu: bool = True) -> Trainer:
     configure_lightning(trainer.accelerator)
     if "SLURM_NTASKS" in os.environ:
         fit_to_slurm_job(plain(trainer.devices), str(trainer.strategy), require_int(cfg, "trainer.num_nodes", 1))
-    devices = trainer_factory(cfg)(logger=False, enable_checkpointing=False, precision="32-true", benchmark=None)
+    devices = instantiate(
+        trainer_keys(cfg), "trainer", logger=False, enable_checkpointing=False, precision="32-true", benchmark=None
+    )
     if trainer.accelerator == "cuda":
         require_working_gpu(devices.strategy.root_device if take_gpu else None, "trainer=cpu")
     trainer.precision = choose_precision(trainer.precision, trainer.accelerator, "trainer.precision")
@@ -69,14 +72,14 @@ def resolve_from_data(cfg: DictConfig, data: ImageDataModule) -> None:
     require_int(cfg, "trainer.max_epochs", 1)
     require_bool(cfg, "score_test")
     require_bool(cfg, "check_predict")
-    cfg.data.can_flip = data.can_flip
-    cfg.data.task, cfg.data.value_range = data.task.spec.task, data.preprocess.value_range
-    cfg.data.channels, cfg.data.bands = data.preprocess.channels, data.preprocess.bands
-    cfg.metric, cfg.metric_mode = choose_metric(data.task, cfg.metric, cfg.metric_mode)
+    tasks, preprocess = data.prepared.tasks, data.prepared.preprocess
+    cfg.data.update(task=tasks.spec.task, can_flip=data.prepared.can_flip)
+    cfg.data.update(value_range=preprocess.value_range, channels=preprocess.channels, bands=preprocess.bands)
+    cfg.metric, cfg.metric_mode = choose_metric(tasks, cfg.metric, cfg.metric_mode)
     if cfg.loss.get("_target_") == "auto":
-        default: Any = OmegaConf.load(CONFIGS / "loss" / f"{data.task.default_loss}.yaml")
+        default: Any = OmegaConf.load(CONFIGS / "loss" / f"{tasks.default_loss}.yaml")
         cfg.loss = OmegaConf.merge(default, cfg.loss, {"_target_": default._target_})
-        cfg.record.choices.loss = data.task.default_loss
+        cfg.record.choices.loss = tasks.default_loss
     if cfg.optimizer.get("fused") == "auto":
         clips = bool(cfg.trainer.get("gradient_clip_val"))
         cfg.optimizer.fused = choose_fused(cfg.optimizer._target_, cfg.trainer.precision, clips)
@@ -95,7 +98,7 @@ def resolve_from_data(cfg: DictConfig, data: ImageDataModule) -> None:
 def resolve_batches(cfg: DictConfig, data: ImageDataModule, classifier: Classifier, devices: Trainer) -> None:
     """From trying the model on the device."""
     data.fit_to_devices(devices, partial(room_on, classifier), len(parallel_gpus(cfg)) or 1)
-    cfg.data.update(batch_size=data.batch_size, num_workers=data.num_workers, on_device=data.on_device)
+    cfg.data.update(batch_size=data.batch_size, num_workers=data.loaders.num_workers, on_device=data.loaders.on_device)
     if cfg.trainer.get("benchmark") == "auto":
-        steps = cfg.trainer.max_epochs * data.count("train") // (data.batch_size * devices.world_size)
+        steps = cfg.trainer.max_epochs * data.prepared.count("train") // (data.batch_size * devices.world_size)
         cfg.trainer.benchmark = choose_benchmark(cfg.trainer.accelerator, steps, bool(cfg.trainer.get("deterministic")))

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+from natsort import natsorted
 from omegaconf import DictConfig, OmegaConf
 
 from ..data.datamodule import ImageDataModule
@@ -25,7 +26,7 @@ _INHERITING_KEYS = ("init_from", "module.teacher")
 def instantiate_stored_data(cfg: DictConfig, run: RunFolder) -> ImageDataModule:
     """The run may be a stranger's."""
     require_fitting_targets(cfg, ["data", "augment"], run.path)
-    return instantiate_datamodule(cfg)
+    return instantiate_datamodule(cfg, splits_of(run) if run.split.exists() else None)
 
 
 def run_of(checkpoint: Path) -> RunFolder | None:
@@ -35,6 +36,16 @@ def run_of(checkpoint: Path) -> RunFolder | None:
 
 def splits_of(run: RunFolder) -> dict[str, str]:
     return {row["image_id"]: row["split"] for row in read_written_table(run.split)}
+
+
+def split_to_resume(cfg: DictConfig) -> dict[str, str] | None:
+    """That of the run, once it has learned from it. A queue's folder stands for its first job that has begun."""
+    if not cfg.get("resume"):
+        return None
+    folder = Path(cfg.resume)
+    runs = [RunFolder(path) for path in (folder, *natsorted(folder.glob("*/")))]
+    begun = (run for run in runs if run.last.exists() and run.split.exists())
+    return next(map(splits_of, begun), None)
 
 
 def inherited_images(cfg: DictConfig) -> ImageSet:

@@ -1,14 +1,13 @@
 """From the config to the Trainer and its callbacks."""
 
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 from omegaconf import DictConfig
-from pytorch_lightning import Callback, Trainer
+from pytorch_lightning import Callback
 from pytorch_lightning.callbacks import EarlyStopping, ModelCheckpoint, ProgressBar
 
-from ..data.datamodule import ImageDataModule
+from ..data.preparing.prepared import PreparedData
 from ..errors import UserError
 from ..runs.folder import RunFolder
 from ..training.batch_norm import TimmSyncBatchNorm
@@ -18,11 +17,11 @@ from ..training.cuda_graph import CudaGraph
 from ..training.exact_resume import ExactResume
 from ..training.fit_head import FitHead
 from ..training.frozen_cache import FrozenCache
-from ..training.guards import KeepSigtermHandler, StopOnNan
+from ..training.guards import KeepSigtermHandler, RequireMixing, StopOnNan
 from ..training.history import History
 from ..training.progress import Progress
 from .nodes import plain
-from .targets import checking_keys, instantiate, instantiate_partial
+from .targets import checking_keys, instantiate_partial
 from .values import require_number
 
 # Where we differ from Lightning's defaults. Each can be set, as in +trainer.num_sanity_val_steps=2.
@@ -35,22 +34,23 @@ _TRAINER_DEFAULTS = {
 }
 
 
-def instantiate_trainer(cfg: DictConfig, folder: RunFolder) -> Trainer:
+def trainer_arguments(cfg: DictConfig, folder: RunFolder) -> dict[str, Any]:
+    """The callbacks and the plug-ins."""
     callbacks = instantiate_callbacks(cfg, folder.path)
-    logger = instantiate(cfg.logger, "logger", save_dir=str(folder.path)) if cfg.get("logger") else False
-    plugins = [AtomicCheckpointIO(), *([TimmSyncBatchNorm()] if cfg.trainer.sync_batchnorm else [])]
-    arguments: dict[str, Any] = {"logger": logger, "plugins": plugins, "default_root_dir": folder.path}
+    arguments: dict[str, Any] = {
+        "plugins": [AtomicCheckpointIO(), *([TimmSyncBatchNorm()] if cfg.trainer.sync_batchnorm else [])]
+    }
     if any(isinstance(callback, ProgressBar) for callback in callbacks) or cfg.trainer.get("enable_progress_bar"):
         callbacks = [callback for callback in callbacks if not isinstance(callback, Progress)]  # one bar is enough
         arguments["enable_progress_bar"] = True
-    return trainer_factory(cfg)(callbacks=callbacks, **arguments)
+    return arguments | {"callbacks": callbacks}
 
 
 def instantiate_callbacks(cfg: DictConfig, folder: Path = Path()) -> list[Callback]:
     """Those that every run has, and those of the `callbacks` group. Their order does not matter."""
-    callbacks = [ExactResume(cfg.seed), KeepSigtermHandler(), StopOnNan(), History()]
+    callbacks = [ExactResume(cfg.seed), KeepSigtermHandler(), StopOnNan(), RequireMixing(), History()]
     if cfg.model.cache_frozen:
-        callbacks.append(FrozenCache(with_test=cfg.score_test))
+        callbacks.append(FrozenCache())
     if cfg.model.fit_head:
         callbacks.append(FitHead())
     if cfg.cuda_graph is True:
@@ -70,13 +70,13 @@ def instantiate_callbacks(cfg: DictConfig, folder: Path = Path()) -> list[Callba
     return callbacks
 
 
-def trainer_factory(cfg: DictConfig) -> partial[Trainer]:
+def trainer_keys(cfg: DictConfig) -> dict[str, Any]:
     keys = _TRAINER_DEFAULTS | plain(cfg.trainer)
     if clashes := keys.keys() & {"callbacks", "logger", "default_root_dir", "plugins", "overfit_batches"}:
         raise UserError(f"trainer.{clashes.pop()} is set by the project: see callbacks=, logger=, run_dir= and debug=.")
     if keys["strategy"] == "dp":  # Lightning drives one GPU, and the module spreads each batch over all of them
         keys |= {"strategy": "auto", "devices": parallel_gpus(cfg)[:1] or 1}
-    return partial(instantiate, keys, "trainer")
+    return keys
 
 
 def parallel_gpus(cfg: DictConfig) -> list[int]:
@@ -84,7 +84,7 @@ def parallel_gpus(cfg: DictConfig) -> list[int]:
     return list(cfg.trainer.devices) if (cfg.trainer.strategy, cfg.trainer.accelerator) == ("dp", "cuda") else []
 
 
-def require_validation_split(cfg: DictConfig, data: ImageDataModule, callbacks: list[Callback]) -> None:
+def require_validation_split(cfg: DictConfig, data: PreparedData, callbacks: list[Callback]) -> None:
     """Refuse the settings that would do nothing without one, and a test that would have no image left."""
     if cfg.score_test:
         data.require_unseen_test()

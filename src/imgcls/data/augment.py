@@ -27,12 +27,19 @@ class Augmentation:
         """On the device: uint8, N×C×H×W. It may return floats in 0..1, and draw from torch."""
         return images
 
+    @property
+    def works_per_image(self) -> bool:
+        """Then its loader needs workers, and the images cannot stay on the device."""
+        return type(self).per_image is not Augmentation.per_image
+
+    def views(self, images: Tensor) -> list[Tensor]:
+        """The forms of the images that frozen layers can run once for. The first is the images as they are."""
+        return [images]
+
 
 @dataclass
 class DeviceAugmentation(Augmentation):
     """Crops, flips, rotates, recolours and erases. configs/augment/light.yaml explains each setting."""
-
-    can_replay = True  # as a CUDA graph: it draws on the device, and never branches on a draw
 
     min_area: float = 1.0
     max_aspect: float = 1.0
@@ -97,12 +104,3 @@ def light_augmentation(can_flip: bool) -> Augmentation:
 
 def _centres(pixels: int, like: Tensor) -> Tensor:
     return torch.linspace(1 / pixels - 1, 1 - 1 / pixels, pixels, device=like.device)
-
-
-def pick_views(views: list[Tensor]) -> tuple[Tensor, Tensor]:
-    """One of its views for each image, and the number of that view."""
-    count, device = len(views[0]), views[0].device
-    if len(views) == 1:
-        return views[0], torch.zeros(count, dtype=torch.long, device=device)
-    chosen = torch.randint(len(views), (count,), device=device)
-    return torch.stack(views)[chosen, torch.arange(count, device=device)], chosen

@@ -7,7 +7,7 @@ from typing import Any
 from ..errors import SettingError, UserError
 from ..spec import DataSpec, Preprocess
 from ..system.files import existing_path
-from ..tasks.choice import TASKS
+from ..tasks.kinds import TASKS
 from .datamodule import ImageDataModule
 from .detection.columns import MissingKeysError
 from .detection.layout_advice import complete_keys, offer
@@ -72,7 +72,6 @@ class CsvDataModule(ImageDataModule):
             finds_groups=group_column == "auto",
             finds_splits=split_column == "auto",
             has_folds=self.options.fold is not None,
-            reads_numbered_splits=self.options.grouping_version >= 3,
             votes=votes,
             targets=tasks,
             input_columns=_names(input_columns),
@@ -89,7 +88,7 @@ class CsvDataModule(ImageDataModule):
             known_classes=known,
             input_columns=[column.name for column in spec.inputs],
         )
-        if spec.targets:
+        if spec.targets and set(self.keys.targets or spec.targets) == set(spec.targets):
             tasks = {name: own.task for name, own in spec.targets.items()}
             self.keys = replace(self.keys, targets=tasks, label_column=list(tasks))
 
@@ -113,7 +112,7 @@ class CsvDataModule(ImageDataModule):
     def _likely_command(self, missing: dict[str, str]) -> str:
         tables = {f"{split}_table": path for split, path in self.split_tables.items()}
         given = {"table": self.table, **tables, "images": self.images, **vars(self.keys), "known_classes": None}
-        for name in ("finds_groups", "finds_splits", "has_folds", "reads_numbered_splits", "targets"):
+        for name in ("finds_groups", "finds_splits", "has_folds", "targets"):
             del given[name]
         given["sheet"] = self.sheet
         given["task"] = None if self.options.task == "auto" else self.options.task
@@ -128,7 +127,7 @@ def _names(columns: str | list[str] | None) -> list[str]:
 def _tasks_of(targets: str | list[str] | dict[str, str] | None) -> dict[str, str]:
     tasks = {str(name): task for name, task in targets.items()} if isinstance(targets, dict) else None
     tasks = dict.fromkeys(_names(targets), "auto") if tasks is None else tasks  # type: ignore[arg-type]
-    choices = ["auto", *(name for name in TASKS if name != "targets")]
+    choices = ["auto", *TASKS]
     if unknown := [task for task in tasks.values() if task not in choices]:
         raise SettingError(f"data.targets: {unknown[0]} is no task. Choose {', '.join(choices)}.")
     return tasks

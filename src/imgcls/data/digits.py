@@ -9,11 +9,10 @@ from filelock import FileLock
 from PIL import Image
 
 from ..errors import UserError
-from ..spec import Preprocess
+from ..spec import DataSpec, Preprocess
 from ..system.cache_folders import own_cache_folder
 from ..tasks.interface import ModelNeeds
 from .folder import FolderDataModule
-from .preparing.inventory import Inventory
 from .samples import Listing
 
 _COUNT = 1797
@@ -27,17 +26,16 @@ class DigitsDataModule(FolderDataModule):
 
     def list_samples(self) -> Listing:
         _digits_folder()  # seconds have passed, and the cache may be deleted at any time
-        return super().list_samples()
+        listing = super().list_samples()
+        return listing if len(listing.samples) >= _COUNT else self.list_samples()
 
-    def survey(self, preprocess: Preprocess, model: ModelNeeds | None = None) -> Inventory:
+    def connect(self, model: ModelNeeds) -> tuple[DataSpec, Preprocess]:
         try:
-            inventory = super().survey(preprocess, model)
-            if _is_complete(self.root):
-                return inventory
+            return super().connect(model)
         except (UserError, FileNotFoundError):
             if _is_complete(self.root):
                 raise
-        return super().survey(preprocess, model)  # the files were deleted while they were being read
+        return super().connect(model)  # the files were deleted while they were being read
 
 
 def _digits_folder() -> Path:

@@ -3,6 +3,7 @@
 import gzip
 import math
 import zlib
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -48,11 +49,13 @@ class IdxDataModule(ImageDataModule):
     def source(self, sample: Sample) -> np.ndarray | str:
         return sample.path or self.pixels[sample.id]
 
-    def read_images(self, samples: list[Sample], preprocess: Preprocess) -> ImageStore:
+    def read_images(
+        self, samples: list[Sample], preprocess: Preprocess, is_scored: Callable[[], list[bool]]
+    ) -> ImageStore:
         size = next(iter(self.pixels.values())).shape
         as_stored = (preprocess.channels, preprocess.size, preprocess.train_size) == (1, size, size)
         if not as_stored or self.options.group_duplicates or self.options.extra:
-            return super().read_images(samples, preprocess)
+            return super().read_images(samples, preprocess, is_scored)
         images = np.stack([self.pixels[sample.id] for sample in samples])
         facts = [ImageFacts("", size[0], size[1], "L", zlib.crc32(image)) for image in images]
         return ImageStore([], preprocess, facts, {array_name(preprocess.size): images[..., None]})

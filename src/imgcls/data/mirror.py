@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass
 
+import torch
 from torch import Tensor
 
 from ..spec import Size
-from .augment import Augmentation, pick_views
+from .augment import Augmentation
 
 
 @dataclass
@@ -26,15 +27,16 @@ class Mirror(Augmentation):
         return views
 
     def per_batch(self, images: Tensor, size: Size) -> Tensor:
-        return pick_views(self.views(images))[0]
+        views = self.views(images)
+        if len(views) == 1:
+            return images
+        chosen = torch.randint(len(views), (len(images),), device=images.device)
+        return torch.stack(views)[chosen, torch.arange(len(images), device=images.device)]
 
 
 def has_fixed_views(augmentation: Augmentation) -> bool:
-    """Whether all that it does is to pick one of `views_of` for each image."""
-    kind = type(augmentation)
-    return kind.per_image is Augmentation.per_image and kind.per_batch in (Augmentation.per_batch, Mirror.per_batch)
-
-
-def views_of(augmentation: Augmentation, images: Tensor) -> list[Tensor]:
-    """The first is the images as they are."""
-    return augmentation.views(images) if isinstance(augmentation, Mirror) else [images]
+    """Whether all that it does is to pick one of its `views` for each image, so that caching them pays."""
+    return not augmentation.works_per_image and type(augmentation).per_batch in (
+        Augmentation.per_batch,
+        Mirror.per_batch,
+    )

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, ConfigDict, Field, FiniteFloat, NonNegativeInt, PositiveInt, StrictBool
 from pydantic.dataclasses import dataclass
 
-from ..spec import MAX_BANDS
+from ..spec import MAX_BANDS, DataSpec, Preprocess
 
 
 def _as_list(value: Any) -> Any:
@@ -20,6 +20,7 @@ def _as_mapping(value: Any) -> Any:
 
 ClassName = Annotated[str, BeforeValidator(lambda name: str(name) if isinstance(name, int | float) else name)]
 Order = Literal["natural"] | Annotated[tuple[ClassName, ...], BeforeValidator(_as_list)]
+ExtraEntry = dict[str, str | int | list[str]]
 Range = tuple[FiniteFloat, FiniteFloat]
 
 
@@ -29,7 +30,7 @@ class DataOptions:
 
     task: Literal["auto", "multiclass", "binary", "ordinal", "multilabel", "regression", "targets"] = "auto"
     exclude: str | Path | None = None
-    extra: list[str | Path | dict[str, str | list[str]]] | str | Path | dict[str, str | list[str]] | None = None
+    extra: list[str | Path | ExtraEntry] | str | Path | ExtraEntry | None = None
     corrections: str | Path | None = None
     drop_classes: Annotated[tuple[ClassName, ...], BeforeValidator(_as_list)] = ()
     merge_classes: Annotated[dict[ClassName, ClassName] | None, BeforeValidator(_as_mapping)] = None
@@ -45,7 +46,6 @@ class DataOptions:
     split_seed: int = 26
     group_duplicates: bool = True
     group_column: str | int | None = "auto"
-    grouping_version: Literal[1, 2, 3] = 3  # an older run's format, whose split must not change
 
     image_size: Any = "auto"  # choose_input checks it
     channels: Literal["auto"] | PositiveInt = "auto"
@@ -65,3 +65,13 @@ class DataOptions:
     cache: Literal["auto", "memory", "disk", "none"] = "auto"
     shuffle: bool | Literal["once"] = True
     balance: bool = False
+
+    def taken_from(self, spec: DataSpec, preprocess: Preprocess) -> dict[str, Any]:
+        """How a model's training data was read, for each of these that is not set."""
+        stored: dict[str, Any] = {"bands": preprocess.bands} | spec.decisions
+        unset = {name: value for name, value in stored.items() if getattr(self, name, True) in (None, ())}
+        if self.value_range == "auto" and not preprocess.by_loader:
+            unset["value_range"] = preprocess.value_range
+        if preprocess.allows_loss and not preprocess.by_loader:
+            unset["on_lost_content"] = "warn"
+        return unset

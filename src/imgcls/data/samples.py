@@ -2,7 +2,8 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -10,10 +11,10 @@ from typing import Any, Literal, NamedTuple
 from natsort import natsorted
 
 from ..errors import UserError
+from ..spec import LONE, about
 from ..system.console import log
 from ..tables.writer import NUMBER
-from ..tasks.choice import TASKS
-from ..tasks.several import Measurement, labels_in, tagged
+from ..tasks.kinds import TASKS, Labels
 
 SPLIT_SPELLINGS = {
     **dict.fromkeys(["train", "training"], "train"),
@@ -54,7 +55,7 @@ class Sample:
 
     id: str
     path: str
-    labels: tuple[str, ...]  # class names, or one number as text
+    labels: Labels  # class names, or one number as text
     split: str | None = None  # the user's own: train, val or test; or extra, which only ever trains
     fold: int | None = None  # the user's own
     group: str | None = None
@@ -64,11 +65,16 @@ class Sample:
     inputs: tuple[str, ...] = ()  # its cells in the listing's input_columns
     probabilities: dict[str, float] | None = None  # soft labels, which train in place of `labels`
     uncertain: tuple[str, ...] = ()  # in multi-label, the classes that count in no loss and no score
+    targets: dict[str, Labels] | None = None  # under data.targets, in place of `labels`: those of each target
 
     @property
-    def classes(self) -> tuple[str, ...]:
-        """Its labels, without the numbers that `data.targets` may put among them."""
-        return tuple(name for name in self.labels if not isinstance(name, Measurement))
+    def by_target(self) -> dict[str, Labels]:
+        return {LONE: self.labels} if self.targets is None else self.targets
+
+    @property
+    def all_labels(self) -> Labels:
+        """To show, and to compare with another sample's."""
+        return tuple(about(target, label) for target, labels in self.by_target.items() for label in labels)
 
     def set_probabilities(self, probabilities: dict[str, float], task: str) -> None:
         """The labels, which are scored and which the split keeps in proportion, become the likeliest ones."""
@@ -112,16 +118,44 @@ class Listing:
 
     @property
     def has_classes(self) -> bool:
-        return TASKS[self.task].has_classes
+        return self.task != "regression"
 
     @property
     def several_labels(self) -> bool:
-        return TASKS[self.task].several_labels
+        return self.task in ("multilabel", "targets")
 
-    def of_target(self, name: str, samples: Iterable[Sample]) -> "Listing":
-        """One column of `data.targets` as a listing of its own, with copies of those samples that it labels."""
-        copies = (replace(sample, labels=labels_in(name, sample.labels)) for sample in samples)
-        return replace(self.targets[name], samples=[sample for sample in copies if sample.labels])
+    @property
+    def target_names(self) -> list[str]:
+        return list(self.targets) or [LONE]
+
+    def classes_of(self, sample: Sample) -> Labels:
+        """Its labels without the numbers, named as in `all_labels`."""
+        with_classes = (name for name in self.target_names if self.targets.get(name, self).has_classes)
+        return tuple(about(name, label) for name in with_classes for label in sample.by_target[name])
+
+    def of_target(self, name: str, samples: list[Sample]) -> "Listing":
+        """One target as a listing of its own, with these samples. For a named one they are copies."""
+        if name != LONE:
+            samples = [replace(sample, labels=sample.by_target[name], targets=None) for sample in samples]
+        return replace(self.targets.get(name, self), samples=samples)
+
+    @contextmanager
+    def editing(self, name: str) -> Iterator["Listing"]:
+        """The same with all samples, and what is changed in it is kept. A sample that it drops loses that label."""
+        if name == LONE:
+            yield self
+            return
+        target = self.of_target(name, self.samples)
+        copies = list(target.samples)
+        yield target
+        kept = set(map(id, target.samples))
+        for sample, copy in zip(self.samples, copies, strict=True):
+            if (labels := copy.labels if id(copy) in kept else ()) != sample.by_target[name]:
+                others = {other: own for other, own in sample.by_target.items() if other != name}
+                sample.targets, sample.fault = others | {name: labels}, copy.fault
+        self.samples = [sample for sample in self.samples if sample.fault or sample.all_labels]
+        self.corrections += [correction._replace(target=name) for correction in target.corrections]
+        self.targets[name] = replace(target, samples=[], corrections=[])
 
     def check_numbers(self) -> None:
         """Regression may be asked of any source, such as folders named by age."""
@@ -132,13 +166,15 @@ class Listing:
                 sample.mark("bad_label", f"{sample.labels[0]} is over {_LARGEST_NUMBER:g}; use a larger unit")
 
 
+def listed_classes(listing: Listing) -> set[str]:
+    """Also those of the samples that cannot be used."""
+    return {*listing.classes, *(name for sample in listing.samples for name in sample.labels)}
+
+
 def class_names(listing: Listing) -> tuple[str, ...]:
     """Those that the source fixes, and then the other labels of its usable samples, in natural order."""
     if not listing.has_classes:
         return ()
-    if listing.targets:
-        columns = {name: class_names(listing.of_target(name, listing.samples)) for name in listing.targets}
-        return tuple(label for name, own in columns.items() for label in tagged(name, own, has_classes=True))
     labels = {name for sample in listing.samples if not sample.fault for name in sample.labels}
     names = sorted(labels - set(listing.classes))
     ordered = sorted(names, key=float) if all(map(NUMBER.fullmatch, names)) else natsorted(names)

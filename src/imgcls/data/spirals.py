@@ -1,6 +1,7 @@
 """The two-spirals problem. A point (x, y) travels as a picture of one pixel and two channels."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -31,6 +32,8 @@ class SpiralsDataModule(ImageDataModule):
     def source(self, sample: Sample) -> np.ndarray:
         return self.points[sample.id]
 
-    def read_images(self, samples: list[Sample], preprocess: Preprocess) -> ImageStore:
+    def read_images(
+        self, samples: list[Sample], preprocess: Preprocess, is_scored: Callable[[], list[bool]]
+    ) -> ImageStore:
         points = np.stack([self.source(sample) for sample in samples]).reshape(-1, 1, 1, 2)
         return ImageStore([], preprocess, [ImageFacts()] * len(samples), {array_name((1, 1)): points})

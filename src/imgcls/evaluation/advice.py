@@ -9,9 +9,10 @@ import numpy as np
 from ..errors import some
 from ..runs.folder import RunFolder
 from ..runs.groups import read_groups
+from ..spec import about
 from .intervals import interval
 from .metrics import gain, score, score_of_guessing
-from .scored import read_predictions, task_of
+from .scored import read_predictions, tasks_of
 
 _BY_LUCK = 2.5  # standard errors; more than the usual 2, as the best of several epochs is scored
 _RARE = 0.5  # of the size of an average class
@@ -19,8 +20,10 @@ _RARE = 0.5  # of the size of an average class
 
 def advise(run: RunFolder, settings: Mapping[str, Any]) -> list[str]:
     """Sentences about a finished run. `settings` is its config; without a model in it, nothing is suggested."""
-    if targets := run.targets():
-        return [f"{name}: {line}" for name, view in targets.items() for line in advise(view, settings)]
+    return [about(name, line) for name, view in run.targets().items() for line in _advise(view, settings)]
+
+
+def _advise(run: RunFolder, settings: Mapping[str, Any]) -> list[str]:
     metrics = run.read_metrics()
     split = next((split for split in ("val", "oof", "test") if split in metrics), None)
     if not split:
@@ -49,7 +52,7 @@ def _disagreement(run: RunFolder, metrics: dict[str, Any]) -> list[str]:
     held_out = next((split for split in ("val", "oof") if split in metrics), None)
     if not held_out or "test" not in metrics:
         return []
-    name = task_of(metrics).headline[0]
+    name = tasks_of(metrics).headline[0]
     values = [metrics[split][name] for split in (held_out, "test")]
     if None in values or values[0] == values[1]:
         return []
@@ -71,7 +74,8 @@ def _disagreement(run: RunFolder, metrics: dict[str, Any]) -> list[str]:
 
 def _no_better_than_guessing(run: RunFolder, split: str) -> str:
     """The score beside that of a constant guess, if luck explains what little it gains."""
-    task, ids, predictions, targets = read_predictions(run, split)
+    _, ids, predictions, targets = scored = read_predictions(run, split)
+    task = scored.task
     name, groups = task.headline[0], read_groups([run], ids)
     value = score(task.spec, predictions, targets, [name])[name]
     guessed = score_of_guessing(task, targets, name)

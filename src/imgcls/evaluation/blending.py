@@ -42,18 +42,16 @@ def blend(models: Sequence[Scored], weights: Sequence[float]) -> Scored:
     average = torch.stack([weight * model.predictions for model, weight in zip(models, weights, strict=True)]).sum(
         dim=0
     )
-    return models[0]._replace(predictions=models[0].task.rounded(average / sum(weights)))
+    return models[0]._replace(predictions=models[0].tasks.rounded(average / sum(weights)))
 
 
 def mean_loss(scored: Scored) -> float:
     """The log loss, or the absolute error in deviations. Unlike a count of mistakes, it moves with every image."""
-    if scored.task.parts:
-        return sum(mean_loss(own) for own in scored.by_target().values() if own.ids)
-    return _losses(scored).double().mean().item()
+    return sum(_losses(own).double().mean().item() for own in scored.by_target().values() if own.ids)
 
 
 def _losses(scored: Scored) -> Tensor:
-    task, _, predictions, targets = scored
+    task, predictions, targets = scored.task, scored.predictions, scored.targets
     if not task.classes:
         return (predictions[:, 0] - targets).abs() / task.spec.target_std
     if task.several_labels:

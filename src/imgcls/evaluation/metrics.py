@@ -15,9 +15,8 @@ from torchmetrics.functional import classification as tmc
 
 from ..errors import UserError, some
 from ..spec import DataSpec
-from ..tasks.choice import task_for
-from ..tasks.kinds import Task
-from ..tasks.several import SeveralTargets
+from ..tasks.kinds import Task, task_for
+from ..tasks.targets import Tasks
 from .multilabel import Metric, multilabel_metrics
 from .top_classes import TopClasses, has_too_many_probabilities
 
@@ -66,12 +65,11 @@ def _ordinal(spec: DataSpec) -> dict[str, Metric]:
 
 def _several(spec: DataSpec) -> dict[str, Metric]:
     """Each column's metrics, as in `kind_accuracy`, over the images that have its label. And `mean_score`."""
-    task = task_for(spec)
-    assert isinstance(task, SeveralTargets)
+    tasks = Tasks(spec)
 
     def columns(predictions: Tensor, targets: Tensor) -> list[tuple[Task, Tensor, Tensor]]:
-        pairs = zip(task.split_predictions(predictions), task.split_targets(targets), strict=True)
-        return [(part, own[known], truth[known]) for (part, own), (truth, known) in pairs]
+        own, truths = tasks.split_predictions(predictions), tasks.split_targets(targets)
+        return [(tasks[name], own[name][known], truth[known]) for name, (truth, known) in truths.items()]
 
     def of_column(place: int, metric: Metric, predictions: Tensor, targets: Tensor) -> Tensor:
         _, own, truth = columns(predictions, targets)[place]
@@ -130,7 +128,7 @@ def score(spec: DataSpec, predictions: Any, targets: Tensor, names: Iterable[str
 def constant_guess(task: Task, targets: Tensor) -> Any:
     """Predictions that give every image the commonest answer, or in regression the median."""
     guess = (task.class_counts(targets) / len(targets)).double() if task.classes else targets.median()[None]
-    if has_too_many_probabilities(task, len(targets)):
+    if has_too_many_probabilities(task.spec, len(targets)):
         return TopClasses.of(guess[None])[targets.new_zeros(len(targets))]
     return guess.repeat(len(targets), 1)
 
@@ -144,13 +142,13 @@ def score_of_guessing(task: Task, targets: Tensor, metric: str) -> float:
     return max(scores, key=lambda value: gain(metric, value))
 
 
-def choose_metric(task: Task, metric: str, mode: str | None) -> tuple[str, str]:
+def choose_metric(tasks: Tasks, metric: str, mode: str | None) -> tuple[str, str]:
     """The name, without `val_`, of what picks the best epoch; and whether its `max` or its `min` is best."""
-    name = task.headline[0] if metric == "auto" else str(metric).removeprefix("val_")
-    ours = [*metric_names(task.spec), "loss"]
-    if name not in ours and name in _metrics(task.spec) and name not in PER_CLASS:
+    name = tasks.headline[0] if metric == "auto" else str(metric).removeprefix("val_")
+    ours = [*metric_names(tasks.spec), "loss"]
+    if name not in ours and name in _metrics(tasks.spec) and name not in PER_CLASS:
         raise UserError(
-            f"metric={name} counts how many grades apart two classes are, and the names {some(task.classes)} do not "
+            f"metric={name} counts how many grades apart two classes are, and the names {some(tasks.spec.classes)} do not "
             "say that. Give their order, as in data.class_order=[LOWEST,…,HIGHEST]."
         )
     if name not in ours and mode not in ("max", "min"):

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ..spec import DataSpec
 from ..system.console import log
 from ..tasks.kinds import Task
 from .step_results import StepResults
@@ -17,17 +18,9 @@ MOST_PROBABILITIES = 10_000_000  # of a scored split: 90 MB of `p_` columns. `pr
 _FEW_CLASSES = 20
 
 
-def explain(table: str, task: Task, images: int) -> None:
-    values = images * len(task.classes)
+def explain(table: str, spec: DataSpec, images: int) -> None:
+    values = images * len(spec.classes)
     log.info(f"{table} has each image's {KEPT} likeliest classes. With p_ columns it would hold {values:,} numbers.")
-
-
-def probability_header(task: Task, images: int) -> list[str]:
-    """The columns that `predict probabilities=true` adds. It streams its rows, and so may write ten times as many."""
-    if not has_too_many_probabilities(task, images / 10):
-        return ["confidence", *(f"p_{name}" for name in task.classes)]
-    explain("The table", task, images)
-    return ["confidence", *HEADER]
 
 
 @dataclass
@@ -120,7 +113,7 @@ def keep_top_classes(batches: Iterable[tuple[Tensor, list[str]]]) -> tuple[TopCl
     return TopClasses(probabilities, classes, top.class_count), errors
 
 
-def has_too_many_probabilities(task: Task, images: float) -> bool:
+def has_too_many_probabilities(spec: DataSpec, images: float) -> bool:
     """Whether to keep only each image's likeliest classes, as `TopClasses`. That suits only one class an image."""
-    is_large = images * len(task.classes) > MOST_PROBABILITIES
-    return is_large and len(task.classes) > _FEW_CLASSES and not task.several_labels and task.decides_plainly
+    classes = len(spec.classes)
+    return spec.task == "multiclass" and classes > _FEW_CLASSES and images * classes > MOST_PROBABILITIES

@@ -10,9 +10,10 @@ import numpy as np
 
 from ..evaluation.intervals import paired_interval
 from ..evaluation.metrics import gain, metric_names
-from ..evaluation.scored import Scored, read_predictions, task_of
+from ..evaluation.scored import Scored, read_predictions, tasks_of
 from ..runs.folder import SPLITS, RunFolder
 from ..runs.groups import read_groups
+from ..spec import about
 
 _SEEDS = ("seed", "data.split_seed")
 
@@ -62,15 +63,19 @@ def over_seeds(entries: list[Entry], metric: str) -> list[str]:
 
 
 def differences(entries: list[Entry], metric: str) -> list[str]:
-    """Each run against the first, on every set of images that both have scored."""
+    """Each run against the first, on every set of images that both have scored. A named target has its own metric."""
+    lines = []
+    for name, view in entries[0].run.targets().items():
+        views = [Entry(each.name, each.run.targets().get(name, each.run), each.settings) for each in entries]
+        own_metric = tasks_of(view.read_metrics()).headline[0] if name else metric
+        lines += [about(name, line) for line in _differences(views, own_metric)]
+    return lines
+
+
+def _differences(entries: list[Entry], metric: str) -> list[str]:
     first = entries[0]
     lines: list[str] = []
-    if targets := first.run.targets():  # each column is compared on its own first metric
-        for name, view in targets.items():
-            views = [Entry(each.name, own, each.settings) for each in entries if (own := each.run.targets().get(name))]
-            lines += [f"{name}: {line}" for line in differences(views, task_of(view.read_metrics()).headline[0])]
-        return lines
-    if metric not in metric_names(task_of(first.metrics).spec):
+    if metric not in metric_names(tasks_of(first.metrics).spec):
         return [f"{metric} is the module's own metric, so it has no interval. For one, choose another with metric=."]
     baselines = {split: _sorted(read_predictions(first.run, split)) for split in first.splits}
     for entry in entries[1:]:
@@ -107,7 +112,7 @@ def _sorted(scored: Scored) -> Scored:
 
 
 def _same_images(one: Scored, other: Scored) -> bool:
-    return (one.ids, one.task.decode(one.targets)) == (other.ids, other.task.decode(other.targets))
+    return (one.ids, one.tasks.decode(one.targets)) == (other.ids, other.tasks.decode(other.targets))
 
 
 def _differing_keys(entries: list[Entry]) -> list[str]:

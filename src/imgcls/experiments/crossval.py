@@ -3,11 +3,9 @@
 import statistics
 from typing import Any
 
-import torch
-
 from ..errors import UserError
-from ..evaluation.scored import Scored, describe_task, read_predictions, save_predictions
-from ..evaluation.top_classes import TopClasses, join_predictions
+from ..evaluation.scored import describe_tasks, read_predictions
+from ..evaluation.scorer import save_score, score_folds
 from ..runs.folder import RunFolder
 from ..tables.writer import read_written_table, write_table
 from .suspects import save_suspects
@@ -18,20 +16,19 @@ def pool_folds(folder: RunFolder, excluded: list[str], learned: int = 0) -> dict
     folds = folder.folds()
     results = [fold.read_metrics() for fold in folds]
     parts = [read_predictions(fold, "val") for fold in folds]
-    ids = [image_id for part in parts for image_id in part.ids]
+    ids, validated = {image_id for part in parts for image_id in part.ids}, set()
     for fold in folds:
         tables = [table for table in (fold.split, fold.path / "skipped.csv") if table.exists()]
-        used = {row["image_id"] for table in tables for row in read_written_table(table)}
-        if len(set(ids)) < len(ids) or not used.issuperset(ids):
+        rows = [row for table in tables for row in read_written_table(table)]
+        validated |= {row["image_id"] for row in rows if row.get("split") == "val"}
+        if not ids <= {row["image_id"] for row in rows}:
             raise UserError("The data changed while the folds ran, so they cannot be pooled. Start a new crossval.")
-    if mismatch := next(filter(None, (result.get("mismatch") for result in results)), None):
-        raise UserError(f"The folds are saved, but predict, export and serve will refuse them. {mismatch}")
-    oof = _joined(parts)
-    metrics = describe_task(oof.task) | {"metric": results[0]["metric"]}
-    metrics["oof"] = save_predictions(folder, "oof", oof, learned)
+    oof = score_folds(parts, len(validated) + learned)
+    metrics = describe_tasks(oof.scored.tasks.spec) | {"metric": results[0]["metric"]}
+    metrics["oof"] = save_score(folder, "oof", oof)
     if all(fold.predictions("val_last_epoch").exists() for fold in folds):  # folds of format 1 have none
-        last = _joined([read_predictions(fold, "val_last_epoch") for fold in folds])
-        metrics["oof_last_epoch"] = save_predictions(folder, "oof_last_epoch", last, learned)
+        last = score_folds([read_predictions(fold, "val_last_epoch") for fold in folds], len(validated) + learned)
+        metrics["oof_last_epoch"] = save_score(folder, "oof_last_epoch", last)
     by_fold = {name: [result["val"].get(name) for result in results] for name in metrics["oof"]}
     metrics["folds"] = {
         name: {"mean": statistics.mean(values), "std": statistics.stdev(values), "values": values}
@@ -39,30 +36,13 @@ def pool_folds(folder: RunFolder, excluded: list[str], learned: int = 0) -> dict
         if all(isinstance(value, float) for value in values)
     }
     if all("test" in result for result in results):  # scored with the folds' average, as `predict` would
-        tests = [read_predictions(fold, "test") for fold in folds]
-        metrics["test"] = save_predictions(folder, "test", _averaged(tests), results[0]["test"].get("left_out", 0))
+        images = results[0]["test"]["count"] + results[0]["test"].get("left_out", 0)
+        test = score_folds([read_predictions(fold, "test") for fold in folds], images)
+        metrics["test"] = save_score(folder, "test", test)
     fold_of = ((image_id, number) for number, part in enumerate(parts) for image_id in part.ids)
     write_table(folder.path / "folds.csv", ["image_id", "fold"], fold_of)
-    save_suspects(folder, oof, excluded)
+    save_suspects(folder, oof.scored, excluded)
     return metrics
-
-
-def _joined(parts: list[Scored]) -> Scored:
-    ids = [image_id for part in parts for image_id in part.ids]
-    predictions = join_predictions([part.predictions for part in parts])
-    return Scored(parts[0].task, ids, predictions, torch.cat([part.targets for part in parts]))
-
-
-def _averaged(parts: list[Scored]) -> Scored:
-    """A block of rows at a time, since the classes that a `TopClasses` left out must be filled in."""
-    averages = []
-    for blocks in zip(*(part.blocks() for part in parts), strict=True):
-        first = blocks[0]
-        is_top = isinstance(first.predictions, TopClasses)
-        stacked = torch.stack([block.predictions.dense() if is_top else block.predictions for block in blocks])
-        average = first.task.rounded(stacked.mean(dim=0))
-        averages.append(first._replace(predictions=TopClasses.of(average) if is_top else average))
-    return _joined(averages)
 
 
 def which_to_report(metrics: dict[str, Any], stops_early: bool) -> str:

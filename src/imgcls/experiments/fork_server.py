@@ -13,6 +13,7 @@ import subprocess
 import sys
 import weakref
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 
@@ -42,16 +43,26 @@ class ForkServer:
                     command, stdin=pipe, stdout=pipe, stderr=errors, env=environment, text=True
                 )
             weakref.finalize(self, _close, self.process)
-        assert self.process.stdin and self.process.stdout
-        print(json.dumps([arguments, environment, str(output)]), file=self.process.stdin, flush=True)
-        for line in self.process.stdout:
-            if line.startswith("pid "):  # and not what an import has printed
-                return int(line.split()[1])
-        raise JobsFailedError(f"No job can be started. The error is in {output}.")
+        if (pid := self._ask([arguments, environment, str(output)], otherwise=None)) is None:
+            raise JobsFailedError(f"No job can be started. The error is in {output}.")
+        return pid
+
+    def poll(self, pid: int) -> int | None:
+        """The status of a job that it has started, or None while that runs. Without the server, the job has failed."""
+        return self._ask(pid, otherwise=1)
+
+    def _ask(self, question: object, otherwise: int | None) -> int | None:
+        assert self.process and self.process.stdin and self.process.stdout
+        with suppress(BrokenPipeError):
+            print(json.dumps(question), file=self.process.stdin, flush=True)
+            for line in self.process.stdout:
+                if line.startswith("answer "):  # and not what an import has printed
+                    return json.loads(line.removeprefix("answer "))
+        return otherwise
 
 
 def _close(process: subprocess.Popen[str]) -> None:
-    with process:
+    with suppress(BrokenPipeError), process:
         process.kill()
 
 
@@ -63,17 +74,24 @@ def _serve() -> None:
         import_module(name)
     installed_packages()  # every job records them, and the list is cached
     gc.freeze()  # or each job's garbage collector would walk, and so copy, all that is imported
-    signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # so that ended jobs leave no zombies
-    for line in sys.stdin:
-        if pid := os.fork():
-            print("\npid", pid, flush=True)
-        else:
-            _become_job(*json.loads(line))
+    for question in map(json.loads, sys.stdin):
+        if isinstance(question, int):
+            answer = _status(question)
+        elif not (answer := os.fork()):
+            _become_job(*question)
+        print("\nanswer", json.dumps(answer), flush=True)
     os._exit(0)  # the queue is gone. An orderly exit would spend seconds on torch's objects
 
 
+def _status(pid: int) -> int | None:
+    try:
+        has_ended, status = os.waitpid(pid, os.WNOHANG)
+    except ChildProcessError:  # a server that has died since started it, or its status was asked for already
+        return 1
+    return os.waitstatus_to_exitcode(status) if has_ended else None
+
+
 def _become_job(arguments: list[str], environment: dict[str, str], output: str) -> None:
-    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     with open(os.devnull) as nothing, open(output, "ab") as file:
         for stream, target in enumerate([nothing, file, file]):
             os.dup2(target.fileno(), stream)

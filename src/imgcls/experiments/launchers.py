@@ -5,9 +5,10 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -28,7 +29,9 @@ OUTPUT = "output.txt"  # in a job's folder: all that its process printed
 class Running(Protocol):
     """A job that has been started."""
 
-    def ended(self) -> bool: ...
+    def status(self) -> int | None:
+        """That of its process, or None while it runs."""
+
     def stop(self) -> None: ...
 
 
@@ -55,9 +58,10 @@ class LocalSlot:
         environment, command = os.environ | self.environment | ours, job_command(job)
         with (job.path / OUTPUT).open("wb") as output:
             if self.fork_server:
-                return _Process(self.fork_server.start(command[3:], environment, job.path / OUTPUT))
+                pid = self.fork_server.start(command[3:], environment, job.path / OUTPUT)
+                return _Process(pid, partial(self.fork_server.poll, pid))
             child = subprocess.Popen(command, stdout=output, stderr=output, env=environment)
-        return _Process(child.pid, child)
+        return _Process(child.pid, child.poll)
 
 
 def local_slots(gpus: Sequence[int], jobs: int | None, cores: int) -> list[LocalSlot]:
@@ -78,27 +82,16 @@ def local_slots(gpus: Sequence[int], jobs: int | None, cores: int) -> list[Local
 
 
 class _Process:
-    """A job on this machine. `child` is given unless the fork server started it."""
+    """A job on this machine. `poll` gives its status, as that of a `Popen` does."""
 
-    def __init__(self, pid: int, child: subprocess.Popen[bytes] | None = None) -> None:
-        self.child, self.process = child, None
-        with suppress(psutil.NoSuchProcess):
-            self.process = psutil.Process(pid)
-
-    def ended(self) -> bool:
-        if self.child:
-            return self.child.poll() is not None
-        with suppress(psutil.NoSuchProcess):
-            return not (self.process and self.process.is_running() and self.process.status() != psutil.STATUS_ZOMBIE)
-        return True
+    def __init__(self, pid: int, poll: Callable[[], int | None]) -> None:
+        self.status, self.process = poll, psutil.Process(pid)
 
     def stop(self) -> None:
-        if self.process is None:
-            return
         deadline = time.monotonic() + _SECONDS_TO_STOP
         with suppress(psutil.NoSuchProcess):
             self.process.terminate()
-            while not self.ended():
+            while self.status() is None:
                 if time.monotonic() > deadline:
                     kill_children(self.process.pid)
                     self.process.kill()
@@ -129,13 +122,14 @@ class _OnNode:
     folder: Path
     running: Running | None = None
 
-    def __call__(self) -> None:
+    def __call__(self) -> int:
         # SLURM may send submitit's warning to the job too, which inherits that it is ignored.
         handler = signal.signal(signal.SIGUSR2, signal.SIG_IGN)
         self.running = LocalSlot({}).start(RunFolder(self.folder))
         signal.signal(signal.SIGUSR2, handler)
-        while not self.running.ended():
+        while (status := self.running.status()) is None:
             time.sleep(0.2)
+        return status
 
     def checkpoint(self) -> Any:
         """submitit calls this at a time limit or a pre-emption. The job saves, stops, and is then requeued."""
@@ -152,8 +146,10 @@ class _Submitted:
 
     job: Any
 
-    def ended(self) -> bool:
-        return bool(self.job.done())
+    def status(self) -> int | None:
+        if not self.job.done():
+            return None
+        return 1 if self.job.exception() else self.job.result()
 
     def stop(self) -> None:
         self.job.cancel(check=False)

@@ -1,4 +1,7 @@
-"""The one job queue. A job is a run's folder, and it is finished once it has a metrics.json."""
+"""The one job queue. A job is a run's folder, and it is finished once its process has ended with status 0.
+
+Only then does it keep its metrics.json, by which the commands and a resume know it.
+"""
 
 import time
 from collections.abc import Callable, Iterable, Sequence
@@ -76,7 +79,8 @@ class Queue:
         return not job.metrics.exists()
 
     def _has_ended(self, entry: _Active, active: list[_Active]) -> bool:
-        job, ended, pruned = entry.job, entry.running.ended(), False
+        job, status, pruned = entry.job, entry.running.status(), False
+        ended = status is not None
         if len(history := job.read_history()) > entry.epochs:
             self.epochs_seen += len(history) - entry.epochs
             entry.epochs = len(history)
@@ -88,6 +92,8 @@ class Queue:
         elif not ended:
             return False
         self.done += 1
+        if status:
+            job.metrics.unlink(missing_ok=True)  # a resume of the job writes it again
         if pruned or job.metrics.exists():
             log.info(f"{job.path.name} {'is pruned' if pruned else 'is finished'} ({self._count()})")
         else:

@@ -8,7 +8,7 @@ from statistics import mean
 from typing import Any
 
 from ..evaluation.metrics import gain
-from ..evaluation.scored import task_of
+from ..evaluation.scored import tasks_of
 from ..runs.folder import RunFolder
 from ..system.console import as_table, log
 from ..system.files import write_json
@@ -41,16 +41,17 @@ def update_table(path: Path, header: list[str], rows: Iterable[list[Any]]) -> No
         log.warning(f"{path.name} is open in another program, and was not updated.")
 
 
-def best_score(run: RunFolder) -> tuple[str, float]:
-    """The history column that chose a finished run's best epoch, and its value there."""
+def best_score(run: RunFolder, last_epoch: bool = False) -> tuple[str, float]:
+    """The score that chose a finished run's best epoch, as in `val_accuracy`, and its value in metrics.json."""
     metrics = run.read_metrics()
-    if "oof" in metrics:  # a cross-validation
-        name = metrics["metric"] if metrics["oof"].get(metrics["metric"]) is not None else task_of(metrics).headline[0]
-        return f"oof_{name}", metrics["oof"][name]
-    row = run.read_history()[metrics["best_epoch"] - 1]
-    column = next(
-        name for name in (f"val_{metrics['metric']}", f"train_{metrics['metric']}", "train_loss") if name in row
-    )
+    split, name = "oof" if "oof" in metrics else "val", metrics["metric"]
+    if split == "oof" and metrics[split].get(name) is None:
+        name = tasks_of(metrics).headline[0]
+    if metrics.get(split, {}).get(name) is not None:
+        value = metrics.get(f"{split}_last_epoch" if last_epoch else split, {}).get(name)
+        return f"{split}_{name}", math.nan if value is None else value
+    row = run.read_history()[-1 if last_epoch else metrics["best_epoch"] - 1]  # as with no validation split
+    column = next(column for column in (f"val_{name}", f"train_{name}", "train_loss") if column in row)
     return column, row[column]
 
 
@@ -67,9 +68,7 @@ def ranking(folder: RunFolder, runs: dict[str, Settings]) -> list[str]:
     finished.sort(key=lambda entry: (entry[1], -best_gain(RunFolder(folder.path / entry[0]))))
     rows = []
     for name, column, value in finished:
-        run = RunFolder(folder.path / name)
-        pooled = {f"oof_{key}": score for key, score in run.read_metrics().get("oof_last_epoch", {}).items()}
-        last = (_history(run)[-1] | pooled).get(column, math.nan)
+        _, last = best_score(RunFolder(folder.path / name), last_epoch=True)
         rows.append({"run": name, **runs[name], "at_last_epoch": f"{last:.4f}", column: f"{value:.4f}"})
     return [_WINNER_LEANS_HIGH, *as_table(rows)] if rows else []
 

@@ -1,7 +1,7 @@
 """Labels that models which never saw them disagree with."""
 
 from ..data.editing.exclusion import write_exclusions
-from ..evaluation.columns import as_rows, prediction_columns
+from ..evaluation.columns import answer_columns, as_rows
 from ..evaluation.label_support import label_support, ranked_suspects
 from ..evaluation.scored import Scored
 from ..runs.folder import RunFolder
@@ -16,15 +16,15 @@ def save_suspects(folder: RunFolder, oof: Scored, excluded: list[str]) -> None:
     """label_issues.csv ranks every mistake; exclude.txt adds to `excluded` those hardest to blame on the model."""
     rows: list[list[str]] = []
     doubted = []
-    for name, own in (oof.by_target() if oof.task.parts else {"": oof}).items():
+    for name, own in oof.by_target().items():
         task, mistakes = own.task, ranked_suspects(own)
         suspects = own.select(mistakes)
-        answers = prediction_columns(task, suspects.predictions)
+        answers = answer_columns(task, suspects.predictions)
         columns = {"image_id": suspects.ids, "truth": task.decode(suspects.targets), "label": answers["label"]}
         columns["confidence"] = answers.get("confidence", [""] * len(mistakes))
         if name:
             columns["target"] = [name] * len(mistakes)
-        rows += as_rows(task, columns)
+        rows += as_rows(task.spec, columns)
         doubted += [own.ids[at] for at in _to_exclude(own, mistakes)]
     with protected_output(folder.path / "label_issues.csv") as file:  # users edit both of these files
         write_table(file, list(columns), rows)

@@ -9,9 +9,8 @@ from torch import Tensor, nn
 from ..errors import UserError
 from ..images.resizing import stretch
 from ..spec import Size
-from ..tasks.input_columns import UNKNOWN, encode_columns
-from ..tasks.kinds import Task
-from ..tasks.several import SeveralTargets
+from ..tasks.input_columns import UNKNOWN, as_inputs, encode_columns
+from ..tasks.targets import Tasks
 from .members import Member, inputs_of
 
 
@@ -22,14 +21,14 @@ class Deployed(nn.Module):
     int64, with -1 for any other.
     """
 
-    def __init__(self, members: Sequence[Member], task: Task) -> None:
+    def __init__(self, members: Sequence[Member], tasks: Tasks) -> None:
         super().__init__()
-        self.task, self.weights = task, [member.weight for member in members]
+        self.tasks, self.weights = tasks, [member.weight for member in members]
         classifiers = [member.classifier for member in members]
         self.preprocess = max((each.preprocess for each in classifiers), key=lambda each: each.size)
         _require_one_reading(members)
         self.inputs = inputs_of(members)
-        self.models = nn.ModuleList(classifiers)
+        self.models, self.own_inputs = nn.ModuleList(classifiers), [member.inputs for member in members]
         self.resizers = nn.ModuleList(_Resize(self.preprocess.size, each.preprocess.size) for each in classifiers)
         # For each model and column of categories: its own place for each of ours, and for an unknown one.
         cells = {column.name: [*column.categories, ""] for column in self.inputs}
@@ -38,28 +37,24 @@ class Deployed(nn.Module):
     def forward(self, images: Tensor, *columns: Tensor) -> Tensor | tuple[Tensor, ...]:
         given = dict(zip((column.name for column in self.inputs), columns, strict=True))
         shares = []
-        for model, resize, places, weight in zip(self.models, self.resizers, self.places, self.weights, strict=True):
-            own = [
-                places[each.name][given[each.name]] if each.categories else given[each.name]
-                for each in model.task.spec.inputs  # type: ignore[union-attr]
-            ]
-            predictions = model.activate(model(resize(images), torch.stack(own, dim=1) if own else None))  # type: ignore[operator]
+        for at, (model, weight) in enumerate(zip(self.models, self.weights, strict=True)):
+            places, inputs = self.places[at], self.own_inputs[at]
+            own = [places[each.name][given[each.name]] if each.categories else given[each.name] for each in inputs]
+            logits = model(self.resizers[at](images), as_inputs(inputs, torch.stack(own, dim=1)) if own else {})
+            predictions = model.activate(logits)  # type: ignore[operator]
             shares.append(predictions if weight == 1 else weight * predictions)
         outputs = list(self._outputs(sum(shares[1:], shares[0])).values())
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
     @property
     def output_names(self) -> list[str]:
-        return list(self._outputs(torch.zeros(1, self.task.width)))
+        return list(self._outputs(torch.zeros(1, self.tasks.width)))
 
     def _outputs(self, predictions: Tensor) -> dict[str, Tensor]:
         """`label` is there only where the answer is not simply the likeliest class."""
-        columns = {"": (self.task, predictions)}
-        if isinstance(self.task, SeveralTargets):
-            prefixes = (f"{name}_" for name in self.task.parts)
-            columns = dict(zip(prefixes, self.task.split_predictions(predictions), strict=True))
         outputs = {}
-        for prefix, (task, own) in columns.items():
+        for name, own in self.tasks.split_predictions(predictions).items():
+            task, prefix = self.tasks[name], name and f"{name}_"
             outputs[prefix + ("probabilities" if task.classes else "value")] = own
             if not task.decides_plainly:
                 outputs[prefix + "label"] = task.decide(own)

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from ..errors import UserError
-from ..spec import InputColumn, Preprocess
+from ..spec import LONE, InputColumn, Preprocess
 from ..tasks.input_columns import UNKNOWN
 from ..tasks.kinds import Ordinal, Task
 from .deployed import Deployed
@@ -27,9 +27,10 @@ _RESIZE_RULES = {
 
 
 def metadata(model: Deployed) -> dict[str, Any]:
-    preprocess, task = model.preprocess, model.task
+    preprocess, tasks = model.preprocess, model.tasks
     facts = {
-        **_describe(task),
+        **{"task": tasks.spec.task, "classes": [], **tasks.spec.decisions},
+        **(_describe(tasks[LONE]) if LONE in tasks else {"targets": {name: _describe(tasks[name]) for name in tasks}}),
         "image_size": list(preprocess.size),
         "channels": preprocess.channels,
         "resize": preprocess.resize,
@@ -44,8 +45,6 @@ def metadata(model: Deployed) -> dict[str, Any]:
 
 def _describe(task: Task) -> dict[str, Any]:
     facts = {"task": task.spec.task, "classes": list(task.classes), **task.spec.decisions}
-    if task.parts:
-        facts["targets"] = {name: _describe(part) for name, part in task.parts.items()}
     if isinstance(task, Ordinal):
         facts["cut_points"] = task.cut_points
     if task.favoured:
@@ -88,14 +87,19 @@ def to_onnx(model: Deployed) -> tuple[bytes, Runner]:
     session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
 
     def run(images: Tensor, *columns: Tensor) -> tuple[Tensor, ...]:
-        feed = {"images": images.numpy()}
-        for column, values in zip(model.inputs, columns, strict=True):
-            feed[column.name] = (
-                np.array([*column.categories, ""], object)[values.numpy()] if column.categories else values.numpy()
-            )
-        return tuple(map(torch.from_numpy, session.run(None, feed)))
+        return tuple(map(torch.from_numpy, session.run(None, onnx_feed(images, model.inputs, columns))))
 
     return content, run
+
+
+def onnx_feed(images: Tensor, columns: Sequence[InputColumn], values: Sequence[Tensor]) -> dict[str, np.ndarray]:
+    """The file takes each category as its text."""
+    feed = {"images": images.numpy()}
+    for column, own in zip(columns, values, strict=True):
+        feed[column.name] = (
+            np.array([*column.categories, ""], object)[own.long().numpy()] if column.categories else own.numpy()
+        )
+    return feed
 
 
 def _with_named_columns(proto: Any, columns: Sequence[InputColumn]) -> Any:
@@ -159,4 +163,4 @@ def largest_difference(model: Deployed, exported: Runner) -> float:
 
     batches = [model.sample_input(count) for count in (1, 5)]
     differences = torch.cat([predictions(exported(*given)) - predictions(model(*given)) for given in batches])
-    return (differences.abs() / model.task.units).max().item()
+    return (differences.abs() / model.tasks.units).max().item()

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from torch import Tensor
 
-from ..errors import UserError, did_you_mean, some
+from ..errors import UserError
 from ..evaluation.blending import blend, choose_weights
 from ..evaluation.recall import level_for, positives_needed, recall_levels
 from ..evaluation.scored import Scored, read_predictions
@@ -13,8 +13,7 @@ from ..runs.folder import RunFolder
 from ..runs.groups import read_groups
 from ..system.console import log
 from ..system.files import existing_path
-from ..tasks.kinds import Task
-from ..tasks.several import MARK
+from ..tasks.targets import Tasks, find_class
 
 Entries = Sequence[str | Path]
 
@@ -35,7 +34,7 @@ def shared_predictions(entries: Entries, key: str, last_epoch: bool = False) -> 
     shared = sorted(set.intersection(*(set(scored.ids) for scored in found)))
     places = [{image_id: at for at, image_id in enumerate(scored.ids)} for scored in found]
     found = [scored.select([own[image_id] for image_id in shared]) for scored, own in zip(found, places, strict=True)]
-    truths = [scored.task.decode(scored.targets) for scored in found]
+    truths = [scored.tasks.decode(scored.targets) for scored in found]
     if 2 * len(shared) < min(map(len, places)) or any(truth != truths[0] for truth in truths):
         raise UserError(
             f"{key} needs runs that were validated on the same images and labels, and these share {len(shared):,} "
@@ -54,16 +53,15 @@ def fitted_weights(entries: Entries) -> list[float]:
     return weights
 
 
-def with_min_recall(task: Task, entries: Entries, weights: Sequence[float], recall: object, positive: object) -> Task:
-    """The task, which now answers `positive` wherever that is needed to find this share of it."""
+def with_min_recall(
+    tasks: Tasks, entries: Entries, weights: Sequence[float], recall: object, positive: object
+) -> Tasks:
+    """The tasks, which now answer `positive` wherever that is needed to find this share of it."""
     if not (isinstance(recall, float) and 0 < recall < 1 and positive is not None):
         raise UserError("min_recall takes a share between 0 and 1, and a class: min_recall=0.98 positive=defect.")
-    name = _class_named(task, str(positive))
-    scored, own_name = blend(shared_predictions(entries, "min_recall"), weights), name
-    if task.parts:
-        column, _, own_name = name.partition(MARK)
-        scored = scored.by_target()[column]
-    levels = recall_levels(scored, own_name, read_groups(_runs(entries), scored.ids))
+    target, name = find_class(str(positive), {name: task.classes for name, task in tasks.items()}, "positive")
+    scored = blend(shared_predictions(entries, "min_recall"), weights).by_target()[target]
+    levels = recall_levels(scored, name, read_groups(_runs(entries), scored.ids))
     if not (level := level_for(levels, recall)):
         most = f" They can promise min_recall={int(1000 * levels[0].promised) / 1000:g}." if levels else ""
         raise UserError(
@@ -75,21 +73,10 @@ def with_min_recall(task: Task, entries: Entries, weights: Sequence[float], reca
         f"{level.negatives:,} other held-out images, that makes {level.false_alarms:,} false alarms "
         f"({level.false_alarms / max(1, level.negatives):.1%}), in place of {level.usual_false_alarms:,}."
     )
-    return task.favouring(name, level.threshold)
+    return tasks.favouring(target, name, level.threshold)
 
 
 def _runs(entries: Entries) -> list[RunFolder]:
     """A file stands for its run only if it is the one that was scored."""
     paths = [existing_path(entry, "checkpoint") for entry in entries]
     return [RunFolder(path.parent.parent if path == RunFolder(path.parent.parent).model else path) for path in paths]
-
-
-def _class_named(task: Task, typed: str) -> str:
-    """Under `data.targets` it may be `kind:rust`, or `rust` if only one column has it."""
-    found = [name for name in task.classes if name == typed] or [
-        name for name in task.classes if task.parts and typed in (name.replace(MARK, ":", 1), name.partition(MARK)[2])
-    ]
-    if len(found) != 1:
-        names = [name.replace(MARK, ":", 1) if task.parts else name for name in task.classes]
-        raise UserError(f"positive={typed} must name one class of {some(names, 30)}.{did_you_mean(typed, names)}")
-    return found[0]

@@ -31,7 +31,7 @@ class Member:
 
     @property
     def inputs(self) -> tuple[InputColumn, ...]:
-        return self.classifier.task.spec.inputs
+        return self.classifier.tasks.spec.inputs
 
 
 def inputs_of(members: Sequence[Member]) -> list[InputColumn]:
@@ -97,13 +97,11 @@ def load_members(entries: list[tuple[str | Path, float]], net: nn.Module | None 
             Member(file, load_classifier(file, copy.deepcopy(net)), weight / len(files), place) for file in files
         ]
 
-    first = members[0].classifier.task
+    first = members[0].classifier.tasks.spec
     for member in members:
-        task = member.classifier.task
-        if (task.classes, task.headline) != (first.classes, first.headline):
+        if not (spec := member.classifier.tasks.spec).has_answers_of(first):
             raise UserError(
-                f"These models cannot be averaged: {members[0].path} is {first.spec.task} with the classes "
-                f"{some(first.classes)}, and {member.path} is {task.spec.task} with {some(task.classes)}. "
-                "Use models that were trained on the same classes."
+                f"These models cannot be averaged: {members[0].path} is {first.describe()}, and {member.path} is "
+                f"{spec.describe()}. Use models that were trained on the same classes."
             )
     return members

@@ -24,7 +24,7 @@ from ..models.classifier import Classifier
 from ..spec import Preprocess
 from ..system.console import log
 from ..system.cores import in_parallel
-from ..tasks.input_columns import Cells, encode_columns
+from ..tasks.input_columns import Cells, as_inputs, encode_columns
 from .members import Checkpoints, Member, Weights, inputs_of, load_members, weighted_entries
 
 if TYPE_CHECKING:
@@ -63,16 +63,16 @@ class Predictor:
         else:
             entries = weighted_entries(checkpoint, weights)
             self.members = load_members(entries, net)
-        self.task = self.members[0].classifier.task
+        self.tasks = self.members[0].classifier.tasks
         if min_recall is not None or positive is not None:
             from .held_out import with_min_recall
 
             if tta:
                 raise UserError("min_recall is chosen from predictions that were made without tta. Remove tta=true.")
             paths, shares = zip(*entries, strict=True)
-            self.task = with_min_recall(self.task, paths, shares, min_recall, positive)
+            self.tasks = with_min_recall(self.tasks, paths, shares, min_recall, positive)
         self.inputs = inputs_of(self.members)
-        self.classes = list(self.task.classes)
+        self.classes = list(self.tasks.spec.classes)
         self.device, self.tta, self.batch_size = choose_device(device), tta, batch_size
         self.allows_loss = allows_loss or all(member.classifier.preprocess.allows_loss for member in self.members)
         self._losses: set[str] = set()  # each kind of lost content is named once
@@ -95,7 +95,7 @@ class Predictor:
         cells = {str(name): [cell.strip() for cell in table[name]] for name in table}
         predictions, errors = self.predict_all(sources, cells=cells)
         _require_readable(ids, errors)
-        return pandas.DataFrame({"image_id": ids, **prediction_columns(self.task, predictions)})
+        return pandas.DataFrame({"image_id": ids, **prediction_columns(self.tasks, predictions)})
 
     def embed(self, images: Iterable[ImageSource] | ImageSource) -> np.ndarray:
         """A row for each image: the features that the output layer is given. Several models' stand side by side."""
@@ -152,10 +152,10 @@ class Predictor:
                 columns = [None if rows is None else rows[done : done + len(batch)][is_read] for rows in encoded]
                 predictions[is_read], embeddings = self._average(inputs, columns, own[is_read], with_embeddings)
             done += len(batch)
-            yield Outputs(self.task.rounded(predictions), errors, embeddings)
+            yield Outputs(self.tasks.rounded(predictions), errors, embeddings)
 
     def _nothing(self, rows: int) -> Tensor:
-        return torch.full((rows, self.task.width), torch.nan, dtype=self.task.dtype)
+        return torch.full((rows, self.tasks.width), torch.nan, dtype=self.tasks.dtype)
 
     def _prepare(self, source: ImageSource) -> tuple[Prepared, dict[str, str]]:
         """Also each kind of content that the image lost, with its name."""
@@ -198,16 +198,16 @@ class Predictor:
         weighted, embeddings = [], []
         for member, pixels, cells, share in zip(self.members, inputs, columns, shares.T, strict=True):
             model, images = member.classifier, pixels.to(self.device).permute(0, 3, 1, 2)
-            cells = None if cells is None else cells.to(self.device)
+            given = {} if cells is None else as_inputs(member.inputs, cells.to(self.device))
             with autocast(self.device.type, model.precision), tf32(False):
                 first, features = (
-                    model.logits_and_features(images, cells) if with_embeddings else (model(images, cells), None)
+                    model.logits_and_features(images, given) if with_embeddings else (model(images, given), None)
                 )
-                logits = [first, *(model(images.flip(view), cells) for view in self._flipped_views(model))]
+                logits = [first, *(model(images.flip(view), given) for view in self._flipped_views(model))]
             weighted.append(share[:, None] * torch.stack([model.activate(each) for each in logits]).mean(dim=0).cpu())
             if features is not None:
                 embeddings.append(features.float().cpu())
-        average = torch.stack(weighted).sum(dim=0).to(self.task.dtype)
+        average = torch.stack(weighted).sum(dim=0).to(self.tasks.dtype)
         if not average.isfinite().all():
             raise UserError("The model's output is NaN or infinite. Try precision=32-true, or another checkpoint.")
         return average, embeddings

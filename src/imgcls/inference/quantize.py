@@ -13,19 +13,20 @@ import torch
 from onnxruntime import quantization
 from torch import Tensor
 
+Feed = dict[str, np.ndarray]  # a batch, by the names of the file's inputs
+
 
 class _Calibration(quantization.CalibrationDataReader):
     """Feeds ONNX Runtime the images from which it takes the range of each layer's output."""
 
-    def __init__(self, batches: Iterable[np.ndarray]) -> None:
-        self.batches: Iterator[np.ndarray] = iter(batches)
+    def __init__(self, batches: Iterable[Feed]) -> None:
+        self.batches: Iterator[Feed] = iter(batches)
 
-    def get_next(self) -> dict[str, np.ndarray] | None:
-        batch = next(self.batches, None)
-        return None if batch is None else {"images": batch}
+    def get_next(self) -> Feed | None:
+        return next(self.batches, None)
 
 
-def to_int8(content: bytes, training_batches: Iterable[np.ndarray]) -> bytes:
+def to_int8(content: bytes, training_batches: Iterable[Feed]) -> bytes:
     """Convolutional networks get fixed ranges from the images. In others each batch sets its own, which suits outliers."""
     model = onnx.load_from_string(content)
     del model.graph.value_info[:]  # the quantiser transposes some weights, and would then find these shapes wrong
@@ -53,13 +54,14 @@ def to_int8(content: bytes, training_batches: Iterable[np.ndarray]) -> bytes:
         logging.disable(logging.NOTSET)
 
 
-def run_timed(content: bytes, batches: Iterable[np.ndarray]) -> tuple[Tensor, float]:
+def run_timed(content: bytes, batches: Iterable[Feed]) -> tuple[Tensor, float]:
     """The model's predictions, and the images that it takes in a second."""
     session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
     parts, seconds = [], 0.0
     for batch in batches:
         started = time.perf_counter()
-        parts.append(session.run(None, {"images": batch})[0])
+        outputs = session.run(None, batch)
         seconds += time.perf_counter() - started
+        parts.append(np.concatenate([output for output in outputs if output.dtype.kind == "f"], axis=1))
     predictions = torch.from_numpy(np.concatenate(parts))
     return predictions, len(predictions) / seconds

@@ -4,15 +4,18 @@ from pathlib import Path
 
 from ..data.samples import Sample
 from ..errors import UserError, some
+from ..evaluation.columns import title_of
+from ..spec import LONE
 from ..system.console import log
 from ..tables.reader import Table
 from ..tables.writer import NUMBER
 from ..tasks.kinds import Task
+from ..tasks.targets import Tasks
 from .inputs import locate_rows
 
 
 def follow_sample(
-    table: Table, inputs: list[Sample], folder: Path, task: Task, id_column: str | None, probabilities: bool
+    table: Table, inputs: list[Sample], folder: Path, tasks: Tasks, id_column: str | None, probabilities: bool
 ) -> tuple[list[Sample], list[str]]:
     """The images in the sample's order, and which of our columns fills each of its columns."""
     samples, position = locate_rows(table, folder, id_column)
@@ -35,30 +38,29 @@ def follow_sample(
         sample.inputs = inputs_of[sample.path]
 
     others = [at for at in range(len(table.header)) if at != position]
-    if task.parts:
-        columns = [_target_column(table, at, task) for at in others]
+    if LONE not in tasks:
+        columns = [_target_column(table, at, tasks) for at in others]
     elif len(others) == 1:
-        columns = [_only_column(table, others[0], task, probabilities)]
+        columns = [_only_column(table, others[0], tasks[LONE], probabilities)]
     else:
-        columns = _class_columns(table, others, task)
+        columns = _class_columns(table, others, tasks[LONE])
     return samples, [*columns[:position], "image_id", *columns[position:]]
 
 
-def _target_column(table: Table, position: int, task: Task) -> str:
+def _target_column(table: Table, position: int, tasks: Tasks) -> str:
     """Under `data.targets` a column is named for a target, or for one target's class as in `kind_rust`."""
     title = table.header[position]
-    if title in task.parts:
-        own = _only_column(table, position, task.parts[title], probabilities=False)
-        return title if own == "label" else f"{title}_{own}"
+    if title in tasks:
+        return title_of(title, _only_column(table, position, tasks[title], probabilities=False))
     found = [
         f"{name}_p_{own}"
-        for name, part in task.parts.items()
+        for name, part in tasks.items()
         for own in part.classes
         if title in (own, f"{name}_{own}", f"{name}_p_{own}")
     ]
     if len(found) != 1:
         raise UserError(
-            f"{table.path} has the column {title!r}, which is not one of the model's targets ({some(task.parts)}), nor "
+            f"{table.path} has the column {title!r}, which is not one of the model's targets ({some(tasks)}), nor "
             "a class of just one of them. Check like= and checkpoint=."
         )
     return found[0]

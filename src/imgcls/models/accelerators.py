@@ -103,6 +103,6 @@ def tf32(allowed: bool) -> Iterator[None]:
 
 
 def allow_gradients_across_streams() -> None:
-    """Lightning sets DDP up on a stream of its own, and so does a CUDA graph. torch keeps that right, and warns."""
+    """Lightning sets DDP up on a stream of its own. torch keeps that right, and warns."""
     if warn := getattr(torch.autograd.graph, "set_warn_on_accumulate_grad_stream_mismatch", None):
         warn(False)

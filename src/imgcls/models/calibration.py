@@ -8,22 +8,18 @@ from torch import Tensor
 
 from ..evaluation.multilabel import blocks_of_labels
 from ..tasks.kinds import Task
-from ..tasks.several import SeveralTargets
 from .classifier import Classifier
 
 
 def calibrate(classifier: Classifier, logits: Tensor, targets: Tensor) -> None:
-    task = classifier.task
-    if isinstance(task, SeveralTargets):
-        columns = zip(task.split_logits(logits), task.split_targets(targets), strict=True)
-        classifier.temperature = [
-            fit_temperature(part, own[known], truth[known]) if part.classes and known.any() else 1.0
-            for (part, own), (truth, known) in columns
-        ]
-        return
-    if task.classes:
-        classifier.temperature = fit_temperature(task, logits, targets)
-    if task.several_labels:
+    tasks, own_logits = classifier.tasks, classifier.tasks.split_logits(logits)
+    classifier.temperatures = [
+        fit_temperature(tasks[name], own_logits[name][known], truth[known])
+        if tasks[name].classes and known.any()
+        else 1.0
+        for name, (truth, known) in tasks.split_targets(targets).items()
+    ]
+    if tasks.spec.task == "multilabel":
         classifier.thresholds = []
         for block, truth in blocks_of_labels(logits, targets):
             classifier.thresholds += best_thresholds(classifier.activate(block), truth)

@@ -20,7 +20,7 @@ from ..spec import DataSpec, Preprocess
 from ..system.console import log
 from ..system.files import write_atomically
 from .accelerators import AUTOCAST_TYPES
-from .classifier import Classifier, Network, in_evaluation_mode
+from .classifier import Classifier, Network
 
 FORMAT_VERSION = 3
 _PREFIX = "classifier."
@@ -32,10 +32,10 @@ def describe(classifier: Classifier) -> dict[str, Any]:
         "format_version": FORMAT_VERSION,
         "classifier": {
             "network": asdict(classifier.network),
-            "spec": asdict(classifier.task.spec),
+            "spec": asdict(classifier.tasks.spec),
             "preprocess": asdict(classifier.preprocess),
             "precision": classifier.precision,
-            "temperature": classifier.temperature,
+            "temperature": classifier.temperatures if classifier.tasks.spec.targets else classifier.temperatures[0],
             "thresholds": classifier.thresholds,
         },
         "learned_from": {
@@ -82,7 +82,8 @@ def add_description(checkpoint: dict[str, Any], classifier: Classifier, precisio
 
 def restore_calibration(classifier: Classifier, checkpoint: dict[str, Any]) -> None:
     """All that training changes beside the weights."""
-    classifier.temperature = checkpoint["classifier"]["temperature"]
+    stored = checkpoint["classifier"]["temperature"]
+    classifier.temperatures = stored if isinstance(stored, list) else [stored] * len(classifier.tasks)
     classifier.thresholds = checkpoint["classifier"]["thresholds"]
     classifier.record = training_record(checkpoint)
 
@@ -164,20 +165,6 @@ def weights_digest(classifier: Classifier) -> str:
     for tensor in classifier.net.state_dict().values():
         digest.update(tensor.cpu().numpy().tobytes())
     return digest.hexdigest()
-
-
-@torch.no_grad()
-def changes_the_logits(module: nn.Module, classifier: Classifier) -> bool:
-    """A forward() that differs only while training, as one that adds noise does, still travels."""
-    shape = classifier.seen_shape or classifier.preprocess.input_shape
-    images = torch.rand(2, *shape, generator=torch.Generator().manual_seed(0)).to(classifier.scale.device)
-    if not (classifier.preprocess.by_loader or classifier.preprocess.takes_points):
-        images = (images * 255).byte()  # as in validation
-    try:
-        with in_evaluation_mode(module):
-            return not torch.allclose(module(images), classifier(images), rtol=1e-3, atol=1e-5)
-    except (TypeError, RuntimeError):  # it takes or returns something else, and that must not cost the checkpoint
-        return True
 
 
 def _is_plain(value: Any) -> bool:

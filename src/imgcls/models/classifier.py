@@ -1,22 +1,23 @@
 """A network, with all that it takes to go from uint8 pixels to calibrated predictions."""
 
 import importlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from ..errors import UserError
+from ..errors import UserError, some
 from ..images.fingerprints import TrainingRecord
 from ..spec import DataSpec, Preprocess
-from ..tasks.batch import Batch, Features
-from ..tasks.choice import task_for
+from ..tasks.batch import to_device
+from ..tasks.input_columns import Inputs, as_inputs, encode_columns
 from ..tasks.interface import ModelNeeds
-from .column_fusion import ColumnFusion
+from ..tasks.targets import Tasks
+from .column_fusion import ColumnFusion, keep_features
 
 NETS = f"{__package__}.nets"
 TIMM_NET = "timm_net.timm_net"
@@ -61,6 +62,19 @@ class Network:
         return builder(input_shape=input_shape, outputs=outputs, **arguments)
 
 
+class CachedFeatures(NamedTuple):
+    """The frozen layers' output for some images. `top` takes it on to the logits. See `FrozenCache`."""
+
+    values: Tensor
+    top: Callable[[Tensor], Tensor]
+    images: Tensor
+    version: int  # torch counts the changes that are made to a tensor in place
+
+    def hold_for(self, images: Tensor) -> bool:
+        """Only for that very tensor, and only while nobody has changed it."""
+        return images is self.images and images._version == self.version
+
+
 class Classifier(nn.Module):
     """Normalises the pixels, and runs the network. This is the part of a module that `predict` and `export` use.
 
@@ -79,8 +93,8 @@ class Classifier(nn.Module):
         precision: str = "32-true",
     ) -> None:
         super().__init__()
-        self.network, self.task, self.preprocess = network, task_for(spec), preprocess
-        self.net = network.build(preprocess.input_shape, self.task.outputs) if net is None else net
+        self.network, self.tasks, self.preprocess = network, Tasks(spec), preprocess
+        self.net = network.build(preprocess.input_shape, self.tasks.outputs) if net is None else net
         self.layout = torch.channels_last if network.channels_last else torch.contiguous_format
         if network.channels_last:
             self.net.to(memory_format=self.layout)
@@ -88,48 +102,49 @@ class Classifier(nn.Module):
         self.register_buffer("scale", 1 / std, persistent=False)
         self.register_buffer("shift", -mean / std, persistent=False)
         self.precision = precision  # that it was trained in
-        self.fusion = ColumnFusion(spec.inputs, self.feature_count, self.task.outputs) if spec.inputs else None
-        self.temperature: float | list[float] = 1.0  # under data.targets, one for each column
+        self.fusion = ColumnFusion(spec.inputs, self.feature_count, self.tasks.outputs) if spec.inputs else None
+        if self.fusion:
+            self.head.register_forward_pre_hook(keep_features)
+        self.temperatures = [1.0] * len(self.tasks)  # one for each target
         self.thresholds: list[float] = []  # in multi-label, each class's best on the validation set
         self.record = TrainingRecord()
         self.seen_shape: tuple[int, ...] = ()  # of the images from a loader of the user's own
         self.seen_extremes: Tensor | None = None  # the lowest and the highest of their values
         self.own_forward = ""  # the module, if it was trained by one whose forward() changes these logits
         self.mismatch = ""  # why predicting from files would not give what was scored, if it would not
-        self._features: Features | None = None
-        self._inputs: Tensor | None = None
+        self.cached: CachedFeatures | None = None
 
     def needs(self) -> ModelNeeds:
         """What a DataModule must know to serve this model."""
-        return ModelNeeds(self.preprocess, spec=self.task.spec, record=self.record)
+        return ModelNeeds(self.preprocess, spec=self.tasks.spec, record=self.record)
 
-    def forward(self, images: Tensor, inputs: Tensor | None = None) -> Tensor:
+    def forward(self, images: Tensor, inputs: Inputs | None = None) -> Tensor:
         """Logits for N×C×H×W images: uint8, or floats in 0..1. `inputs` are their `data.input_columns`."""
-        if self.fusion is None:
-            return self.image_logits(images)
-        with self.watching_head() as seen:
-            logits = self.image_logits(images)
-        return logits + self.fusion(seen[-1], self._inputs if inputs is None else inputs)
+        needed, inputs = self.fusion.names if self.fusion else [], inputs or {}
+        if inputs.keys() != set(needed):
+            raise UserError(
+                f"Beside its images this model takes {some(needed)}, and it was given {some(inputs)}. In a step, call "
+                "self(images, **batch.inputs). Only a CsvDataModule with input_columns has them."
+            )
+        logits = self.image_logits(images)
+        if self.fusion:
+            logits = logits + self.fusion(vars(self.head).pop("features"), inputs)
+        return logits
 
     def image_logits(self, images: Tensor) -> Tensor:
         """Those of the network alone."""
         if self.preprocess.by_loader and self.training and images.ndim == 4:
             self.seen_shape = tuple(images.shape[1:])
             self.seen_extremes = torch.stack(images.detach().aminmax()) if images.is_floating_point() else None
-        if self._features and self._features.hold_for(images):
-            return self._features.top(self._features.values).float()
+        if self.cached and self.cached.hold_for(images):
+            return self.cached.top(self.cached.values).float()
         return self.net(self.normalise(images)).float()
 
-    @contextmanager
-    def given(self, batch: Batch | None) -> Iterator[None]:
-        """In here, the batch's images go with its input columns, and skip the frozen layers if it has their output."""
-        if self.fusion and (batch is None or batch.inputs is None):
-            raise UserError("This model takes input_columns beside its images. Use a CsvDataModule that has them.")
-        self._features, self._inputs = (batch.features, batch.inputs) if batch else (None, None)
-        try:
-            yield
-        finally:
-            self._features = self._inputs = None
+    def empty_inputs(self, images: Tensor) -> dict[str, Tensor]:
+        """For images that have no row in a table: every cell is empty."""
+        columns = self.tasks.spec.inputs
+        encoded = encode_columns(columns, {column.name: [""] * len(images) for column in columns})
+        return as_inputs(columns, to_device(encoded, images.device)) if columns else {}
 
     def normalise(self, images: Tensor) -> Tensor:
         if self.preprocess.by_loader:
@@ -137,7 +152,7 @@ class Classifier(nn.Module):
         scale = self.scale if images.is_floating_point() else self.scale / 255
         return torch.addcmul(self.shift, images.float(), scale).contiguous(memory_format=self.layout)
 
-    def logits_and_features(self, images: Tensor, inputs: Tensor | None = None) -> tuple[Tensor, Tensor]:
+    def logits_and_features(self, images: Tensor, inputs: Inputs | None = None) -> tuple[Tensor, Tensor]:
         """Also what the output layer was given, N × `feature_count`, from the same pass."""
         with self.watching_head() as seen:
             logits = self(images, inputs)
@@ -164,7 +179,7 @@ class Classifier(nn.Module):
         return next(weight for weight in self.head.parameters() if weight.ndim > 1).shape[1]
 
     def activate(self, logits: Tensor) -> Tensor:
-        return self.task.activate(self.task.soften(logits, self.temperature))
+        return self.tasks.activate(self.tasks.soften(logits, self.temperatures))
 
     def synchronise_batch_norm(self) -> None:
         # torch's converter would drop the activation that timm fuses into EfficientNet's norm layers.

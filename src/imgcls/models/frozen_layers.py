@@ -30,10 +30,15 @@ def cut_above_frozen_layers(classifier: Classifier) -> Halves | None:
 def _cut_below_head(classifier: Classifier) -> Halves:
     head = classifier.head
 
+    def frozen(images: Tensor) -> Tensor:
+        with classifier.watching_head() as seen:
+            classifier.image_logits(images)
+        return seen[-1]
+
     def top(features: Tensor) -> Tensor:
         return head(features[:, :, None, None] if isinstance(head, nn.Conv2d) else features).flatten(1)
 
-    return Halves(lambda images: classifier.logits_and_features(images)[1], top)
+    return Halves(frozen, top)
 
 
 def _cut_between_blocks(classifier: Classifier, trained: set[str]) -> Halves | None:

@@ -5,15 +5,17 @@ Every loss takes logits and float targets of the same shape.
 
 import inspect
 import pkgutil
+from collections.abc import Mapping
 
 import torch
 import yaml
 from torch import Tensor, nn
 
 from ..errors import SettingError, UserError, some
+from ..spec import LONE
 from ..system.files import CONFIGS, made_from_yaml
 from ..tasks.kinds import Task
-from ..tasks.several import SeveralTargets
+from ..tasks.targets import Tasks
 
 
 class BinaryCrossEntropy(nn.BCEWithLogitsLoss):
@@ -70,28 +72,35 @@ class TargetsLoss(nn.Module):
     """
 
     def __init__(
-        self, task: SeveralTargets, weights: dict[str, float] | None = None, losses: dict[str, str] | None = None
+        self,
+        task: Tasks,
+        weights: dict[str, float] | None = None,
+        losses: dict[str, str] | None = None,
+        weight: Mapping[str, Tensor] | None = None,
     ) -> None:
+        """`weight` has the class weights of some of the columns."""
         super().__init__()
         weights = {str(name): weight for name, weight in (weights or {}).items()}
         losses = {str(name): loss for name, loss in (losses or {}).items()}
-        if unknown := (weights.keys() | losses.keys()) - task.parts.keys():
-            raise SettingError(f"loss.weights and loss.losses take {some(task.parts)}, and not {some(unknown)}.")
-        shares = [weights.get(name, 1.0) for name in task.parts]
+        if unknown := (weights.keys() | losses.keys()) - task.keys():
+            raise SettingError(f"loss.weights and loss.losses take {some(task)}, and not {some(unknown)}.")
+        shares = [weights.get(name, 1.0) for name in task]
         if not all(isinstance(share, int | float) and share >= 0 for share in shares) or not sum(shares):
             raise SettingError("loss.weights must be numbers, 0 or more, and not all 0.")
-        self.task = task
-        self.losses = nn.ModuleList(_loss_of_file(losses.get(name), part) for name, part in task.parts.items())
-        self.scales = []
-        for loss, part, share in zip(self.losses, task.parts.values(), shares, strict=True):
-            label = torch.eye(1, part.outputs) if part.has_classes else torch.ones(1, 1)
-            self.scales.append(share / sum(shares) / loss(torch.zeros(1, part.outputs), label).item())
-            loss.reduction = "none"  # type: ignore[assignment]
+        self.tasks, self.losses, self.scales = task, nn.ModuleList(), []
+        for (name, own), share in zip(task.items(), shares, strict=True):
+            file = losses.get(name, own.default_loss)
+            label = torch.eye(1, own.outputs) if own.has_classes else torch.ones(1, 1)
+            self.scales.append(
+                share / sum(shares) / _loss_of_file(file, own)(torch.zeros(1, own.outputs), label).item()
+            )
+            self.losses.append(_loss_of_file(file, own, (weight or {}).get(name)))
+            self.losses[-1].reduction = "none"  # type: ignore[assignment]
 
     def forward(self, logits: Tensor, targets: Tensor) -> Tensor:
-        columns = zip(self.task.split_logits(logits), self.task.split_logits(targets), strict=True)
+        blocks = self.tasks.split_logits(logits).values(), self.tasks.split_logits(targets).values()
         terms = []
-        for loss, scale, ((_, own_logits), (_, own_targets)) in zip(self.losses, self.scales, columns, strict=True):
+        for loss, scale, own_logits, own_targets in zip(self.losses, self.scales, *blocks, strict=True):
             is_known = ~own_targets.isnan().any(dim=1)
             of_each_image = loss(own_logits, own_targets.nan_to_num(0)).reshape(len(logits), -1).mean(dim=1)
             terms.append(scale * (of_each_image * is_known).sum() / is_known.sum().clamp(min=1))
@@ -104,32 +113,43 @@ def mask_uncertain(loss: nn.Module, inputs: tuple[Tensor, ...]) -> tuple[Tensor,
     return logits.masked_fill(targets.isnan(), -30), targets.nan_to_num(0), *others
 
 
-def default_loss(task: Task) -> nn.Module:
+def default_loss(tasks: Tasks) -> nn.Module:
     """What `loss=auto` gives, for a module that is made without Hydra."""
-    return _loss_of_file(None, task)
+    return _loss_of_file(tasks.default_loss, tasks.get(LONE, tasks))
 
 
-def _loss_of_file(name: str | None, task: Task) -> nn.Module:
+def _loss_of_file(name: str, task: Task | Tasks, weight: Tensor | None = None) -> nn.Module:
     files = {file.stem: yaml.safe_load(file.read_bytes()) for file in (CONFIGS / "loss").glob("*.yaml")}
-    keys = files.get(name or task.default_loss, {})
+    keys = files.get(name, {})
     if task.spec.task not in keys.get("tasks", ()):
         fitting = [each for each, own in files.items() if task.spec.task in own.get("tasks", ())]
         raise SettingError(f"loss.losses: {name} does not fit a {task.spec.task} task. Choose {some(sorted(fitting))}.")
     takes_task = "task" in inspect.signature(pkgutil.resolve_name(keys["_target_"])).parameters
-    given = {"task": task} if takes_task else {}
-    return made_from_yaml(f"loss/{name or task.default_loss}", ("tasks", "class_weights"), **given)
+    given = ({"task": task} if takes_task else {}) | ({} if weight is None else {"weight": weight})
+    return made_from_yaml(f"loss/{name}", ("tasks", "class_weights"), **given)
 
 
-def class_weights_for(setting: object, task: Task, training_targets: Tensor) -> Tensor:
-    """A loss's `weight`, for `loss.class_weights`."""
-    if task.parts:
-        raise UserError("loss.class_weights does not work with data.targets. Use data.balance=true.")
-    if task.classes and setting == "balanced":
-        counts = task.class_counts(training_targets).float()
-        return task.loss_weights(counts.mean() / counts.clamp(min=1))
-    weights = setting if isinstance(setting, list) else []
-    if weights and len(weights) == len(task.classes) and all(isinstance(w, int | float) and w >= 0 for w in weights):
-        return task.loss_weights(torch.tensor(weights, dtype=torch.float32))
-    raise UserError(
-        f"loss.class_weights={setting} must be balanced, or a number for each class: {some(task.classes, 30)}."
-    )
+def class_weights_for(setting: object, tasks: Tasks, training_targets: Tensor) -> dict[str, Tensor]:
+    """`loss.class_weights` holds for every target with classes, unless it maps some of them to their own."""
+    with_classes = [name for name, task in tasks.items() if task.classes]
+    settings = {str(name): own for name, own in setting.items()} if isinstance(setting, dict) else {}
+    settings = settings or dict.fromkeys(with_classes, setting)
+    if not settings or settings.keys() - set(with_classes):
+        raise UserError(f"loss.class_weights={setting} must be for targets that have classes. Change it, or remove it.")
+    weights, targets = {}, tasks.split_targets(training_targets)
+    for name, own in settings.items():
+        task, (truth, known) = tasks[name], targets[name]
+        if own == "balanced":
+            counts = task.class_counts(truth[known]).float()
+            weights[name] = task.loss_weights(counts.mean() / counts.clamp(min=1))
+        elif (
+            isinstance(own, list)
+            and len(own) == len(task.classes)
+            and all(isinstance(w, int | float) and w >= 0 for w in own)
+        ):
+            weights[name] = task.loss_weights(torch.tensor(own, dtype=torch.float32))
+        else:
+            raise UserError(
+                f"loss.class_weights={own} must be balanced, or a number for each class: {some(task.classes, 30)}."
+            )
+    return weights

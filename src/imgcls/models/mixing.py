@@ -1,11 +1,14 @@
 """Mixup and CutMix: training on blends of two images and of their targets."""
 
+from collections.abc import Callable
+
 import numpy as np
 import torch
 from scipy.special import betaincinv
 from torch import Tensor, nn
 
 from ..errors import SettingError
+from ..tasks.input_columns import Inputs
 
 _QUANTILES = 4096
 
@@ -46,6 +49,16 @@ class Mixing(nn.Module):
         blended = targets.lerp(targets.roll(1, dims=0), share)
         # Where nothing is blended, the other image's uncertain labels must not spread.
         return images.lerp(images.roll(1, dims=0), pixel_shares), torch.where(share > 0, blended, targets)
+
+
+def mix(
+    mixing: Callable[[Tensor, Tensor], tuple[Tensor, Tensor]], images: Tensor, inputs: Inputs, targets: Tensor
+) -> tuple[Tensor, dict[str, Tensor], Tensor]:
+    """Blends the input columns too, as it does the targets."""
+    rows = [targets, *inputs.values()]
+    images, blended = mixing(images, torch.cat(rows, dim=1))
+    targets, *columns = blended.split([row.shape[1] for row in rows], dim=1)
+    return images, dict(zip(inputs, columns, strict=True)), targets
 
 
 def _near(centre: Tensor, length: Tensor, pixels: int) -> Tensor:

@@ -13,24 +13,25 @@ from torch.optim.lr_scheduler import ReduceLROnPlateau
 from ..errors import UserError
 from ..evaluation.metrics import choose_metric, gain, metric_names, score
 from ..evaluation.step_results import StepResults
-from ..evaluation.top_classes import Predictions
 from ..spec import DataSpec
 from ..system.console import log
 from ..tasks.batch import Batch, as_batch
 from ..tasks.interface import TrainingData
-from .checkpoint import add_description, changes_the_logits, read_checkpoint, restore_calibration, restore_classifier
+from .checkpoint import add_description, read_checkpoint, restore_calibration, restore_classifier
 from .classifier import Classifier
 from .losses import default_loss, mask_uncertain
+from .mixing import mix
 from .optimization import choose_rate, parameter_groups, schedule_config
 from .parallel import data_parallel, gather_columns, join_parts
 from .plan import classifier_for
 from .schedules import default_schedule
 from .sizing import room_on
 from .split_results import SplitResults, results_for, training_score_stride
+from .step_guards import changes_the_logits, loss_and_clean_logits
 
 
 class ClassifierModule(LightningModule):
-    """Trains and scores a `Classifier`. Make one with `for_data`, and subclass it to change the training step.
+    """Trains and scores a `Classifier`. `compute_loss` is the training step: edit it here, or in a subclass.
 
     `loss` takes logits and float targets of the same shape; by default it suits the task. `optimizer` makes one
     from groups of parameters, as `partial(torch.optim.SGD, momentum=0.9)` does; by default it is AdamW.
@@ -57,7 +58,7 @@ class ClassifierModule(LightningModule):
         super().__init__()
         lr = choose_rate(lr, optimizer)
         self.save_hyperparameters(ignore=["classifier", "loss", "optimizer", "scheduler", "mixing", "parallel_gpus"])
-        self.classifier, self.task = classifier, classifier.task
+        self.classifier, self.task = classifier, classifier.tasks
         self.loss = default_loss(self.task) if loss is None else loss
         if self.task.spec.decisions.get("uncertain") == "ignore":
             self.loss.register_forward_pre_hook(mask_uncertain)
@@ -67,16 +68,9 @@ class ClassifierModule(LightningModule):
         self.parallel_gpus = list(parallel_gpus)
 
         self.scores: dict[str, float] = {}  # of the epoch in progress
-        self.scored: tuple[Tensor, Predictions, Tensor] | None = None  # the last split's, with its indices and targets
-        self.train_steps, self.val_steps = StepResults(), SplitResults()
-        self.calibrates = False  # whether validation outside of training fits the temperature too
+        self.train_steps, self.val_steps = StepResults(), SplitResults(classifier)
         self.inputs_digest = ""  # of what a subclass learns from beside the data, which a resume must find unchanged
-        self._replay: Callable[[Batch], tuple[Tensor, Tensor] | None] | None = None
         self.score_stride = 1  # every how many training batches one counts in the epoch's scores
-        if classifier.fusion and (mixing or len(self.parallel_gpus) > 1):
-            raise UserError(
-                "data.input_columns works neither with mixing nor with trainer=dp. Remove that, or use ddp."
-            )
         classifier.freeze(list(frozen), head_only)
         if head_only or not classifier.training:
             self.train()
@@ -104,34 +98,39 @@ class ClassifierModule(LightningModule):
         classifier = restore_classifier(read_checkpoint(path), path, net)
         return super().load_from_checkpoint(path, *args, classifier=classifier, **kwargs)
 
-    def forward(self, images: Tensor) -> Tensor:
-        """The logits. Training, scoring and `trainer.predict` all go through here."""
+    def forward(self, images: Tensor, /, **inputs: Tensor) -> Tensor:
+        """The logits. The classifier normalises the images. `inputs` are `batch.inputs`, which is usually empty."""
         if len(self.parallel_gpus) > 1:
-            return data_parallel(self.classifier, images, self.parallel_gpus)
-        return self.classifier(images)
+            return data_parallel(self.classifier, images, inputs, self.parallel_gpus)
+        return self.classifier(images, inputs)
 
-    def logits_and_features(self, images: Tensor) -> tuple[Tensor, Tensor]:
+    def logits_and_features(self, images: Tensor, /, **inputs: Tensor) -> tuple[Tensor, Tensor]:
         """Also what the output layer was given, N × `classifier.feature_count`, from the same pass."""
         with self.classifier.watching_head() as seen:
-            logits = self(images)
+            logits = self(images, **inputs)
         return logits, join_parts(seen, self.parallel_gpus) if len(self.parallel_gpus) > 1 else seen[-1]
 
     def compute_loss(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        """The loss and the logits. It runs in validation and testing too, where `self.training` is false."""
-        images, targets = batch.images, self.task.loss_targets(batch.targets)
-        if self.mixing and self.training:
-            images, targets = self.mixing(images, targets)
-        logits = self(images)
+        """The loss, and logits for the training scores. It also gives `val_loss`, where `self.training` is false.
+
+        In training, `batch.images` are augmented, and `batch.another_view()` augments the same images anew, unmixed.
+        No other score uses what this returns, so a margin or a further term cannot flatter one.
+        """
+        images, inputs, targets = batch.images, batch.inputs, self.task.loss_targets(batch.targets)
+        if self.mixing and self.training:  # mixup or CutMix
+            images, inputs, targets = mix(self.mixing, images, inputs, targets)
+        logits = self(images, **inputs)
         return self.loss(logits, targets), logits
 
-    def loss_and_logits(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        """`compute_loss`, while the classifier has the batch's input columns and cached features."""
-        with self.classifier.given(batch):
-            return self.compute_loss(batch)
-
-    def use_replay(self, replay: Callable[[Batch], tuple[Tensor, Tensor] | None] | None) -> None:
-        """In training, `replay` stands in for `loss_and_logits`, unless it returns None. See `CudaGraph`."""
-        self._replay = replay
+    def training_step(self, batch: Any, batch_idx: int) -> Tensor:
+        """Return the loss of a batch, and keep what the epoch's scores need."""
+        batch = as_batch(batch)
+        loss, logits = self.compute_loss(batch)
+        if batch_idx % self.score_stride == 0:
+            predictions, targets = self.task.for_training_scores(logits.detach(), batch.targets)
+            self.train_steps.append(loss.detach().expand(len(logits)), predictions, targets)
+        self.scores["lr"] = self.trainer.optimizers[0].param_groups[0]["lr"]
+        return loss if batch.weight == 1 else loss * batch.weight
 
     def compute_metrics(self, predictions: Tensor, targets: Tensor) -> dict[str, float]:
         """The scores of a whole split, with every image once. Each is logged, as `val_NAME` or `test_NAME`."""
@@ -164,17 +163,6 @@ class ClassifierModule(LightningModule):
         self.scores, self.train_steps = {}, StepResults()
         self.score_stride = training_score_stride(self.trainer.train_dataloader, self.task)
 
-    def training_step(self, batch: Any, batch_idx: int) -> Tensor:
-        """Return the loss of a batch, and keep what the epoch's scores need."""
-        batch = as_batch(batch)
-        replayed = self._replay(batch) if self._replay else None
-        loss, logits = replayed or self.loss_and_logits(batch)
-        if batch_idx % self.score_stride == 0:
-            targets = self.task.likeliest(batch.targets)
-            self.train_steps.append(loss.detach().expand(len(logits)), self.task.condense(logits.detach()), targets)
-        self.scores["lr"] = self.trainer.optimizers[0].param_groups[0]["lr"]
-        return loss if batch.weight == 1 else loss * batch.weight
-
     def on_validation_start(self) -> None:
         """Make room for the results. Of a very large split, only each image's likeliest classes are kept."""
         self.val_steps = results_for(self.trainer.val_dataloaders, self.classifier, self.metric)
@@ -186,10 +174,7 @@ class ClassifierModule(LightningModule):
     def validation_step(self, batch: Any, batch_idx: int) -> None:
         """Keep the loss and the logits of a batch, to score the whole split at its end."""
         batch = as_batch(batch)
-        with self.classifier.given(batch):
-            loss, logits = self.compute_loss(batch)
-            if type(self).compute_loss is not ClassifierModule.compute_loss:
-                logits = self(batch.images)  # a subclass's logits may have seen the labels, as a margin does
+        loss, logits = loss_and_clean_logits(self, self.compute_loss, batch)
         self.val_steps.append(batch.indices, loss.expand(len(logits)), logits, batch.targets)
 
     def test_step(self, batch: Any, batch_idx: int) -> None:
@@ -198,13 +183,12 @@ class ClassifierModule(LightningModule):
 
     def predict_step(self, batch: Any, batch_idx: int) -> Tensor:
         """A probability for each class, or the number in regression."""
-        with self.classifier.given(batch if isinstance(batch, Batch) else None):
-            return self.classifier.activate(self(batch if isinstance(batch, Tensor) else batch[0]))
+        images = batch if isinstance(batch, Tensor) else batch[0]
+        return self.classifier.activate(self(images, **getattr(batch, "inputs", {})))
 
     def on_validation_epoch_end(self) -> None:
         """Log `val_loss` and the metrics. While training, it also calibrates the probabilities."""
-        is_fitting = self.trainer.state.fn == "fit" and not self.trainer.sanity_checking
-        self._score_split("val", calibrating=is_fitting or self.calibrates)
+        self._score_split("val", calibrating=self.trainer.state.fn == "fit" and not self.trainer.sanity_checking)
 
     def on_test_epoch_end(self) -> None:
         """Log `test_loss` and the metrics."""
@@ -237,11 +221,11 @@ class ClassifierModule(LightningModule):
         return data if isinstance(data, TrainingData) else None
 
     def _score_split(self, stage: str, calibrating: bool) -> None:
-        if not self.val_steps.rows:  # a subclass's step did not call ours
-            return
-        indices, losses, predictions, targets = self.val_steps.finish(self.classifier, self.trainer, calibrating)
-        self.scored = indices, predictions, targets
-        self._log_scores(stage, losses, self.compute_metrics(predictions, targets))  # type: ignore[arg-type]
+        results = self.val_steps
+        if results.rows:  # a step of one's own may not call ours
+            results.finish(self.trainer, calibrating)
+            metrics = self.compute_metrics(results.predictions, results.targets)  # type: ignore[arg-type]
+            self._log_scores(stage, results.losses, metrics)
 
     def _log_scores(self, stage: str, losses: Tensor, metrics: dict[str, float]) -> None:
         scores = {f"{stage}_{name}": float(value) for name, value in ({"loss": losses.mean()} | metrics).items()}
@@ -263,12 +247,8 @@ class ClassifierModule(LightningModule):
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         """Describe the model, so that the checkpoint predicts with no config, no data and none of this class."""
-        has_own_forward = type(self).forward is not ClassifierModule.forward and changes_the_logits(
-            self, self.classifier
-        )
-        add_description(
-            checkpoint, self.classifier, self.trainer.precision, type(self).__name__ if has_own_forward else ""
-        )
+        own_forward = type(self).__name__ if changes_the_logits(self, self.classifier) else ""
+        add_description(checkpoint, self.classifier, self.trainer.precision, own_forward)
         checkpoint["inputs_digest"] = self.inputs_digest
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:

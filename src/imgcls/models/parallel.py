@@ -62,9 +62,9 @@ def gather_once(steps: StepResults, across_ranks: bool = True) -> list[Tensor]:
     return [column[first] for column in columns]
 
 
-def data_parallel(model: nn.Module, images: Tensor, gpus: list[int]) -> Tensor:
+def data_parallel(model: nn.Module, images: Tensor, inputs: dict[str, Tensor], gpus: list[int]) -> Tensor:
     dtype = torch.get_autocast_dtype("cuda") if torch.is_autocast_enabled("cuda") else None
-    return nn.parallel.data_parallel(_InAutocast(model, dtype), images, gpus[: max(1, len(images) // 2)])
+    return nn.parallel.data_parallel(_InAutocast(model, dtype), (images, inputs), gpus[: max(1, len(images) // 2)])
 
 
 def join_parts(parts: list[Tensor], gpus: list[int]) -> Tensor:
@@ -80,6 +80,6 @@ class _InAutocast(nn.Module):
         super().__init__()
         self.model, self.dtype = model, dtype
 
-    def forward(self, images: Tensor) -> Tensor:
+    def forward(self, images: Tensor, inputs: dict[str, Tensor]) -> Tensor:
         with torch.autocast(images.device.type, self.dtype, enabled=self.dtype is not None):
-            return self.model(images)
+            return self.model(images, inputs)

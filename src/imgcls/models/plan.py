@@ -146,8 +146,7 @@ def classifier_for(
         expected, has_weights = _published_input(published, _USUAL_SIZE), bool(published)
 
     if isinstance(data, TrainingData):
-        task, preprocess = data.connect(ModelNeeds(expected, has_weights))
-        spec = task.spec
+        spec, preprocess = data.connect(ModelNeeds(expected, has_weights))
     else:
         preprocess = replace(expected, mean=(0.0,), std=(1.0,), by_loader=True)
         spec = data if isinstance(data, DataSpec) else DataSpec("multiclass", tuple(map(str, data)))
@@ -177,12 +176,12 @@ def _check_output(classifier: Classifier) -> None:
     shape = classifier.preprocess.input_shape
     try:
         with torch.no_grad(), in_evaluation_mode(classifier):
-            logits = classifier(torch.zeros(2, *shape, device=classifier.scale.device))
+            logits = classifier.image_logits(torch.zeros(2, *shape, device=classifier.scale.device))
     except (RuntimeError, AssertionError, ValueError) as error:
         if classifier.network.builder != TIMM_NET:  # the user's own network keeps its traceback
             error.add_note(f"The network was given two images of {shape}. data.image_size and data.channels set that.")
             raise
         size = classifier.net.pretrained_cfg["input_size"][-1]  # type: ignore[index]
         raise UserError(f"The network cannot take inputs of {shape}: {error}\nTry data.image_size={size}.") from error
-    if logits.shape != (2, classifier.task.outputs):
-        raise UserError(f"The network gives {tuple(logits.shape)} for 2 images, not (2, {classifier.task.outputs}).")
+    if logits.shape != (2, classifier.tasks.outputs):
+        raise UserError(f"The network gives {tuple(logits.shape)} for 2 images, not (2, {classifier.tasks.outputs}).")

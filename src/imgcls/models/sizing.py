@@ -30,7 +30,7 @@ def step_memory(classifier: Classifier, device: torch.device) -> tuple[int, int]
             torch.autograd.graph.saved_tensors_hooks(keep, lambda tensor: tensor),
             autocast(device.type, model.precision),
         ):
-            model(images)
+            model(images, model.empty_inputs(images))
         # A frozen layer keeps nothing, but its input, its output and a residual still exist at once. So do the
         # copies of the images that augmentation makes.
         passing = 3 * max(outputs) + 4 * images.nbytes

@@ -9,7 +9,7 @@ from ..errors import DivergedError
 from ..evaluation import top_classes
 from ..evaluation.step_results import StepResults
 from ..evaluation.top_classes import Predictions, TopClasses, has_too_many_probabilities
-from ..tasks.kinds import Task
+from ..tasks.targets import Tasks
 from .calibration import calibrate
 from .classifier import Classifier
 from .parallel import gather_columns, gather_once
@@ -18,37 +18,30 @@ _CALIBRATION_VALUES = 2_000_000
 
 
 class SplitResults(StepResults):
-    """Is given the indices, losses, logits and targets of each step."""
+    """Is given the indices, losses, logits and targets of each step. `finish` gives it the other attributes."""
 
-    def finish(
-        self, classifier: Classifier, trainer: Trainer, calibrating: bool
-    ) -> tuple[Tensor, Tensor, Predictions, Tensor]:
-        """The indices, losses, predictions and targets of all ranks, with each image once."""
-        indices, losses, logits, targets = gather_once(self, trainer.world_size > 1)
+    indices: Tensor
+    losses: Tensor
+    predictions: Predictions
+    targets: Tensor
+
+    def __init__(self, classifier: Classifier) -> None:
+        super().__init__()
+        self.classifier = classifier
+        self.for_calibration: list[Tensor] = []  # logits and targets
+
+    def finish(self, trainer: Trainer, calibrating: bool) -> None:
+        """Gather the results of all ranks, with each image once."""
+        self.indices, self.losses, logits, self.targets = gather_once(self, trainer.world_size > 1)
+        self._finish_calibration(logits, self.targets, trainer, calibrating)
+        self.predictions = self.classifier.tasks.rounded(self.classifier.activate(logits))
+
+    def _finish_calibration(self, logits: Tensor, targets: Tensor, trainer: Trainer, calibrating: bool) -> None:
         if not logits.isfinite().all():
             raise DivergedError(trainer.current_epoch)
+        self.for_calibration = [logits, targets]
         if calibrating:
-            calibrate(classifier, logits, targets)
-        return indices, losses, classifier.task.rounded(classifier.activate(logits)), targets
-
-
-def results_for(loader: Any, classifier: Classifier, metric: str) -> SplitResults:
-    """AUROC needs every probability, however many there are."""
-    images = _count_images(loader)
-    if metric != "auroc" and has_too_many_probabilities(classifier.task, images):
-        return TopResults(classifier, images)
-    return SplitResults()
-
-
-def training_score_stride(loader: Any, task: Task) -> int:
-    """Every how many batches one counts in the training scores. In multi-label, these need each probability."""
-    probabilities = _count_images(loader) * task.outputs if task.several_labels else 0
-    return probabilities // top_classes.MOST_PROBABILITIES + 1
-
-
-def _count_images(loader: Any) -> int:
-    """Zero for a loader of the user's own, which does not say."""
-    return len(getattr(getattr(loader, "sampler", None), "indices", ()))
+            calibrate(self.classifier, logits, targets)
 
 
 class TopResults(SplitResults):
@@ -58,9 +51,8 @@ class TopResults(SplitResults):
     """
 
     def __init__(self, classifier: Classifier, images: int) -> None:
-        super().__init__()
-        self.classifier, self.sample = classifier, StepResults()
-        self.stride = images * classifier.task.outputs // _CALIBRATION_VALUES + 1
+        super().__init__(classifier)
+        self.sample, self.stride = StepResults(), images * classifier.tasks.outputs // _CALIBRATION_VALUES + 1
 
     def append(self, *columns: Tensor) -> None:
         indices, losses, logits, targets = columns
@@ -69,19 +61,29 @@ class TopResults(SplitResults):
         top = TopClasses.of(self.classifier.activate(logits))
         super().append(indices, losses, top.probabilities, top.classes, targets)
 
-    def finish(
-        self, classifier: Classifier, trainer: Trainer, calibrating: bool
-    ) -> tuple[Tensor, Tensor, Predictions, Tensor]:
+    def finish(self, trainer: Trainer, calibrating: bool) -> None:
         """A new temperature holds from the next scoring on. It changes no class's place, and so no metric."""
-        across_ranks = trainer.world_size > 1
-        indices, losses, probabilities, classes, targets = gather_once(self, across_ranks)
-        if not probabilities.isfinite().all():
-            raise DivergedError(trainer.current_epoch)
-        if calibrating:
-            calibrate(self.classifier, *gather_columns(self.sample, across_ranks))
-        return (
-            indices,
-            losses,
-            TopClasses(classifier.task.rounded(probabilities), classes, classifier.task.outputs),
-            targets,
-        )
+        tasks, across_ranks = self.classifier.tasks, trainer.world_size > 1
+        self.indices, self.losses, probabilities, classes, self.targets = gather_once(self, across_ranks)
+        logits, targets = gather_columns(self.sample, across_ranks)
+        self._finish_calibration(logits, targets, trainer, calibrating)
+        self.predictions = TopClasses(tasks.rounded(probabilities), classes, tasks.outputs)
+
+
+def results_for(loader: Any, classifier: Classifier, metric: str) -> SplitResults:
+    """AUROC needs every probability, however many there are."""
+    images = _count_images(loader)
+    if metric != "auroc" and has_too_many_probabilities(classifier.tasks.spec, images):
+        return TopResults(classifier, images)
+    return SplitResults(classifier)
+
+
+def training_score_stride(loader: Any, tasks: Tasks) -> int:
+    """Every how many batches one counts in the training scores. In multiclass they need no probabilities."""
+    probabilities = 0 if tasks.spec.task == "multiclass" else _count_images(loader) * tasks.outputs
+    return probabilities // top_classes.MOST_PROBABILITIES + 1
+
+
+def _count_images(loader: Any) -> int:
+    """Zero for a loader of the user's own, which does not say."""
+    return len(getattr(getattr(loader, "sampler", None), "indices", ()))

@@ -59,9 +59,9 @@ def load_from_run(classifier: Classifier, donor: Classifier, path: Path) -> None
         )  # a layer without weights, such as dropout, came or went
     _copy_body(classifier, weights, f"init_from={path}")
     head_fits = weights.keys() == own.keys() and all(weights[name].shape == own[name].shape for name in own)
-    if head_fits and (donor.task.spec.task, donor.task.classes) == (classifier.task.spec.task, classifier.task.classes):
+    if head_fits and donor.tasks.spec.has_outputs_of(classifier.tasks.spec):
         classifier.net.load_state_dict(weights)
-        if classifier.fusion and donor.fusion and donor.task.spec.inputs == classifier.task.spec.inputs:
+        if classifier.fusion and donor.fusion and donor.tasks.spec.inputs == classifier.tasks.spec.inputs:
             classifier.fusion.load_state_dict(donor.fusion.state_dict())
         log.info(f"Starting from {path}, head included")
     else:

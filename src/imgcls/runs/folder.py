@@ -14,6 +14,7 @@ from filelock import FileLock, Timeout
 from natsort import natsorted
 
 from ..errors import UserError, some
+from ..spec import LONE
 from ..system.files import absolute_path, leftover_partials
 
 FORMAT_VERSION = 3  # of the folder; checkpoints have their own
@@ -63,8 +64,9 @@ class RunFolder:
         return TargetView(self.path, number)
 
     def targets(self) -> dict[str, "RunFolder"]:
-        """Of a finished run under `data.targets`. Any other has none."""
-        return {name: self.of_target(number) for number, name in enumerate(self.read_metrics().get("targets", ()))}
+        """The files of each target of a finished run. Those of a lone target are the run's own."""
+        names = self.read_metrics().get("targets", ())
+        return {name: self.of_target(number) for number, name in enumerate(names)} or {LONE: self}
 
     def read_metrics(self) -> dict[str, Any]:
         if not self.metrics.exists():

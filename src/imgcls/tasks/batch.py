@@ -15,23 +15,6 @@ class Columns(dict[str, Any]):
         raise KeyError(f"This batch has no column {name!r}. Name those that you need in data.keep_columns.")
 
 
-class Features(NamedTuple):
-    """The frozen layers' output for a batch's images, from a cache. `top` takes it on to the logits."""
-
-    values: Tensor
-    top: Callable[[Tensor], Tensor]
-    images: Tensor
-    version: int  # torch counts the changes that are made to a tensor in place
-
-    @classmethod
-    def of(cls, images: Tensor, values: Tensor, top: Callable[[Tensor], Tensor]) -> "Features":
-        return cls(values, top, images, images._version)
-
-    def hold_for(self, images: Tensor) -> bool:
-        """Only for the very tensor that they came with, and only while nobody has changed it."""
-        return images is self.images and images._version == self.version
-
-
 class Batch(NamedTuple):
     """Some images, and what is known of them."""
 
@@ -41,8 +24,14 @@ class Batch(NamedTuple):
     weight: float = 1.0  # of this device's loss, where the devices share a last batch unevenly
     columns: Columns = Columns()
     rows: np.ndarray | None = None  # the indices again. These stay on the CPU, so reading them waits for no device
-    features: Features | None = None
-    inputs: Tensor | None = None  # `data.input_columns`, as `encode_columns` gives them
+    inputs: dict[str, Tensor] = {}  # `data.input_columns` by name, of which there are usually none  # noqa: RUF012
+    augment_again: Callable[[], Tensor] | None = None
+
+    def another_view(self) -> Tensor:
+        """The same images, augmented anew from the stored pixels. Outside of training, they are as they are."""
+        if self.rows is None:
+            raise ValueError("Only a batch from one of our DataModules has another view.")
+        return self.augment_again() if self.augment_again else self.images
 
 
 def as_batch(batch: Any) -> Batch:

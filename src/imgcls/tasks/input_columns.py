@@ -11,6 +11,8 @@ from ..spec import InputColumn
 from ..tables.writer import NUMBER
 
 Cells = Mapping[str, Sequence[str]]  # by the name of their column
+Inputs = Mapping[str, Tensor]  # what a model is given beside the images: for each column, images × its features
+_MOST_DEVIATIONS = 6  # a mistyped number must not swamp the image
 UNKNOWN = -1  # an empty cell among categories, or a category that training did not have
 _EMPTY = frozenset({"", "na", "n/a", "nan", "null", "none", "#n/a", "<na>"})  # in a column of numbers
 
@@ -29,7 +31,24 @@ def encode_columns(columns: Sequence[InputColumn], cells: Cells) -> Tensor:
             f"The model needs the column {some(missing)} beside each image. Give it a table that has "
             f"{some(column.name for column in columns)}: input=TABLE images=FOLDER, or columns= in Python."
         )
-    return torch.tensor([_encode(column, cells[column.name]) for column in columns], dtype=torch.float32).T.contiguous()
+    return (
+        torch.tensor([_encode(column, cells[column.name]) for column in columns], dtype=torch.float32).t().contiguous()
+    )
+
+
+def as_inputs(columns: Sequence[InputColumn], encoded: Tensor) -> dict[str, Tensor]:
+    """A category becomes one-hot, or all zero if it is unknown. A number is standardised, beside a flag for empty."""
+    inputs = {}
+    for at, column in enumerate(columns):
+        values = encoded[:, at, None]
+        if column.categories:
+            inputs[column.name] = (values == torch.arange(len(column.categories), device=values.device)).float()
+        else:
+            standardised = ((values - column.mean) / column.std).clamp(-_MOST_DEVIATIONS, _MOST_DEVIATIONS)
+            inputs[column.name] = torch.cat(
+                [standardised.masked_fill(values.isnan(), 0), values.isnan().float()], dim=1
+            )
+    return inputs
 
 
 def describe_gaps(columns: Sequence[InputColumn], cells: Cells) -> list[str]:

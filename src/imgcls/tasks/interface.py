@@ -8,7 +8,6 @@ import torch
 
 from ..images.fingerprints import TrainingRecord
 from ..spec import DataSpec, Preprocess
-from .kinds import Task
 
 if TYPE_CHECKING:
     from pytorch_lightning import Trainer
@@ -35,7 +34,7 @@ class Room(NamedTuple):
 class TrainingData(Protocol):
     """What the module uses of a DataModule. `ImageDataModule` has all of it, and explains it."""
 
-    def connect(self, model: ModelNeeds) -> tuple[Task, Preprocess]: ...
+    def connect(self, model: ModelNeeds) -> tuple[DataSpec, Preprocess]: ...
 
     def fit_to_devices(self, trainer: "Trainer", room_on: Callable[[torch.device], Room], gpus: int) -> None: ...
 

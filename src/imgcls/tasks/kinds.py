@@ -22,7 +22,7 @@ Labels = tuple[str, ...]
 
 
 class Task(ABC):
-    """All that differs between the kinds of label."""
+    """All that differs between the kinds of label. Each target of a model has one."""
 
     default_loss: str  # a file in configs/loss
     headline: tuple[str, ...]  # the metrics of every epoch; by default the first picks the best one
@@ -33,7 +33,6 @@ class Task(ABC):
         self.spec = spec
         self.classes = spec.classes
         self.index = {name: position for position, name in enumerate(spec.classes)}
-        self.parts: dict[str, Task] = {}  # under data.targets, the task of each column
         self.favoured: tuple[int, float] | None = None  # under min_recall, a class and the probability that gives it
 
     @property
@@ -90,9 +89,9 @@ class Task(ABC):
         task.favoured = self.index[name], threshold
         return task
 
-    def soften(self, logits: Tensor, temperature: float | list[float]) -> Tensor:
-        assert not isinstance(temperature, list)
-        return logits / temperature
+    def as_loss_targets(self, predictions: Tensor) -> Tensor:
+        """For a student, which learns from them. A binary task has one logit, for the later class."""
+        return predictions[:, -self.outputs :]
 
     def likeliest(self, targets: Tensor) -> Tensor:
         """What soft targets are scored against. Others stay as they are."""
@@ -298,6 +297,9 @@ class Regression(Task):
     def loss_targets(self, targets: Tensor) -> Tensor:
         return ((targets[:, None] - self.spec.target_mean) / self.spec.target_std).float()
 
+    def as_loss_targets(self, predictions: Tensor) -> Tensor:
+        return self.loss_targets(predictions[:, 0])
+
     def activate(self, logits: Tensor) -> Tensor:
         return logits.to(self.dtype) * self.spec.target_std + self.spec.target_mean
 
@@ -318,3 +320,16 @@ class Regression(Task):
 
     def class_counts(self, targets: Tensor) -> Tensor:
         return torch.zeros(0)
+
+
+TASKS: dict[str, type[Task]] = {
+    "multiclass": Multiclass,
+    "binary": Binary,
+    "ordinal": Ordinal,
+    "multilabel": Multilabel,
+    "regression": Regression,
+}
+
+
+def task_for(spec: DataSpec) -> Task:
+    return TASKS[spec.task](spec)

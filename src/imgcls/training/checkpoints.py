@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -20,6 +20,7 @@ from ..models.parallel import gather, largest_of_ranks, start_vote
 from ..runs.folder import RunFolder
 from ..system.console import log
 from ..system.processes import Stopped, stop_signal
+from ..system.wrapping import wrapping
 from .checkpoint_io import AtomicCheckpointIO
 from .guards import require_finite_weights
 
@@ -44,6 +45,7 @@ class Checkpoints(Checkpoint):
         self.saved_at = 0.0
         self.last_vote: Callable[[], list[int]] | None = None  # of the ranks, on whether to save
         self.ranks: list[dict[str, Any]] = []  # filled only while a checkpoint within an epoch is written or taken up
+        self.until_restored = ExitStack()
 
     def on_train_start(self, trainer: Trainer, module: ClassifierModule) -> None:
         """From here on a signal waits for a checkpoint."""
@@ -54,7 +56,9 @@ class Checkpoints(Checkpoint):
             trainer.should_stop = True
         if self.ranks:
             _start_the_epoch_again(trainer)
-            data_of(trainer).before_next_batch(partial(_restore_rank, module, self.ranks[trainer.global_rank]))
+            # No hook of a callback comes just before a batch is augmented.
+            restore = partial(self._restore_first, module, self.ranks[trainer.global_rank])
+            self.until_restored.enter_context(wrapping(data_of(trainer), "for_training", restore))
             self.ranks = []
 
     def on_train_epoch_start(self, trainer: Trainer, module: ClassifierModule) -> None:
@@ -129,6 +133,13 @@ class Checkpoints(Checkpoint):
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         """So a resumed run replaces best.ckpt only with a better one."""
         self.best = state_dict["best"]
+
+    def _restore_first(
+        self, module: ClassifierModule, state: dict[str, Any], then: Callable[..., Any], batch: Any
+    ) -> Any:
+        self.until_restored.close()
+        _restore_rank(module, state)
+        return then(batch)
 
     def _save_last(self, trainer: Trainer) -> None:
         trainer.save_checkpoint(RunFolder(Path(trainer.default_root_dir)).last, weights_only=False)

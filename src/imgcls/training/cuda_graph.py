@@ -1,5 +1,7 @@
 """`cuda_graph`: the training step is recorded once and then replayed, so that the GPU does not wait for Python."""
 
+from collections.abc import Callable
+from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
@@ -7,103 +9,115 @@ import torch
 from pytorch_lightning import Callback, Trainer
 from torch import Tensor, nn
 
-from ..data.augment import Augmentation
 from ..data.datamodule import ImageDataModule
 from ..models.accelerators import AUTOCAST_TYPES
+from ..models.column_fusion import keep_features
 from ..models.module import ClassifierModule
 from ..system.console import log
-from ..tasks.batch import Batch, Columns, Features
+from ..system.wrapping import wrapping
+from ..tasks.batch import Batch, Columns
 from .replay import Replay
 
-_STEP_METHODS = ("forward", "compute_loss", "training_step", "backward", "optimizer_step", "optimizer_zero_grad")
-_LOOK_EVERY = 100  # steps, for a change to the layers
+Step = Callable[[Batch], tuple[Tensor, Tensor]]
 
 
 class CudaGraph(Callback):
     """Replays the augmentation, and `compute_loss` with its backward pass. The optimiser and all hooks run as usual.
 
-    A replay skips all Python. So a subclass of the module or of an augmentation is replayed only if it says
-    `can_replay = True`. Whatever else a replay would get wrong takes the ordinary path, and the log says why.
+    `Replay` watches what they do, whoever wrote them. Whatever a replay would get wrong takes the ordinary path, and
+    the log says why. A module or an augmentation that says `can_replay = False` is not tried.
     """
 
     def __init__(self) -> None:
-        self.step: Replay | None = None
-        self.layers: list[object] = []  # as they were recorded
-        self.steps_to_next_look = 0
-        self.example: Batch | None = None  # the batch in progress, for all that is no tensor
+        self.replays: list[Replay] = []  # of the step, and of any augmentation
+        self.example: Batch | None = None  # the batch in progress, once it has been given to `compute_loss`
+        self.for_the_fit, self.for_the_batch = ExitStack(), ExitStack()
 
     def on_train_start(self, trainer: Trainer, module: ClassifierModule) -> None:
-        """Step in. The recording is made on the first batch, once every callback has prepared the model."""
+        """Step in. The recording is made a batch later, once every callback has prepared the model."""
         if reason := why_not_replay(trainer, module):
             log.info(f"CUDA graph: the step takes the ordinary path, as {reason}")
             return
-        self.step, self.layers = Replay("the step", partial(self._loss_of, module, trainer.precision), module), []
-        module.use_replay(partial(self._replay_step, module))
+        step = partial(self._loss_of, module, module.compute_loss, trainer.precision)
+        self.replays = [Replay("the step", step, module, module, partial(_parts_of, module))]
         data = getattr(trainer, "datamodule", None)
-        if isinstance(data, ImageDataModule) and _has_opted_in(data.augmentation, Augmentation, ("per_batch",), False):
-            augment = partial(data.augmentation.per_batch, size=data.preprocess.size)
-            replay = Replay("the augmentation", lambda images: (augment(images),), nn.Module())
-            data.use_replay(lambda images: None if (outputs := replay(images)) is None else outputs[0].clone())
+        if isinstance(data, ImageDataModule) and getattr(data.augmentation, "can_replay", True):
+            augment = data.augment
+            replay = Replay(
+                "the augmentation",
+                lambda images: (augment(images),),
+                data,
+                nn.Module(),
+                lambda _: [data, data.augmentation],
+            )
+            self.replays.append(replay)
+            self.for_the_fit.enter_context(
+                wrapping(data, "augment", lambda ordinary, images: replay(lambda: (ordinary(images),), images)[0])
+            )
 
     def on_train_epoch_start(self, *_: Any) -> None:
-        """This is when callbacks unfreeze layers."""
-        self.steps_to_next_look = 0
+        """This is when callbacks unfreeze layers and change settings."""
+        for replay in self.replays:
+            replay.start_epoch()
 
-    def on_train_end(self, trainer: Trainer, module: ClassifierModule) -> None:
+    def on_train_batch_start(self, trainer: Trainer, module: ClassifierModule, *_: Any) -> None:
+        """Stand in for `compute_loss`."""
+        self.example = None
+        if self.replays and not self.replays[0].has_stopped:
+            self.for_the_batch.enter_context(wrapping(module, "compute_loss", partial(self._replay_step, module)))
+
+    def on_train_batch_end(self, *_: Any) -> None:
+        """Leave the module as it was."""
+        self.for_the_batch.close()
+
+    def on_train_end(self, *_: Any) -> None:
         """Step out, and free the graphs' memory."""
-        module.use_replay(None)
-        if isinstance(data := getattr(trainer, "datamodule", None), ImageDataModule):
-            data.use_replay(None)
-        self.step = self.example = None
+        self.for_the_batch.close()
+        self.for_the_fit.close()
+        for replay in self.replays:
+            replay.recording = None
+        self.replays, self.example = [], None
 
-    def on_exception(self, trainer: Trainer, module: ClassifierModule, exception: BaseException) -> None:
+    def on_exception(self, *_: Any) -> None:
         """The same."""
-        self.on_train_end(trainer, module)
+        self.on_train_end()
 
-    def _replay_step(self, module: ClassifierModule, batch: Batch) -> tuple[Tensor, Tensor] | None:
-        assert self.step
-        if not self.steps_to_next_look and not self.step.has_stopped:
-            self._look_at_layers(module)
-            self.steps_to_next_look = _LOOK_EVERY if self.step.graphed and not self.step.checks_left else 1
-        self.steps_to_next_look -= 1
-        self.example = batch
-        with torch.autocast(module.device.type, enabled=False):  # a backward pass runs outside of it
-            outputs = self.step(*_tensors_of(batch))
-        return None if outputs is None else (outputs[0], outputs[1])
+    def _replay_step(self, module: ClassifierModule, ordinary: Step, batch: Batch) -> tuple[Tensor, ...]:
+        if self.example or not (module.training and torch.is_grad_enabled()):  # a graph serves one call of each step
+            return ordinary(batch)
+        self.example, replay = batch, self.replays[0]
+        if replay.is_due and any(map(_has_hooks, [module, *module.classifier.modules()])):
+            replay.stop("a layer has a hook, which a replay would not call")
+        numbers = [cells for cells in batch.columns.values() if isinstance(cells, Tensor)]
+        cached = module.classifier.cached
+        features = [cached.values] if cached and cached.hold_for(batch.images) else []
+        tensors = [batch.images, batch.targets, batch.indices, *batch.inputs.values(), *numbers, *features]
+        return replay(partial(ordinary, batch), *tensors)
 
-    def _look_at_layers(self, module: ClassifierModule) -> None:
-        assert self.step
-        # These two hold numbers that change and play no part in a step, such as the temperature.
-        layers = [layer for layer in module.modules() if layer not in (module, module.classifier)]
-        now: list[object] = [(tensor.data_ptr(), tensor.requires_grad) for tensor in module.parameters()]
-        now += [tensor.data_ptr() for tensor in module.buffers()]
-        now += [value for layer in layers for value in vars(layer).values() if isinstance(value, int | float)]
-        if any(map(_has_hooks, [module, *module.classifier.modules()])):
-            self.step.stop("a layer has a hook, which a replay would not call")
-        elif self.layers and now != self.layers:
-            self.step.stop("a layer has been unfrozen, replaced or given other settings since the recording")
-        self.layers = now
-
-    def _loss_of(self, module: ClassifierModule, precision: str, *tensors: Tensor) -> tuple[Tensor, Tensor]:
+    def _loss_of(self, module: ClassifierModule, step: Step, precision: str, *tensors: Tensor) -> tuple[Tensor, Tensor]:
+        """The step, as a function of those tensors alone. So one that reads a column of text is not recorded."""
         assert self.example
-        dtype = AUTOCAST_TYPES[precision]
-        with torch.autocast(module.device.type, dtype, enabled=dtype is not None, cache_enabled=False):
-            loss, logits = module.loss_and_logits(_with_tensors(self.example, tensors))
-        return loss, logits.detach()
+        images, targets, indices, *others = tensors
+        inputs = {name: others.pop(0) for name in self.example.inputs}
+        numbers = {name: others.pop(0) for name, cells in self.example.columns.items() if isinstance(cells, Tensor)}
+        classifier, cached, dtype = module.classifier, module.classifier.cached, AUTOCAST_TYPES[precision]
+        if cached and others:
+            classifier.cached = cached._replace(values=others.pop(), images=images, version=images._version)
+        try:
+            with torch.autocast(module.device.type, dtype, enabled=dtype is not None, cache_enabled=False):
+                return step(Batch(images, targets, indices, columns=Columns(numbers), inputs=inputs))
+        finally:
+            classifier.cached = cached
 
 
 def why_not_replay(trainer: Trainer, module: ClassifierModule) -> str:
     """The first reason that is known before any batch, or nothing."""
     is_compiled = any(getattr(layer, "_compiled_call_impl", None) for layer in module.modules())
-    accumulates = any(hasattr(each, "get_accumulate_grad_batches") for each in trainer.callbacks)  # type: ignore[attr-defined]
     reasons = {
         "the device is no CUDA GPU": not has_graphs(module.device),
         "several ranks or GPUs share each step": trainer.world_size > 1 or len(module.parallel_gpus) > 1,
-        "gradients are accumulated": trainer.accumulate_grad_batches > 1 or accumulates,
         "the module runs the optimiser itself": not module.automatic_optimization,
-        f"{type(module).__name__} overrides it, and does not say can_replay = True": not _has_opted_in(
-            module, ClassifierModule, _STEP_METHODS, True
-        ),
+        "the module says can_replay = False": not getattr(module, "can_replay", True),
         "the network is compiled": is_compiled,
         "anomalies are being detected": torch.is_anomaly_enabled(),
         f"the precision is {trainer.precision}": trainer.precision not in AUTOCAST_TYPES,
@@ -115,34 +129,13 @@ def has_graphs(device: torch.device) -> bool:
     return device.type == "cuda"
 
 
-def _has_opted_in(part: object, base: type, methods: tuple[str, ...], without_override: bool) -> bool:
-    """Whether the last class that overrides one of the methods, or a subclass of it, says `can_replay = True`."""
-    for kind in type(part).__mro__[: type(part).__mro__.index(base)]:
-        if "can_replay" in vars(kind):
-            return bool(vars(kind)["can_replay"])
-        if vars(kind).keys() & methods:
-            return False
-    return without_override
+def _parts_of(module: ClassifierModule, with_network: bool) -> list[object]:
+    """Without the classifier itself, whose temperature and records change and play no part in a step."""
+    beside = [child for child in module.children() if child is not module.classifier]
+    within = list(module.classifier.children()) if with_network else []
+    return [module, *(layer for child in beside + within for layer in child.modules())]
 
 
 def _has_hooks(layer: nn.Module) -> bool:
-    return bool(layer._forward_hooks or layer._forward_pre_hooks or layer._backward_hooks)
-
-
-def _tensors_of(batch: Batch) -> list[Tensor]:
-    numbers = [cells for cells in batch.columns.values() if isinstance(cells, Tensor)]
-    has_features = batch.features and batch.features.hold_for(batch.images)
-    features = [batch.features.values] if batch.features and has_features else []
-    inputs = [] if batch.inputs is None else [batch.inputs]
-    return [batch.images, batch.targets, batch.indices, *inputs, *numbers, *features]
-
-
-def _with_tensors(example: Batch, tensors: tuple[Tensor, ...]) -> Batch:
-    """The inverse of `_tensors_of`. Columns of text are left out, so a step that reads one is not recorded."""
-    images, targets, indices, *others = tensors
-    names = [name for name, cells in example.columns.items() if isinstance(cells, Tensor)]
-    inputs, features = None if example.inputs is None else others.pop(0), None
-    if example.features and len(others) > len(names):
-        features = Features.of(images, others.pop(), example.features.top)
-    columns = Columns(zip(names, others, strict=True))
-    return Batch(images, targets, indices, columns=columns, features=features, inputs=inputs)
+    before = [hook for hook in layer._forward_pre_hooks.values() if hook is not keep_features]
+    return bool(before or layer._forward_hooks or layer._backward_hooks)

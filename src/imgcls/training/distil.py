@@ -14,8 +14,9 @@ import torch
 from torch import Tensor, nn
 
 from ..containers.paths import is_folder, read_bytes, split_at_container
-from ..data.datamodule import ImageDataModule, data_of
+from ..data.datamodule import data_of
 from ..data.finder import find_images
+from ..data.preparing.prepared import PreparedData
 from ..data.store.cache import load_images
 from ..data.store.features import load_features
 from ..data.store.images import ImageStore
@@ -27,6 +28,7 @@ from ..models.module import ClassifierModule
 from ..system.console import log, progress
 from ..system.files import existing_path
 from ..tasks.batch import Batch, to_device
+from ..tasks.input_columns import Cells
 
 
 class DistilModule(ClassifierModule):
@@ -35,8 +37,6 @@ class DistilModule(ClassifierModule):
     The teacher sees each image once, at its own size and with no augmentation, and its answers are cached. It is no
     part of the student's checkpoint. configs/module/distil.yaml explains the arguments.
     """
-
-    can_replay = True  # as a CUDA graph. With unlabelled images it draws on the CPU, which the recording notices
 
     def __init__(
         self,
@@ -52,18 +52,20 @@ class DistilModule(ClassifierModule):
             raise SettingError("module.teacher_share must be from 0 to 1, and module.embedding_weight 0 or more.")
         if self.mixing:
             raise SettingError("The teacher sees no blended images, so module=distil takes no mixing. Remove it.")
-        if self.task.parts or self.classifier.fusion:
-            raise SettingError("module=distil takes neither data.targets nor data.input_columns. Remove one of them.")
         self.teacher_path = existing_path(teacher, "module.teacher")
         self.unlabelled_files = _list_unlabelled(unlabelled) if unlabelled else []
         self.teacher_share, self.embedding_weight = teacher_share, embedding_weight
 
         members = Predictor(self.teacher_path, "cpu").members
-        theirs = members[0].classifier.task
-        if (theirs.classes, theirs.headline) != (self.task.classes, self.task.headline):
+        ours, theirs = self.task.spec, members[0].classifier.tasks.spec
+        if not theirs.has_answers_of(ours):
             raise SettingError(
-                f"module.teacher is {theirs.spec.task} with the classes {some(theirs.classes)}, but the data is "
-                f"{self.task.spec.task} with {some(self.task.classes)}. Train the teacher on the same classes."
+                f"module.teacher is {theirs.describe()}, but the data is {ours.describe()}. Train the teacher on the "
+                "same classes."
+            )
+        if lacking := {column.name for column in theirs.inputs} - {column.name for column in ours.inputs}:
+            raise SettingError(
+                f"module.teacher takes the columns {some(sorted(lacking))}. Add them to data.input_columns."
             )
         width = sum(member.classifier.feature_count for member in members)
         self.projection = nn.Linear(self.classifier.feature_count, width)  # to the teacher's embedding
@@ -82,28 +84,29 @@ class DistilModule(ClassifierModule):
 
     def on_train_start(self) -> None:
         """Ask the teacher about the training images and the unlabelled ones."""
-        data = data_of(self.trainer)
+        source = data_of(self.trainer)
+        data, cache = source.prepared, source.options.cache
         teacher = Predictor(self.teacher_path, str(self.device).replace("mps:0", "mps"), self.trainer.precision)
         training = data.indices("train")
         self.answer_rows = torch.zeros(len(data.samples), dtype=torch.long, device=self.device)
         self.answer_rows[training] = torch.arange(len(training), device=self.device)
-        sources = [data.source(data.samples[at]) for at in training]
+        sources = [source.source(data.samples[at]) for at in training]
         checksums = data.inventory.checksums(training)
 
         self.unlabelled_rows, self.unlabelled_images = np.zeros(0, int), ImageSet()
         if self.unlabelled_files:
-            self.unlabelled_store = load_images(self.unlabelled_files, data.preprocess, data.options.cache)
+            self.unlabelled_store = load_images(self.unlabelled_files, data.preprocess, cache)
             self.unlabelled_rows = _usable_rows(self.unlabelled_store, data)
             self.unlabelled_images = ImageSet(self.unlabelled_store.fingerprints(self.unlabelled_rows))
             sources += [self.unlabelled_files[row] for row in self.unlabelled_rows]
             checksums += [self.unlabelled_store.facts[row].checksum for row in self.unlabelled_rows]
         self.first_unlabelled = len(training)
 
-        answers = self._ask(teacher, sources, checksums, on_disk=data.options.cache in ("auto", "disk"))
-        predictions, embeddings = answers.tensor_split([len(self.task.classes) or 1], dim=1)
-        # As the loss takes its targets: binary has one logit for two classes, and regression is standardised.
-        soft = predictions[:, -self.task.outputs :] if self.task.classes else self.task.loss_targets(predictions[:, 0])
-        self.soft_targets = soft.to(self.device)
+        empty = [""] * len(self.unlabelled_rows)  # these have no row in a table
+        cells = {name: [column[at] for at in training] + empty for name, column in data.inventory.input_cells.items()}
+        answers = self._ask(teacher, sources, checksums, cells, on_disk=cache in ("auto", "disk"))
+        predictions, embeddings = answers.tensor_split([self.task.width], dim=1)
+        self.soft_targets = self.task.as_loss_targets(predictions).to(self.device)
         self.embeddings = (embeddings - embeddings.mean(dim=0)).to(self.device)  # what all images share teaches nothing
 
     def on_train_epoch_start(self) -> None:
@@ -116,11 +119,13 @@ class DistilModule(ClassifierModule):
         """Each batch of labelled images is joined by some unlabelled ones."""
         if not (self.training and hasattr(self, "soft_targets")):  # scoring, or the search for a rate
             return super().compute_loss(batch)
-        images, rows = batch.images, self.answer_rows[batch.indices]
+        images, inputs, rows = batch.images, batch.inputs, self.answer_rows[batch.indices]
         if len(self.unlabelled_rows):
             more_images, more_rows = self._draw_unlabelled(len(images))
             images, rows = torch.cat([images, more_images]), torch.cat([rows, more_rows])
-        logits, features = self.logits_and_features(images)
+            empty = self.classifier.empty_inputs(more_images)
+            inputs = {name: torch.cat([inputs[name], empty[name]]) for name in inputs}
+        logits, features = self.logits_and_features(images, **inputs)
         labelled_logits = logits[: len(batch.targets)]
 
         from_labels = self.loss(labelled_logits, self.task.loss_targets(batch.targets))
@@ -134,25 +139,25 @@ class DistilModule(ClassifierModule):
         data = data_of(self.trainer)
         count = min(labelled, math.ceil(labelled * len(self.unlabelled_rows) / self.first_unlabelled))
         chosen, seed = torch.randint(len(self.unlabelled_rows), (count,)), int(torch.randint(2**31, ()))
-        pixels = self.unlabelled_store.take(self.unlabelled_rows[chosen.numpy()], data.preprocess.train_size)
-        pixels = data.augmentation.per_image(pixels, data.preprocess.size, (seed,))
+        pixels = self.unlabelled_store.take(self.unlabelled_rows[chosen.numpy()], data.prepared.preprocess.train_size)
+        pixels = data.augmentation.per_image(pixels, data.prepared.preprocess.size, (seed,))
         images = to_device(torch.from_numpy(pixels), self.device).permute(0, 3, 1, 2)
         rows = to_device(self.first_unlabelled + chosen, self.device)
-        return data.augmentation.per_batch(images, data.preprocess.size), rows
+        return data.augmentation.per_batch(images, data.prepared.preprocess.size), rows
 
-    def _ask(self, teacher: Predictor, sources: list[Any], checksums: list[int], on_disk: bool) -> Tensor:
+    def _ask(self, teacher: Predictor, sources: list[Any], checksums: list[int], cells: Cells, on_disk: bool) -> Tensor:
         """A row for each image: the teacher's predictions, and then its embedding."""
 
         def compute() -> Iterator[np.ndarray]:
-            for batch in teacher.outputs(progress(sources, "Asking the teacher"), with_embeddings=True):
+            for batch in teacher.outputs(progress(sources, "Asking the teacher"), with_embeddings=True, cells=cells):
                 if error := next(filter(None, batch.errors), None):
                     raise UserError(f"The teacher cannot read one of the images: {error}")
                 yield torch.cat([batch.predictions.float(), *batch.embeddings], dim=1).numpy()
 
         models = [member.classifier for member in teacher.members]
-        described = [(weights_digest(model), model.preprocess, model.temperature, model.precision) for model in models]
-        key = hashlib.sha256(repr((described, checksums, self.device.type)).encode()).hexdigest()
-        shape = (len(sources), (len(self.task.classes) or 1) + self.projection.out_features)
+        described = [(weights_digest(model), model.preprocess, model.temperatures, model.precision) for model in models]
+        key = hashlib.sha256(repr((described, checksums, cells, self.device.type)).encode()).hexdigest()
+        shape = (len(sources), self.task.width + self.projection.out_features)
         answers = load_features(key, shape, compute, on_disk)
         if answers is None:
             raise UserError("There is no room for the teacher's answers. Set IMGCLS_CACHE to a disk with more.")
@@ -168,7 +173,7 @@ def _list_unlabelled(folder: str | Path) -> list[str]:
     return [str(root / name) for name in names]
 
 
-def _usable_rows(store: ImageStore, data: ImageDataModule) -> np.ndarray:
+def _usable_rows(store: ImageStore, data: PreparedData) -> np.ndarray:
     """Without the files that cannot be read, and without copies of those that are scored."""
     if unreadable := [
         f"{file} {facts.error}" for file, facts in zip(store.sources, store.facts, strict=True) if facts.error

@@ -28,12 +28,14 @@ class Ema(Callback):
 
     def on_train_epoch_start(self, trainer: Trainer, module: ClassifierModule) -> None:
         """The average starts as a copy of the weights, once every callback has prepared them."""
-        self.held = [tensor for tensor in module.classifier.net.state_dict().values() if tensor.is_floating_point()]
-        in_network = set(module.classifier.parameters())
+        classifier = module.classifier
+        self.held = [tensor for tensor in classifier.net.state_dict().values() if tensor.is_floating_point()]
+        in_classifier = set(classifier.parameters())
+        added = [weight for weight in module.parameters() if weight.requires_grad and weight not in in_classifier]
         self.held += [
-            added.detach() for added in module.parameters() if added.requires_grad and added not in in_network
+            weight.detach() for weight in (*added, *(classifier.fusion.parameters() if classifier.fusion else ()))
         ]
-        self.spare = [tensor.to(module.device, copy=True) for tensor in self.spare or self.held]
+        self.spare = [tensor.to(module.device, copy=True) for tensor in self.spare + self.held[len(self.spare) :]]
         self.step = trainer.global_step
 
     def on_train_batch_start(self, *_: Any) -> None:

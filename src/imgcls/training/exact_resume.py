@@ -7,7 +7,7 @@ import torch
 from pytorch_lightning import Callback, LightningModule, Trainer
 from torch.optim.lr_scheduler import LambdaLR
 
-from ..data.batching.batches import position
+from ..data.batching.loaders import position
 
 
 class ExactResume(Callback):

@@ -7,15 +7,13 @@ import torch
 from pytorch_lightning import Callback, Trainer
 from torch import Tensor, nn
 
-from ..data.batching.batches import balanced_odds
 from ..data.datamodule import ImageDataModule, data_of
-from ..models.accelerators import autocast
-from ..models.classifier import in_evaluation_mode
 from ..models.linear_probe import fit_probe
 from ..models.module import ClassifierModule
 from ..models.parallel import gather
 from ..system.console import log, progress
-from ..tasks.batch import to_device
+from ..tasks.input_columns import as_inputs
+from .embeddings import embeddings_of
 from .frozen_cache import FrozenCache
 
 _MOST_IMAGES = 20_000  # the epochs that follow learn from the rest
@@ -33,8 +31,7 @@ class FitHead(Callback):
         """A resumed run has its head already."""
         if trainer.global_step:
             return
-        data = data_of(trainer)
-        indices = _choose_images(data)
+        data, indices = data_of(trainer).prepared, _choose_images(data_of(trainer))
         distinct, repeats = np.unique(indices, return_inverse=True)
         features = _features_of(distinct, trainer, module)[repeats]
         targets = module.task.loss_targets(data.training_targets[indices])
@@ -43,20 +40,21 @@ class FitHead(Callback):
         features, targets, loss = features.to(device), targets.to(device), copy.deepcopy(module.loss).to(device)
 
         groups, classifier = data.inventory.groups[indices], module.classifier
-        weight, bias, penalty = fit_probe(features, targets, groups, loss, classifier.task.outputs)
+        weight, bias, penalty = fit_probe(features, targets, groups, loss, classifier.tasks.outputs)
         _load(classifier.head, weight, bias, trainer)
         log.info(f"Fitted the head to {len(distinct):,} training images, with a penalty of {penalty:.2g}")
 
-        if classifier.fusion and data.inputs is not None:  # it learns what the image alone has left to learn
+        if classifier.fusion:  # it learns what the image alone has left to learn
             with torch.no_grad():
-                expanded = copy.deepcopy(classifier.fusion).to(device).expand(features, data.inputs[indices].to(device))
+                inputs = as_inputs(data.input_columns, data.inputs[indices].to(device))
+                expanded = copy.deepcopy(classifier.fusion).to(device).expand(features, inputs)
             both = torch.cat([features @ weight.T + bias, targets], dim=1)
 
             def loss_beside_head(logits: Tensor, both: Tensor) -> Tensor:
                 head_logits, targets = both.chunk(2, dim=1)
                 return loss(logits + head_logits, targets)
 
-            weight, bias, _ = fit_probe(expanded, both, groups, loss_beside_head, classifier.task.outputs)
+            weight, bias, _ = fit_probe(expanded, both, groups, loss_beside_head, classifier.tasks.outputs)
             _load(classifier.fusion.output, weight, bias, trainer)
 
 
@@ -66,26 +64,18 @@ def _load(layer: nn.Module, weight: Tensor, bias: Tensor, trainer: Trainer) -> N
 
 
 def _choose_images(data: ImageDataModule) -> np.ndarray:
-    indices, random = data.indices("train"), np.random.default_rng(data.seed)
+    indices, random = data.prepared.indices("train"), np.random.default_rng(data.seed)
     if data.options.balance:
-        odds = balanced_odds([data.samples[at] for at in indices])
-        return random.choice(indices, min(4 * len(indices), _MOST_IMAGES), p=odds)
+        return random.choice(indices, min(4 * len(indices), _MOST_IMAGES), p=data.prepared.balanced_odds())
     return random.permutation(indices)[:_MOST_IMAGES]
 
 
-@torch.no_grad()
 def _features_of(indices: np.ndarray, trainer: Trainer, module: ClassifierModule) -> Tensor:
-    """What the head is given for each image, with no augmentation. The ranks share the work."""
-    data, parts = data_of(trainer), []
+    """The ranks share the work."""
     own = np.array_split(indices, trainer.world_size)[trainer.global_rank]
     for cache in trainer.callbacks:  # type: ignore[attr-defined]
         if isinstance(cache, FrozenCache):  # so that it helps here too, wherever it is listed
             cache.on_train_start(trainer, module)
-    with in_evaluation_mode(module), autocast(module.device.type, trainer.precision):
-        for batch in progress(data.batches(own, data.batch_size), "Fitting the head", len(own) // data.batch_size):
-            inputs = None if batch.inputs is None else to_device(batch.inputs, module.device)
-            batch = data.with_features(batch._replace(images=to_device(batch.images, module.device), inputs=inputs))
-            with module.classifier.given(batch):
-                parts.append(module.logits_and_features(batch.images)[1].float())
-    parts = [part.cpu() for part in parts]
+    batches = embeddings_of(own, trainer, module, trainer.precision)
+    parts = [part.cpu() for part in progress(batches, "Fitting the head", len(own) // data_of(trainer).batch_size)]
     return torch.cat(gather(parts) if trainer.world_size > 1 else parts)

@@ -2,125 +2,144 @@
 
 import hashlib
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import torch
 from pytorch_lightning import Callback, Trainer
 from torch import Tensor
 
-from ..data.batching.on_device import has_own_transfer
-from ..data.cached_features import CachedFeatures
-from ..data.datamodule import ImageDataModule, data_of
-from ..data.mirror import views_of
+from ..data.batching.batches import plain_batches
+from ..data.batching.on_device import DeviceRows
+from ..data.datamodule import ImageDataModule
 from ..data.store.features import load_features
 from ..models.accelerators import autocast
-from ..models.classifier import Classifier
+from ..models.classifier import CachedFeatures, Classifier
 from ..models.frozen_layers import can_run_once, cut_above_frozen_layers
 from ..models.module import ClassifierModule
 from ..system.console import log, progress
+from ..tasks.batch import to_device
 
 _BATCH = 16  # fixed, so that what is kept does not depend on the run that computed it
 
 
 class FrozenCache(Callback):
-    """Keeps the frozen layers' output for the images of one of our DataModules, which then adds it to each batch.
+    """Keeps the frozen layers' output for each view of the images of one of our DataModules, for as long as a fit lasts.
 
-    The classifier starts from it only if it is given that batch's very images. Those that a subclass has changed go
-    through the whole network, so the result is the same with this callback and without it.
+    It knows a view by a checksum of its pixels, and the classifier starts from the output only if it is given that very
+    tensor. Images that any code has changed go through the whole network, so the result is the same without the cache.
     """
 
-    def __init__(self, with_test: bool = True) -> None:
-        self.with_test = with_test  # false leaves out the test images
-        self.digests = ("", "")  # of the frozen weights and of the data, for which the features hold
-        self.features: CachedFeatures | None = None
-        self.lease: object = None
-        self.is_checked = False  # whether that is known in this stage
+    def __init__(self) -> None:
+        self.stored: Any = None
+        self.is_started = False
 
     def on_train_start(self, trainer: Trainer, module: ClassifierModule) -> None:
-        """Compute or find the features, unless those of an earlier stage still hold."""
-        self._step_in(trainer, module, trainer.train_dataloader)
+        """Compute the features, or find them."""
+        data = getattr(trainer, "datamodule", None)
+        if isinstance(data, ImageDataModule) and not self.is_started:
+            self.is_started, self.stored = True, None
+            self._load(trainer, module, data)
 
-    def on_validation_start(self, trainer: Trainer, module: ClassifierModule) -> None:
-        """The same for this stage."""
-        self._step_in(trainer, module, trainer.val_dataloaders)
+    def on_train_batch_start(self, trainer: Trainer, module: ClassifierModule, batch: Any, batch_idx: int) -> None:
+        """Offer the batch's features."""
+        self.offer(module.classifier, batch, may_wait=batch_idx == 0)
 
-    def on_test_start(self, trainer: Trainer, module: ClassifierModule) -> None:
-        """The same for this stage."""
-        self._step_in(trainer, module, trainer.test_dataloaders)
-
-    def on_predict_start(self, trainer: Trainer, module: ClassifierModule) -> None:
-        """The same for this stage."""
-        self._step_in(trainer, module, trainer.predict_dataloaders)
+    def on_validation_batch_start(self, trainer: Trainer, module: ClassifierModule, batch: Any, *_: Any) -> None:
+        """The same within a fit. Any other score is that of the whole network, as in `predict`."""
+        if trainer.state.fn == "fit":
+            self.offer(module.classifier, batch)
 
     def teardown(self, trainer: Trainer, module: ClassifierModule, stage: str) -> None:
-        """Between stages the weights may be replaced, so the data is left as it was."""
-        self.is_checked = False
-        if self.features:
-            data_of(trainer).use_features(None)
+        """Another fit may have other weights."""
+        module.classifier.cached, self.is_started = None, False
 
-    def _step_in(self, trainer: Trainer, module: ClassifierModule, loader: object) -> None:
-        classifier, data = module.classifier, getattr(trainer, "datamodule", None)
-        if not isinstance(data, ImageDataModule):
+    def offer(self, classifier: Classifier, batch: Any, may_wait: bool = True) -> None:
+        """Hand the classifier the features of this batch's images, if those are stored views."""
+        classifier.cached, rows = None, getattr(batch, "rows", None)
+        if self.stored and any(parameter.requires_grad for parameter in self.frozen):
+            self.stored = None
+        if not self.stored or rows is None or rows.max() >= len(self.rows):
             return
-        if not data.has_made(loader) or (trainer.testing and not self.with_test):
-            data.use_features(None)
+        if (batch.images.shape[1:], batch.images.dtype) != self.kind or (classifier.training and not self.all_known):
             return
-        if not self.is_checked:
-            self.is_checked = True
-            if (digests := (_frozen_digest(classifier), data.digest)) != self.digests:
-                self.digests, self.features = digests, None
-                self._load(trainer, module, data)
-            data.use_features(self.features)
+        is_view = self.checksums[batch.indices] == _checksums(batch.images, self.factors)[:, None]
+        is_known = is_view.any(dim=1).all()
+        if classifier.training:
+            # A GPU must not wait at each step, so there this reads an earlier step's answer. After a no, the cache stays out.
+            self.all_known_on_device &= is_known
+            is_known = self.all_known.copy_(self.all_known_on_device, non_blocking=is_view.is_cuda and not may_wait)
+        if is_known:
+            values = (
+                self.on_device[rows]
+                if self.on_device
+                else to_device(torch.from_numpy(self._take(rows)), is_view.device)
+            )
+            values = values[torch.arange(len(rows), device=is_view.device), is_view.byte().argmax(dim=1)]
+            classifier.cached = CachedFeatures(values, self.top, batch.images, batch.images._version)
+
+    def _take(self, samples: np.ndarray) -> np.ndarray:
+        return self.stored.array[self.rows[samples]]
 
     @torch.no_grad()
     def _load(self, trainer: Trainer, module: ClassifierModule, data: ImageDataModule) -> None:
-        device, count = module.device, len(data.samples)
-        sample = data.batch(np.arange(min(2, count))).images.to(device)
-        halves = cut_above_frozen_layers(module.classifier)
-        is_plain = len(module.parallel_gpus) < 2 and not _may_change_pixels(data, module)
-        if not (halves and is_plain and can_run_once(halves, module, module.classifier, sample)):
+        classifier, device, samples = module.classifier, module.device, data.prepared.samples
+        sample = next(plain_batches(data.prepared, np.arange(min(2, len(samples))), 2)).images
+        halves = cut_above_frozen_layers(classifier)
+        if not (
+            halves and len(module.parallel_gpus) < 2 and can_run_once(halves, module, classifier, sample.to(device))
+        ):
             log.info("The frozen layers run in every epoch: their output can be kept only as docs/models.md describes.")
             return
 
-        key = hashlib.sha256(f"{self.digests[0]} {trainer.precision} {device.type}".encode())
-        chosen = np.flatnonzero([self.with_test or sample.split != "test" for sample in data.samples])
-        rows, rows_so_far = np.zeros((count, len(views_of(data.augmentation, sample))), int), 0
+        key = hashlib.sha256(f"{_frozen_digest(classifier)} {trainer.precision} {device.type}".encode())
+        chosen = np.flatnonzero([sample.split != "test" for sample in samples])
+        factors = torch.randint(2**62, (sample[0].nbytes // 8 + 1,), generator=torch.Generator().manual_seed(0)) | 1
+        self.rows, count = np.zeros((len(samples), len(data.augmentation.views(sample))), int), 0  # samples × views
+        checksums = torch.full(self.rows.shape, -1)
         for view, indices, images in _views_of_images(data, chosen):
             key.update(images.numpy().tobytes())
-            rows[indices, view] = rows_so_far + np.arange(len(indices))
-            rows_so_far += len(indices)
+            self.rows[indices, view], checksums[indices, view] = (
+                count + np.arange(len(indices)),
+                _checksums(images, factors),
+            )
+            count += len(indices)
 
         def compute() -> Iterator[np.ndarray]:
-            for *_, images in progress(
-                _views_of_images(data, chosen), "Running the frozen layers", rows_so_far // _BATCH
-            ):
+            for *_, images in progress(_views_of_images(data, chosen), "Running the frozen layers", count // _BATCH):
                 with autocast(device.type, trainer.precision):
                     features = halves.frozen(images.to(device))
                 yield features.float().cpu().numpy()
 
-        shape = (rows_so_far, *halves.frozen(sample).shape[1:])
-        stored = load_features(key.hexdigest(), shape, compute, on_disk=data.options.cache != "memory")
-        if not stored:
+        shape = (count, *halves.frozen(sample.to(device)).shape[1:])
+        self.stored = load_features(key.hexdigest(), shape, compute, on_disk=data.options.cache != "memory")
+        if not self.stored:
             log.warning("There is no room to keep the frozen layers' output, so they run in every epoch.")
             return
-        log.info(f"The frozen layers run once, and their output is cached ({stored.origin})")
-        fits = stored.array.nbytes <= data.spare_bytes
-        frozen = [parameter for parameter in module.classifier.parameters() if not parameter.requires_grad]
-        self.features = CachedFeatures(stored.array, rows, halves.top, frozen, device if fits else None)
-        self.lease = stored.lease
+        log.info(f"The frozen layers run once, and their output is cached ({self.stored.origin})")
+        self.top, self.frozen = halves.top, [weight for weight in classifier.parameters() if not weight.requires_grad]
+        self.kind, self.checksums, self.factors = (
+            (sample.shape[1:], sample.dtype),
+            checksums.to(device),
+            factors.to(device),
+        )
+        self.all_known = torch.ones((), dtype=torch.bool, pin_memory=device.type == "cuda")
+        self.all_known_on_device = self.all_known.to(device, copy=True)
+        fits = self.stored.array.nbytes <= data.loaders.spare_bytes
+        self.on_device = DeviceRows(self._take, np.arange(len(samples)), device) if fits else None
 
 
-def _may_change_pixels(data: ImageDataModule, module: ClassifierModule) -> bool:
-    """Before the features join the batch. They would then belong to other images."""
-    steps = ("on_after_batch_transfer", "augment")
-    overrides = any(getattr(type(data), step) is not getattr(ImageDataModule, step) for step in steps)
-    return overrides or has_own_transfer(data, module)
+def _checksums(images: Tensor, factors: Tensor) -> Tensor:
+    """A number for each image, from eight bytes at a time."""
+    pixels = images.permute(0, 2, 3, 1).flatten(1).view(torch.uint8)
+    padded = torch.nn.functional.pad(pixels, (0, 8 * len(factors) - pixels.shape[1]))
+    return (padded.view(torch.int64) * factors).sum(dim=1)
 
 
 def _views_of_images(data: ImageDataModule, indices: np.ndarray) -> Iterator[tuple[int, np.ndarray, Tensor]]:
     """Each view's number, samples and images. They come in the listed order, which every fold shares."""
-    for batch in data.batches(indices, _BATCH):
-        for view, images in enumerate(views_of(data.augmentation, batch.images)):
+    for batch in plain_batches(data.prepared, indices, _BATCH):
+        for view, images in enumerate(data.augmentation.views(batch.images)):
             yield view, batch.indices.numpy(), images
 
 

@@ -7,8 +7,10 @@ from typing import Any
 import torch
 from pytorch_lightning import Callback, Trainer
 
-from ..errors import DivergedError
+from ..errors import DivergedError, UserError
 from ..models.module import ClassifierModule
+
+_STEPS_TO_MIX = 30  # a step may mix only now and then
 
 
 class StopOnNan(Callback):
@@ -35,6 +37,30 @@ class StopOnNan(Callback):
 def require_finite_weights(module: ClassifierModule) -> None:
     if not torch.stack([parameter.detach().sum() for parameter in module.parameters()]).isfinite().all():
         raise DivergedError(module.current_epoch)
+
+
+class RequireMixing(Callback):
+    """Refuses a step that was given mixup or CutMix and does not use it."""
+
+    def on_train_start(self, trainer: Trainer, module: ClassifierModule) -> None:
+        """Watch for a call."""
+        self.steps_left, self.is_used = _STEPS_TO_MIX, False
+        if isinstance(module.mixing, torch.nn.Module):
+            self.hook = module.mixing.register_forward_hook(self._note_use)
+
+    def _note_use(self, *_: Any) -> None:
+        self.is_used = True
+        self.hook.remove()
+
+    def on_train_batch_end(self, trainer: Trainer, module: ClassifierModule, *_: Any) -> None:
+        """Give up after a few steps."""
+        self.steps_left -= 1
+        if hasattr(self, "hook") and not self.is_used and (self.steps_left <= 0 or trainer.is_last_batch):
+            raise UserError(
+                f"The keys under `mixing` would change nothing, as the step of {type(module).__name__} does not call "
+                "self.mixing. Remove them, or mix as ClassifierModule.compute_loss does. To leave some epochs unmixed, "
+                "set self.mixing.probability = 0 in those."
+            )
 
 
 class KeepSigtermHandler(Callback):

@@ -5,7 +5,7 @@ from typing import Any
 from pytorch_lightning import Callback, Trainer
 from tqdm import tqdm
 
-from ..data.batching.batches import position
+from ..data.batching.loaders import position
 from ..models.module import ClassifierModule
 
 

@@ -1,98 +1,151 @@
-"""A function of tensors as a CUDA graph, which is used only once it has proved to give what the function gives."""
+"""When a function may be replayed as a CUDA graph: only for as long as that gives what the function gives."""
 
-import inspect
-import pickle
-import random
-import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ..models.accelerators import allow_gradients_across_streams, usable_gpu_memory
+from ..errors import some
 from ..system.console import log
+from .python_state import questions_to_trainer, random_state, settings_of
+from .recording import CannotReplayError, Function, Recording, rehearsal
 
-Function = Callable[..., tuple[Tensor, ...]]
-_CHECKED_BATCHES = 3
+_FIRST_CHECKS, _CHECK_EVERY = 3, 100  # batches
 _TOLERANCE = 0.02  # of a tensor's norm. A GPU adds in no fixed order, and in 16 bits that shows
-
-
-class CannotReplayError(Exception):
-    """Why a recording would be wrong, or would not fit."""
+_SAME_ALL_EPOCH = {"current_epoch", "max_epochs", "max_steps", "estimated_stepping_batches", "precision", "training"}
 
 
 class Replay:
-    """Records `function` at its first call, and compares the first few replays with ordinary calls.
+    """Stands in for `function`, which is a method of `owner`. It takes tensors, and returns a tuple of them.
 
-    The function takes tensors and returns a tuple of them. If the first is a loss, its gradients for the parameters of
-    `model` are replayed and compared too. A call returns None where the caller must take the ordinary path.
+    If the first is a loss, its gradients for the parameters of `model` are replayed too. `parts` gives the objects whose
+    attributes may matter: a few for a look at every call, and given true, all of them.
+
+    At the start of each epoch, and now and then within one, an ordinary call is watched for whatever a replay would skip.
+    The next call is then made both ways, and compared. After a change between epochs it is recorded anew. After one
+    within an epoch it steps aside, as that may happen at any call.
     """
 
-    def __init__(self, name: str, function: Function, model: nn.Module) -> None:
-        self.name, self.function, self.model = name, function, model
-        self.graphed: Function | None = None
-        self.shapes: list[tuple[torch.Size, torch.dtype]] = []
+    def __init__(
+        self, name: str, function: Function, owner: object, model: nn.Module, parts: Callable[[bool], list[object]]
+    ) -> None:
+        self.name, self.function, self.owner, self.model, self.parts = name, function, owner, model, parts
+        self.recording: Recording | None = None
+        self.settings: dict[bool, list[object]] = {}  # at the last quick look, and at the last thorough one
+        self.calls = 0  # in this epoch
         self.checks_left = 0
+        self.is_proven = False  # whether the recording is one of an earlier epoch, which nothing has used in this one
         self.has_stopped = self.has_met_odd_batch = False
 
-    def __call__(self, *inputs: Tensor) -> tuple[Tensor, ...] | None:
-        """Each replay overwrites the outputs of the one before."""
+    @property
+    def is_due(self) -> bool:
+        """Whether the next call is watched."""
+        return self.calls % _CHECK_EVERY == 0
+
+    def start_epoch(self) -> None:
+        self.calls = 0
+
+    def __call__(self, ordinary: Callable[[], tuple[Tensor, ...]], *inputs: Tensor) -> tuple[Tensor, ...]:
+        """`ordinary` makes the call that the function would make of these inputs."""
+        is_due = self.is_due
+        if not self.has_stopped:
+            self._look_for_changes(thoroughly=is_due)
+        self.calls += 1
         if self.has_stopped:
-            return None
-        shapes = [(tensor.shape, tensor.dtype) for tensor in inputs]
-        # A run that is resumed late in an epoch starts with a small batch.
-        is_new = not self.shapes or len(inputs[0]) > self.shapes[0][0][0]
-        if not is_new and shapes != self.shapes:
+            return ordinary()
+        if is_due:
+            return self._watch(ordinary, inputs[0].device)
+        try:
+            with torch.autocast(inputs[0].device.type, enabled=False):  # a backward pass runs outside of it
+                if recording := self._checked_recording(inputs):
+                    return recording(*inputs)
+        except CannotReplayError as error:
+            self.stop(str(error))
+        except Exception as error:  # a fault of the function itself shows again on the ordinary path
+            first_line = str(error).strip().partition("\n")[0]
+            self.stop(f"recording it failed ({type(error).__name__}: {first_line})")
+        return ordinary()
+
+    def stop(self, reason: str) -> None:
+        """From now on, every call takes the ordinary path."""
+        if not self.has_stopped:
+            log.info(f"CUDA graph: {self.name} takes the ordinary path, as {reason}")
+        self.has_stopped, self.recording = True, None
+
+    def _look_for_changes(self, thoroughly: bool) -> None:
+        looks = {False: settings_of(self.parts(False))}
+        if thoroughly:
+            tensors = [*self.model.parameters(), *self.model.buffers()]
+            looks[True] = [*settings_of(self.parts(True)), *((each.data_ptr(), each.requires_grad) for each in tensors)]
+        if any(self.settings.get(kind) != look for kind, look in looks.items()):
+            self.recording = None
+            if self.calls:
+                self.stop("a setting or a layer changes within an epoch")
+        self.settings |= looks
+
+    def _watch(self, ordinary: Callable[[], tuple[Tensor, ...]], device: torch.device) -> tuple[Tensor, ...]:
+        def state() -> list[object]:
+            return [*settings_of(self.parts(True)), *(parameter._version for parameter in self.model.parameters())]
+
+        before, drawn_before = state(), random_state(device)
+        with questions_to_trainer(self.owner) as asked:
+            outputs = ordinary()
+        if changing := sorted(asked - _SAME_ALL_EPOCH):
+            self.stop(f"it logs, or asks the Trainer for what may change ({some(changing, 3)})")
+        elif random_state(device) != drawn_before:
+            self.stop("it draws random numbers on the CPU, and a replay would repeat one draw")
+        elif state() != before:
+            self.stop("it changes an attribute or a weight, which a replay would not repeat")
+        elif "current_epoch" in asked and self.calls == 1:
+            self.recording = None
+        self.is_proven = self.calls == 1 and self.recording is not None and not self.checks_left
+        self.checks_left = self.checks_left or 1
+        return outputs
+
+    def _checked_recording(self, inputs: Sequence[Tensor]) -> Recording | None:
+        """None for a batch of another shape."""
+        if self.recording is None or len(inputs[0]) > len(
+            self.recording.inputs[0]
+        ):  # a resume may start with a small one
+            self._record(inputs)
+        assert self.recording
+        if [(each.shape, each.dtype) for each in inputs] != [
+            (each.shape, each.dtype) for each in self.recording.inputs
+        ]:
             if not self.has_met_odd_batch:
                 log.info(
                     f"CUDA graph: {self.name} takes the ordinary path for batches of another shape, such as the last"
                 )
             self.has_met_odd_batch = True
             return None
-        try:
-            if is_new:
+        if self.checks_left:
+            if (difference := self._difference(inputs)) and self.is_proven:
                 self._record(inputs)
-                self.shapes, self.checks_left = shapes, _CHECKED_BATCHES
-            if self.checks_left:
-                self._check(inputs)
-        except Exception as error:  # a fault of the function itself shows again on the ordinary path
-            is_ours = isinstance(error, CannotReplayError)
-            first_line = str(error).strip().partition("\n")[0]
-            self.stop(first_line if is_ours else f"recording it failed ({type(error).__name__}: {first_line})")
-            return None
-        assert self.graphed
-        return self.graphed(*inputs)
-
-    def stop(self, reason: str) -> None:
-        """From now on, every call takes the ordinary path."""
-        if not self.has_stopped:
-            log.info(f"CUDA graph: {self.name} takes the ordinary path, as {reason}")
-        self.has_stopped, self.graphed = True, None
+                difference = self._difference(inputs)
+            if difference:
+                raise CannotReplayError(f"a replay gave other {difference} than an ordinary call")
+            self.checks_left, self.is_proven = self.checks_left - 1, False
+        return self.recording
 
     def _record(self, inputs: Sequence[Tensor]) -> None:
-        self.graphed, device = None, inputs[0].device
+        self.recording, device = None, inputs[0].device
         with _leaving_no_trace(self.model, device):
             self._results(self.function, inputs)  # the first call sets libraries up, which may wait for the device
             with rehearsal(device):
                 self._results(self.function, inputs)
-            self.graphed = record(self.function, self._parameters(), [tensor.clone() for tensor in inputs])
+            self.recording = Recording(self.function, self._parameters(), inputs)
+        self.checks_left, self.is_proven = _FIRST_CHECKS, False
+        log.info(f"CUDA graph: {self.name} is recorded, and is replayed while it agrees with the ordinary path")
 
-    def _check(self, inputs: Sequence[Tensor]) -> None:
-        assert self.graphed
+    def _difference(self, inputs: Sequence[Tensor]) -> str:
+        """In what a replay differs from an ordinary call, if it does."""
+        assert self.recording
         with _leaving_no_trace(self.model, inputs[0].device):
             expected = self._results(self.function, inputs)
         with _leaving_no_trace(self.model, inputs[0].device):
-            replayed = self._results(self.graphed, inputs)
-        for kind in expected:
-            if not _agree(expected[kind], replayed[kind]):
-                raise CannotReplayError(f"a replay gave other {kind} than an ordinary call")
-        self.checks_left -= 1
-        if not self.checks_left:
-            log.info(
-                f"CUDA graph: {self.name} is replayed, and agreed with the ordinary path on {_CHECKED_BATCHES} batches"
-            )
+            replayed = self._results(self.recording, inputs)
+        return next((kind for kind in expected if not _agree(expected[kind], replayed[kind])), "")
 
     def _results(self, function: Function, inputs: Sequence[Tensor]) -> dict[str, list[Tensor]]:
         """Copies of all that a call gives or changes. No parameter's `grad` is touched."""
@@ -119,69 +172,11 @@ def _agree(expected: list[Tensor], replayed: list[Tensor]) -> bool:
 
 @contextmanager
 def _leaving_no_trace(model: nn.Module, device: torch.device) -> Iterator[None]:
-    """Batch norm's statistics and torch's random state are put back. Any other draw would not be replayed."""
-    buffers = [(buffer, buffer.clone()) for buffer in model.buffers()]
-    python_state, numpy_state = random.getstate(), np.random.get_state()
+    """Batch norm's statistics and torch's random state are put back."""
+    buffers = [(buffer.data, buffer.clone()) for buffer in model.buffers()]
     try:
         with torch.random.fork_rng([device] if device.type == "cuda" else []):
-            torch_state = torch.get_rng_state()
             yield
-            torch_drew = device.type != "cpu" and not torch.equal(torch_state, torch.get_rng_state())
-        numpy_drew = pickle.dumps(numpy_state) != pickle.dumps(np.random.get_state())
-        if torch_drew or numpy_drew or python_state != random.getstate():
-            raise CannotReplayError("it draws random numbers on the CPU, and a replay would repeat one draw")
     finally:
-        random.setstate(python_state)
-        np.random.set_state(numpy_state)
-        with torch.no_grad():
-            for buffer, value in buffers:
-                buffer.copy_(value)
-
-
-# The rest needs a GPU.
-
-
-@contextmanager
-def rehearsal(device: torch.device) -> Iterator[None]:
-    """Around an ordinary call. It finds the usual faults before a recording starts, which is harder to break off."""
-    torch.cuda.reset_peak_memory_stats(device)
-    before, mode = torch.cuda.memory_allocated(device), torch.cuda.get_sync_debug_mode()
-    with warnings.catch_warnings(action="ignore"):  # that this mode is a prototype
-        torch.cuda.set_sync_debug_mode("error")
-    try:
-        yield
-    finally:
-        torch.cuda.set_sync_debug_mode(mode)
-    needed = torch.cuda.max_memory_allocated(device) - before
-    torch.cuda.empty_cache()
-    if 3 * needed > usable_gpu_memory(device):  # for the graph, an ordinary step beside it, and the optimiser
-        raise CannotReplayError("a graph keeps memory of its own, and too little is free")
-
-
-class _WithParameters(nn.Module):
-    """torch replays the gradients of a module's parameters, and of no others."""
-
-    def __init__(self, function: Function, parameters: list[nn.Parameter]) -> None:
-        super().__init__()
-        self.function, self.trained = function, nn.ParameterList(parameters)
-
-    def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
-        return self.function(*inputs)
-
-
-def record(function: Function, parameters: list[nn.Parameter], inputs: list[Tensor]) -> Function:
-    """The forward and the backward pass, each as a graph."""
-    allow_gradients_across_streams()
-    options = {}
-    if "capture_error_mode" in inspect.signature(torch.cuda.make_graphed_callables).parameters:
-        options["capture_error_mode"] = "thread_local"  # or a loader's pinning thread could break the recording
-    with torch.cuda.stream(torch.cuda.current_stream()), warnings.catch_warnings():  # a failure would leave torch's
-        warnings.filterwarnings("ignore", ".*CUDA Graph is empty")
-        try:
-            step = _WithParameters(function, parameters)
-            return torch.cuda.make_graphed_callables(step, tuple(inputs), allow_unused_input=True, **options)  # type: ignore[call-overload]
-        except Exception:
-            # The random generator is left in recording mode, until a recording ends well.
-            with suppress(RuntimeError), torch.cuda.graph(torch.cuda.CUDAGraph(), capture_error_mode="thread_local"):
-                pass
-            raise
+        for buffer, value in buffers:
+            buffer.copy_(value)

@@ -31,9 +31,9 @@ class Trial:
         for epoch in itertools.count():
             loader.sampler.set_epoch(epoch)  # type: ignore[attr-defined]
             for batch in loader:
-                moved = self.data.augment(move_data_to_device(batch, self.device))
+                moved = self.data.for_training(move_data_to_device(batch, self.device))
                 with autocast(self.device.type, precision):
-                    loss, _ = self.module.loss_and_logits(moved)
+                    loss, _ = self.module.compute_loss(moved)
                 self.optimizer.zero_grad()
                 scaler.scale(loss).backward()
                 scaler.step(self.optimizer)

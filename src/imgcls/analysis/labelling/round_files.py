@@ -5,7 +5,7 @@ import shlex
 from typing import Any
 
 from ...data.samples import Sample
-from ...evaluation.columns import as_rows, prediction_columns
+from ...evaluation.columns import answer_columns, as_rows
 from ...images.reader import read_image
 from ...runs.folder import RunFolder
 from ...system.cores import in_threads
@@ -26,9 +26,9 @@ def write_round(
     """`samples` are those of the pool's ids, and `folder` holds them. Returns the pool's estimate."""
     task, suggestions, estimate = pool.task, {}, pool.estimate()
     if pool.probabilities is not None:
-        answers = prediction_columns(task, pool.probabilities, wanted=())
+        answers = answer_columns(task, pool.probabilities)
         write_table(
-            run.path / "predictions.csv", ["image_id", *answers], as_rows(task, {"image_id": pool.ids} | answers)
+            run.path / "predictions.csv", ["image_id", *answers], as_rows(task.spec, {"image_id": pool.ids} | answers)
         )
         suggestions = {row: answers["label"][row] for row in set(queue) - set(pool.random_order)}
     write_table(

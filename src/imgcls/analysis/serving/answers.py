@@ -10,16 +10,16 @@ from torch import Tensor
 from torch.nn.functional import one_hot
 
 from ...errors import UserError, some
-from ...evaluation.columns import prediction_columns
+from ...evaluation.columns import answer_columns
 from ...images.picture import BadImageError
 from ...images.reader import read_for
 from ...images.resizing import prepare_image, stretch
 from ...inference.predictor import Predictor
 from ...inference.unknown import UnknownDetector
+from ...spec import LONE
 from ...system.console import log
 from ...tasks.input_columns import describe_gaps
 from ...tasks.kinds import Task
-from ...tasks.several import SeveralTargets
 from ..heatmaps import among_all_logits, grad_cam, overlay
 from ..pictures import thumbnail
 
@@ -47,7 +47,7 @@ class ServedModel:
 
         `cells` are the image's input columns. Under `data.targets`, each column's answer is under `targets`.
         """
-        task, inputs, cells = self.predictor.task, self.predictor.inputs, cells or {}
+        tasks, inputs, cells = self.predictor.tasks, self.predictor.inputs, cells or {}
         if missing := [column.name for column in inputs if column.name not in cells]:
             raise UserError(f"The model needs {some(missing)} too. Send each as a field: -F {missing[0]}=VALUE")
         row = {column.name: [cells[column.name].strip()] for column in inputs}
@@ -56,21 +56,17 @@ class ServedModel:
             predictions, problem = outputs.predictions, outputs.errors[0]
             if problem:
                 raise BadImageError(problem.replace(str(file), "the file"))
-            columns = (
-                list(task.split_predictions(predictions)) if isinstance(task, SeveralTargets) else [(task, predictions)]
-            )
-            answers = [_answer_of(*column) for column in columns]
-            answer: dict[str, Any] = (
-                {"targets": dict(zip(task.parts, answers, strict=True))} if task.parts else answers[0]
-            )
+            own = tasks.split_predictions(predictions)
+            answers = {name: _answer_of(task, own[name]) for name, task in tasks.items()}
+            answer: dict[str, Any] = answers.get(LONE) or {"targets": answers}
             answer["unknown"] = self.detector.flags_of(outputs)[0] if self.detector else None
             if gaps := describe_gaps(inputs, row):
                 answer["warnings"] = gaps
-            return answer | self._pictures(file, *columns[0]) if with_pictures else answer
+            return answer | self._pictures(file, *next(iter(own.items()))) if with_pictures else answer
 
-    def _pictures(self, file: Path, task: Task, predictions: Tensor) -> dict[str, str]:
+    def _pictures(self, file: Path, target: str, predictions: Tensor) -> dict[str, str]:
         """The image as it was read, and a heat map of what raised its likeliest class, or its number."""
-        preprocess = self.classifier.preprocess
+        preprocess, task = self.classifier.preprocess, self.classifier.tasks[target]
         picture = read_for(file, preprocess).pixels
         pixels = prepare_image(picture, preprocess)
         direction = one_hot(predictions.argmax(dim=1), predictions.shape[1]).float()
@@ -78,7 +74,7 @@ class ServedModel:
             direction = direction[:, 1:] - direction[:, :1]
         elif task.classes and not task.several_labels:  # what raises or lowers all the classes alike explains nothing
             direction -= direction.mean()
-        direction = among_all_logits(direction, self.classifier.task, next(iter(self.classifier.task.parts), None))
+        direction = among_all_logits(direction, self.classifier.tasks, target)
         heat = None if self.classifier.own_forward else grad_cam(self.classifier, np.array([pixels]), direction)
         pictures = {"image": thumbnail(picture, _PICTURE_SIDE), "heat": ""}
         if heat is not None:
@@ -91,8 +87,7 @@ class ServedModel:
 
 
 def _answer_of(task: Task, predictions: Tensor) -> dict[str, Any]:
-    columns = prediction_columns(task, predictions)
-    answer: dict[str, Any] = {name: columns[name][0] for name in ("label", "confidence") if name in columns}
+    answer = {name: cells[0] for name, cells in answer_columns(task, predictions).items()}
     if task.classes:
         answer["probabilities"] = dict(zip(task.classes, predictions[0].tolist(), strict=True))
     return answer

@@ -29,8 +29,8 @@ def make_page(model: ServedModel, title: str, top: int) -> gradio.Blocks:
         """Empties the drop area too, so that it is ready for the next images."""
         cells = {column.name: cell or "" for column, cell in zip(model.predictor.inputs, typed, strict=True)}
         answers = [describe(Path(file), cells) for file in files[:MOST_IMAGES]]
-        task, left_out = model.predictor.task, len(files[MOST_IMAGES:])
-        return None, render("answers.html", answers=answers, task=task, top=top, left_out=left_out, drop=next(drops))
+        tasks, left_out = model.predictor.tasks, len(files[MOST_IMAGES:])
+        return None, render("answers.html", answers=answers, tasks=tasks, top=top, left_out=left_out, drop=next(drops))
 
     with gradio.Blocks(title=title, analytics_enabled=False, delete_cache=_DELETE_UPLOADS) as page:
         gradio.HTML(render("serve.html", title=title, predictor=model.predictor, detector=model.detector))

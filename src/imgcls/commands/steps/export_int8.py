@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+import torch
 from omegaconf import DictConfig
 from torch import Tensor
 
@@ -11,6 +12,7 @@ from ...config.stored.config_file import load_config
 from ...config.stored_data import instantiate_stored_data, run_of, splits_of
 from ...config.values import require_number
 from ...data.datamodule import ImageDataModule
+from ...data.preparing.input_columns import cells_of
 from ...data.samples import Sample
 from ...errors import UserError, some
 from ...evaluation.metrics import gain, score
@@ -18,11 +20,12 @@ from ...evaluation.scored import read_predictions
 from ...images.picture import BadImageError
 from ...images.reader import read_for
 from ...images.resizing import prepare_image
-from ...inference.quantize import run_timed, to_int8
+from ...inference.export import onnx_feed
+from ...inference.quantize import Feed, run_timed, to_int8
 from ...models.classifier import Classifier
-from ...spec import Preprocess
 from ...system.console import log, progress
 from ...system.cores import in_threads
+from ...tasks.input_columns import encode_columns
 
 _MOST_IMAGES = {"train": 128, "val": 2000}
 _BATCH = 8
@@ -31,12 +34,12 @@ _BATCH = 8
 def quantized(cfg: DictConfig, content: bytes, classifier: Classifier, checkpoint: Path) -> bytes:
     allowed = require_number(cfg, "max_score_loss", "such as 0.015")
     data, samples, targets = _samples_of_run(checkpoint, classifier)
-    small = to_int8(content, _batches(data, samples["train"], classifier.preprocess))
+    small = to_int8(content, _batches(data, samples["train"], classifier))
 
-    task, name = classifier.task, classifier.task.headline[0]
+    task, name = classifier.tasks, classifier.tasks.headline[0]
     scores, speeds = [], []
     for model in (content, small):
-        predictions, speed = run_timed(model, _batches(data, samples["val"], classifier.preprocess))
+        predictions, speed = run_timed(model, _batches(data, samples["val"], classifier))
         scores.append(score(task.spec, task.rounded(predictions), targets, [name])[name])
         speeds.append(speed)
     log.info(f"Size: {len(content) / 1e6:,.2f} MB to {len(small) / 1e6:,.2f} MB ({len(small) / len(content):.0%})")
@@ -78,7 +81,9 @@ def _samples_of_run(
     return data, {split: [listed[image_id] for image_id in ids] for split, ids in chosen.items()}, scored.targets
 
 
-def _batches(data: ImageDataModule, samples: list[Sample], preprocess: Preprocess) -> Iterator[np.ndarray]:
+def _batches(data: ImageDataModule, samples: list[Sample], classifier: Classifier) -> Iterator[Feed]:
+    preprocess, columns = classifier.preprocess, classifier.tasks.spec.inputs
+
     def read(sample: Sample) -> np.ndarray:
         try:
             return prepare_image(read_for(data.source(sample), preprocess).pixels, preprocess)
@@ -86,4 +91,7 @@ def _batches(data: ImageDataModule, samples: list[Sample], preprocess: Preproces
             raise UserError(f"{sample.path} has changed since the run: {error}. Put it back.") from error
 
     for start in progress(range(0, len(samples), _BATCH), "Quantising"):
-        yield np.stack(list(in_threads(read, samples[start : start + _BATCH]))).transpose(0, 3, 1, 2).copy()
+        batch = samples[start : start + _BATCH]
+        images = torch.from_numpy(np.stack(list(in_threads(read, batch)))).permute(0, 3, 1, 2).contiguous()
+        encoded = encode_columns(columns, cells_of(batch, [column.name for column in columns]))
+        yield onnx_feed(images, columns, [encoded[:, at].contiguous() for at in range(len(columns))])

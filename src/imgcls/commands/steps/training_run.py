@@ -18,7 +18,7 @@ from ...data.datamodule import ImageDataModule
 from ...data.preparing.split_files import save_split
 from ...errors import UserError
 from ...evaluation.advice import advise
-from ...evaluation.scored import summarise
+from ...evaluation.scorer import summarise
 from ...models.checkpoint import read_checkpoint
 from ...models.module import ClassifierModule
 from ...runs.folder import RunFolder, new_run
@@ -52,7 +52,9 @@ def claim_folder(
             _prepare_to_resume(cfg, folder, data, module)
             yield folder
     else:
-        with new_run(cfg.run_dir, _run_name(cfg, data), data.listing.class_parents, _logger_files(cfg)) as folder:
+        with new_run(
+            cfg.run_dir, _run_name(cfg, data), data.prepared.inventory.listing.class_parents, _logger_files(cfg)
+        ) as folder:
             set_text(cfg, "run_dir", str(folder.path))  # a logger's keys may refer to it
             yield folder
 
@@ -72,7 +74,8 @@ def recording_training(
         return
     log_recipe(cfg, data, module, devices)
     with recording(cfg, folder):
-        save_split(folder, data.inventory)
+        if not (folder.last.exists() and folder.split.exists()):
+            save_split(folder, data.prepared.inventory)
         if range_test:
             range_test.plot(folder.path / "plots/lr_find.png")
         share_with_ranks(devices, folder.path)
@@ -86,13 +89,13 @@ def log_recipe(cfg: DictConfig, data: ImageDataModule, module: ClassifierModule,
     trained = sum(parameter.numel() for parameter in module.parameters() if parameter.requires_grad)
     log.info(
         f"Model: {cfg.model.get('name') or network.name}, {total:,} parameters ({trained:,} trained), "
-        f"input {'×'.join(map(str, data.preprocess.input_shape))}"
+        f"input {'×'.join(map(str, data.prepared.preprocess.input_shape))}"
     )
-    count, images = devices.world_size * data.gpus_per_process, data.count("train")
+    count, images = devices.world_size * data.loaders.gpus_per_process, data.prepared.count("train")
     log.info(
         f"Devices: {count} × {cfg.trainer.accelerator}, {cfg.trainer.precision}; batch {data.batch_size} each, "
         f"effective batch size {data.batch_size * count * devices.accumulate_grad_batches}; "
-        + ("the images stay on the device" if data.on_device else f"{data.num_workers} loader workers")
+        + ("the images stay on the device" if data.loaders.on_device else f"{data.loaders.num_workers} loader workers")
     )
     if images < data.batch_size * count:
         log.info(f"That batch is reduced to the {images} training images that there are.")
@@ -114,10 +117,8 @@ def finish_run(
     _log_hyperparameters(cfg, trainer, metrics)
     write_json(folder.metrics, metrics)
     write_report(cfg, folder, data)
-    result = summarise(metrics, [*data.task.headline, cfg.metric])
+    result = summarise(metrics, [*data.prepared.tasks.headline, cfg.metric])
     announce(cfg, folder, [*result, *advise(folder, plain(cfg))])
-    if mismatch := metrics.get("mismatch"):
-        raise UserError(f"The run is saved, but predict, export and serve will refuse it. {mismatch}")
 
 
 def _run_name(cfg: DictConfig, data: ImageDataModule) -> str:
@@ -163,7 +164,7 @@ def _prepare_to_resume(cfg: DictConfig, run: RunFolder, data: ImageDataModule, m
     checkpoint = read_checkpoint(run.last)
     module.require_same_inputs(checkpoint.get("inputs_digest"))
     state = checkpoint[type(data).__qualname__]
-    data.require_digest(state["digest"])
+    data.prepared.require_digest(state["digest"])
     done, before, now = state["next_epoch"], load_config(run).trainer.max_epochs, cfg.trainer.max_epochs
     if done > now:
         raise UserError(f"trainer.max_epochs={now} is below the {done} epochs that are done.")

@@ -4,6 +4,7 @@ from omegaconf import DictConfig
 
 from ...runs.folder import FORMAT_VERSION
 from ...system.files import PACKAGE
+from ..nodes import plain, set_text
 
 
 def migrate_config(cfg: DictConfig, version: int) -> None:
@@ -11,12 +12,12 @@ def migrate_config(cfg: DictConfig, version: int) -> None:
         _from_format_1(cfg)
     if version < 3:
         _from_format_2(cfg)
+    cfg.get("data", {}).pop("grouping_version", None)  # the run's split.csv says what that did
     cfg.record.format_version = FORMAT_VERSION
 
 
 def _from_format_1(cfg: DictConfig) -> None:
     if "group_duplicates" in cfg.get("data", {}):
-        cfg.data.grouping_version = 1
         cfg.data.setdefault("value_range", None)  # deep images had no measured scale
     if "loss" in cfg:
         cfg.model.update(tune_top=None, fit_head=False, cache_frozen=False)
@@ -28,7 +29,12 @@ def _from_format_1(cfg: DictConfig) -> None:
 
 def _from_format_2(cfg: DictConfig) -> None:
     if "group_duplicates" in cfg.get("data", {}):
-        cfg.data.setdefault("grouping_version", 2)
+        if extra := plain(cfg.data.get("extra")):  # the top folders were the classes
+            entries = [
+                each if isinstance(each, dict) else {"table": each}
+                for each in (extra if isinstance(extra, list) else [extra])
+            ]
+            set_text(cfg, "data.extra", [entry | {"class_depth": 1} for entry in entries])
         cfg.data.setdefault("group_column", None)
         cfg.data.update(classes_as_typed=True, on_lost_content="warn")
     if "loss" in cfg:

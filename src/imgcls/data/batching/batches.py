@@ -5,32 +5,21 @@ resume changes them, and two devices at batch 16 see what one sees at batch 32.
 """
 
 import math
-import shutil
-from collections import Counter
 from collections.abc import Iterator
-from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from pytorch_lightning import Trainer
 from torch.utils.data import Dataset, DistributedSampler
 
-from ...spec import Size
-from ...system.hardware import usable_cores
 from ...tasks.batch import Batch, Columns, to_device
+from ...tasks.input_columns import as_inputs
 from ..augment import Augmentation
-from ..preparing.splits import strata
-from ..samples import Sample
-from ..store.images import ImageStore
+from ..preparing.prepared import PreparedData
 from .on_device import DeviceRows
-
-_BATCHES_IN_FLIGHT = 4  # for each worker: two of training, and two of validation
-_LARGEST_BATCH = {"cuda": 256, "mps": 64, "cpu": 32}  # beyond these, a larger batch is hardly faster
-_FEWEST_STEPS = 16  # an epoch; with fewer, a short run learns too little
 
 
 class BatchPlan(NamedTuple):
@@ -99,34 +88,29 @@ class ScoringPlans(DistributedSampler[BatchPlan]):
         return math.ceil(math.ceil(len(self.indices) / self.batch_size) / self.world_size)
 
     def __iter__(self) -> Iterator[BatchPlan]:
-        return iter(scoring_plans(self.indices, self.batch_size, self.rank, self.world_size))
+        """The same batches for any number of ranks. Repeats keep the ranks in step, and are dropped later."""
+        size = self.batch_size
+        plans = [BatchPlan(self.indices[start : start + size]) for start in range(0, len(self.indices), size)]
+        return iter((plans + plans[:1] * (-len(plans) % self.world_size))[self.rank :: self.world_size])
 
 
-def balanced_odds(samples: list[Sample]) -> np.ndarray:
-    """The odds of drawing each sample that make every class as likely as the others."""
-    classes = strata(samples, numeric=False)
-    sizes = Counter(classes)
-    return np.array([1 / (sizes[name] * len(sizes)) for name in classes])
-
-
-def scoring_plans(indices: np.ndarray, batch_size: int, rank: int, world_size: int) -> list[BatchPlan]:
-    """The same batches for any number of ranks. Repeats keep the ranks in step, and are dropped later."""
-    plans = [BatchPlan(indices[start : start + batch_size]) for start in range(0, len(indices), batch_size)]
-    return (plans + plans[:1] * (-len(plans) % world_size))[rank::world_size]
-
-
-@dataclass
 class Batches(Dataset[Batch]):
-    """Slices the batch that a plan names from the image store."""
+    """Slices the batch that a plan names from the prepared data.
 
-    store: ImageStore
-    rows: np.ndarray  # each sample's row in the store
-    targets: torch.Tensor
-    size: Size
-    augmentation: Augmentation
-    columns: dict[str, Any] = field(default_factory=dict)
-    inputs: torch.Tensor | None = None
-    on_device: DeviceRows | None = None  # the store's pixels, where they stay on the device
+    With an `augmentation` they are for training: its `per_image` step is applied, and `per_batch` is still to come.
+    """
+
+    def __init__(self, data: PreparedData, augmentation: Augmentation | None = None) -> None:
+        # Only what a batch needs, as a loader's workers may each get a copy.
+        self.store, self.rows, self.columns = data.inventory.store, data.inventory.rows, data.columns
+        self.inputs, self.input_columns = data.inputs, data.input_columns
+        self.targets = data.training_targets if augmentation else data.targets
+        self.size = data.preprocess.train_size if augmentation else data.preprocess.size
+        self.augmentation = augmentation or Augmentation()
+        self.on_device: DeviceRows | None = None
+
+    def keep_on_device(self, indices: np.ndarray, device: torch.device) -> None:
+        self.on_device = DeviceRows(partial(self.store.take, size=self.size), self.rows[indices], device)
 
     def __getitem__(self, plan: BatchPlan) -> Batch:
         rows, indices, columns = self.rows[plan.indices], torch.from_numpy(plan.indices), Columns()
@@ -139,34 +123,11 @@ class Batches(Dataset[Batch]):
         for name, cells in self.columns.items():
             columns[name] = beside(cells[indices]) if torch.is_tensor(cells) else cells[plan.indices].tolist()
         images, targets = pixels.permute(0, 3, 1, 2), beside(self.targets[indices])
-        inputs = None if self.inputs is None else beside(self.inputs[indices])
-        return Batch(images, targets, beside(indices), plan.weight, columns, plan.indices, inputs=inputs)
+        inputs = as_inputs(self.input_columns, beside(self.inputs[indices])) if self.input_columns else {}
+        return Batch(images, targets, beside(indices), plan.weight, columns, plan.indices, inputs)
 
 
-def as_it_is(batch: Batch) -> Batch:
-    return batch
-
-
-def choose_batch_size(device_type: str, images_that_fit: float, images_per_device: int) -> int:
-    limit = min(images_that_fit, _LARGEST_BATCH[device_type], max(32, images_per_device / _FEWEST_STEPS))
-    return 2 ** max(1, int(max(limit, 1)).bit_length() - 1)
-
-
-def choose_workers(device_type: str, processes: int, busy_loader: bool, batch_bytes: int) -> int:
-    """Loader processes for each rank. `busy_loader`: it decodes or augments image by image."""
-    if device_type == "cpu":
-        return 0  # they would only take cores from the network
-    workers = min(8 if busy_loader else 2, usable_cores() // processes - 1)
-    with suppress(OSError):  # on Linux, batches pass through shared memory, of which Docker gives 64 MB
-        workers = min(workers, shutil.disk_usage("/dev/shm").free // (_BATCHES_IN_FLIGHT * batch_bytes * processes))
-    return max(0, workers)
-
-
-def position(trainer: Trainer) -> tuple[int, int]:
-    """Where training goes on: the epoch, from 0, and how many of its batches are done."""
-    loop: Any = trainer.fit_loop  # Lightning's annotations lack some of its counters
-    epochs, batches = loop.epoch_progress.current, loop.epoch_loop.batch_progress
-    if epochs.started > epochs.processed:
-        return (epochs.started, 0) if batches.is_last_batch else (epochs.processed, batches.current.processed)
-    # Between two epochs. A resumed run's loader is made before Lightning restores its counters, so ask the data too.
-    return max((epochs.processed, 0), getattr(trainer.datamodule, "resume_at", (0, 0)))  # type: ignore[attr-defined]
+def plain_batches(data: PreparedData, indices: np.ndarray, size: int) -> Iterator[Batch]:
+    """Any samples, as they are scored: on the CPU, and with no augmentation."""
+    batches = Batches(data)
+    return (batches[plan] for plan in ScoringPlans(indices, size))

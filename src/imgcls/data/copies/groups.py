@@ -32,19 +32,17 @@ def find_groups(samples: list[Sample], store: ImageStore, rows: np.ndarray, opti
     sides = np.array([min(fact.height, fact.width) for fact in facts])
     checksums = np.array([fact.checksum for fact in facts])
 
-    if options.grouping_version == 1:
-        alike, held = _look_alikes_of_format_1(thumbnails, rows, sides)
-    else:
-        alike = find_duplicates(thumbnails, rows, sides)
-        # Under a fixed camera most images may form one group, which would leave nothing to validate on.
-        largest = min(max(LARGEST_NEAR_GROUP, count / 4), count / 2)
-        numbers = connected_groups(count, np.concatenate([alike, own]))
-        held = np.bincount(numbers)[numbers[alike[:, 0]]] <= largest
+    alike = find_duplicates(thumbnails, rows, sides)
+    # Under a fixed camera most images may form one group, which would leave nothing to validate on.
+    largest = min(max(LARGEST_NEAR_GROUP, count / 4), count / 2)
+    numbers = connected_groups(count, np.concatenate([alike, own]))
+    held = np.bincount(numbers)[numbers[alike[:, 0]]] <= largest
 
     same_file = checksums[alike[:, 0]] == checksums[alike[:, 1]]
     held |= same_file
-    if options.grouping_version > 2:  # the same pixels in another format
-        held[~held] = [np.array_equal(*thumbnails[rows[pair]]) for pair in alike[~held]]
+    held[~held] = [
+        np.array_equal(*thumbnails[rows[pair]]) for pair in alike[~held]
+    ]  # the same pixels in another format
     numbers = connected_groups(count, np.concatenate([alike[held], own]))
     parted = alike[numbers[alike[:, 0]] != numbers[alike[:, 1]]]
     return Grouping(samples, store, rows, numbers, alike, alike[same_file], len(np.unique(parted)))
@@ -63,13 +61,3 @@ def own_pairs(samples: list[Sample]) -> np.ndarray:
     first: dict[str, int] = {}
     pairs = [(first.setdefault(sample.group, at), at) for at, sample in enumerate(samples) if sample.group]
     return np.array(pairs, int).reshape(-1, 2)
-
-
-def _look_alikes_of_format_1(
-    thumbnails: np.ndarray, rows: np.ndarray, short_sides: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The pairs that look alike, and which of them a split held together: none in a group of over 50."""
-    pairs = find_duplicates(thumbnails, rows, short_sides, rounds=1, thorough=True)
-    equal = np.array([np.array_equal(*thumbnails[rows[pair]]) for pair in pairs], bool)
-    groups = connected_groups(len(rows), pairs[~equal])
-    return pairs, equal | (np.bincount(groups)[groups[pairs[:, 0]]] <= LARGEST_NEAR_GROUP)

@@ -67,8 +67,8 @@ def conflicts(samples: list[Sample], copies: np.ndarray) -> Iterator[Finding]:
     """The pairs of copies whose labels differ."""
     for first, second in copies:
         one, other = samples[second], samples[first]
-        if one.labels != other.labels:
-            detail = f"{one.id} is {some(one.labels)}, but its copy {other.id} is {some(other.labels)}"
+        if one.by_target != other.by_target:
+            detail = f"{one.id} is {some(one.all_labels)}, but its copy {other.id} is {some(other.all_labels)}"
             yield Finding("conflicting_labels", detail, one.id, other.id)
 
 

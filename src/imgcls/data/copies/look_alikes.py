@@ -14,7 +14,7 @@ from ...images.fingerprints import THUMBNAIL_SIZE
 from ...runs.groups import connected_groups
 
 LARGEST_NEAR_GROUP = 50  # a group up to this size is held together even in a small data set
-_CANDIDATES = 6
+_CANDIDATES, _ROUNDS = 6, 4
 _SEARCH_RADIUS = 4.0  # in grey levels
 _DIFFERENCE_TO_DETAIL = 0.3
 _LARGEST_DIFFERENCE = 24  # in grey levels, anywhere: a spot on one of two like objects tells them apart
@@ -22,12 +22,10 @@ _CHUNK = 2048
 _THOROUGH_UP_TO = 25_000  # images; a search as thorough of a million would take many minutes
 
 
-def find_duplicates(
-    thumbnails: np.ndarray, rows: np.ndarray, short_sides: np.ndarray, rounds: int = 4, thorough: bool = False
-) -> np.ndarray:
+def find_duplicates(thumbnails: np.ndarray, rows: np.ndarray, short_sides: np.ndarray) -> np.ndarray:
     """Pairs of positions in `rows`, enough to connect each set of look-alikes.
 
-    Unless it is `thorough`, the search of a large set may miss the more distant ones, so that its time stays linear.
+    The search of a large set may miss the more distant ones, so that its time stays linear.
     """
     first_seen: dict[bytes, int] = {}
     firsts = np.array(
@@ -40,8 +38,8 @@ def find_duplicates(
         return pairs
 
     points = _coarse_frequencies(thumbnails, rows)
-    slack = 1 if thorough else max(1, (len(searched) / _THOROUGH_UP_TO) ** 0.5)
-    for _ in range(rounds):
+    slack = max(1, (len(searched) / _THOROUGH_UP_TO) ** 0.5)
+    for _ in range(_ROUNDS):
         candidates = _nearest(points, searched, asking, slack)
         alike = [
             _look_alike(thumbnails[rows[part[:, 0]]], thumbnails[rows[part[:, 1]]], short_sides[part].max(axis=1))

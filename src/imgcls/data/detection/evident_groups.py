@@ -43,7 +43,9 @@ def group_augmented_versions(listing: Listing) -> None:
     if any(sample.group for sample in listing.samples):
         return
     matches = [".rf." in sample.path and _AUGMENTED_NAME.search(sample.path) for sample in listing.samples]
-    photos = [f"{name[1]} {each.labels}" if name else None for name, each in zip(matches, listing.samples, strict=True)]
+    photos = [
+        f"{name[1]} {each.all_labels}" if name else None for name, each in zip(matches, listing.samples, strict=True)
+    ]
     if max(Counter(filter(None, photos)).values(), default=0) > 1:
         _set_groups(listing, photos, "the names of Roboflow's augmented versions")
 

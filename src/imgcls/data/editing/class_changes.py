@@ -8,9 +8,8 @@ from ...tables.writer import NUMBER
 from ..samples import Listing, class_names
 
 
-def merge_classes(listing: Listing, new_names: Mapping[str, str], must_exist: bool) -> None:
+def merge_classes(listing: Listing, new_names: Mapping[str, str]) -> None:
     """Give classes their new names. Those that get the same name become one."""
-    _require_classes(listing, new_names if must_exist else (), "data.merge_classes")
 
     def renamed(names: Iterable[str]) -> tuple[str, ...]:
         return tuple(dict.fromkeys(new_names.get(name, name) for name in names))
@@ -25,13 +24,11 @@ def merge_classes(listing: Listing, new_names: Mapping[str, str], must_exist: bo
                 new = new_names.get(name, name)
                 merged[new] = max(merged[new], share) if listing.several_labels else merged[new] + share
             sample.set_probabilities(merged, listing.task)
-    listing.decisions["merge_classes"] = dict(new_names)
     log.info(f"data.merge_classes: {some((f'{old} becomes {new}' for old, new in new_names.items()), 20)}")
 
 
-def drop_classes(listing: Listing, names: Sequence[str], must_exist: bool) -> None:
+def drop_classes(listing: Listing, names: Sequence[str]) -> None:
     """Leave out the images of these classes. In multi-label the images stay, and lose those labels."""
-    _require_classes(listing, names if must_exist else (), "data.drop_classes")
     dropped, before = set(names), len(listing.samples)
     if not listing.several_labels:
         listing.samples = [sample for sample in listing.samples if dropped.isdisjoint(sample.labels)]
@@ -43,13 +40,13 @@ def drop_classes(listing: Listing, names: Sequence[str], must_exist: bool) -> No
             kept = {name: share for name, share in sample.probabilities.items() if name not in dropped}
             total = 1.0 if listing.several_labels else sum(kept.values())
             sample.probabilities = {name: share / total for name, share in kept.items()}
-    listing.decisions["drop_classes"] = list(names)
     log.info(f"data.drop_classes leaves out {some(names, 20)}, and with them {before - len(listing.samples):,} images")
 
 
 def order_classes(listing: Listing, order: Sequence[str] | str, must_be_whole: bool) -> None:
     """Make the classes grades. The order may have one that no image has, which still counts as a step."""
-    _require_classes(listing, (), "data.class_order")
+    if not listing.has_classes:
+        raise UserError("data.class_order needs classes, and the task is regression. Remove it.")
     names = class_names(listing)
     numbers = [name.replace(",", ".") for name in names]
     if not order and not all(map(NUMBER.fullmatch, numbers)):
@@ -67,14 +64,3 @@ def order_classes(listing: Listing, order: Sequence[str] | str, must_be_whole: b
             "from the lowest to the highest."
         )
     listing.classes, listing.decisions["class_order"] = tuple(order), order
-
-
-def _require_classes(listing: Listing, names: Iterable[str], key: str) -> None:
-    if not listing.has_classes:
-        raise UserError(f"{key} needs classes, and the task is regression. Remove it.")
-    classes = {*listing.classes, *(name for sample in listing.samples for name in sample.labels)}
-    if unknown := [name for name in names if name not in classes]:
-        raise UserError(
-            f"{key}: the data has no class {some(map(repr, unknown))}. It has {some(sorted(classes), 30)}."
-            f"{did_you_mean(unknown[0], classes)}"
-        )

@@ -5,51 +5,38 @@ Under `data.targets` it has a third column, `target`.
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from decimal import Decimal
 from pathlib import Path
 
 from ...errors import UserError, did_you_mean, some
+from ...spec import LONE
 from ...system.console import log
 from ...tables.reader import Table, read_table
 from ...tables.writer import NUMBER
-from ...tasks.several import MARK, labels_in, tagged
 from ..listing.labels import read_numbers
-from ..samples import Correction, Listing, Sample
+from ..samples import Correction, Listing, Sample, listed_classes
 from .exclusion import IdIndex
 
 _LABEL_FAULTS = ("empty_label", "bad_label")
 _SHOWN = 50
 
 
-def apply_corrections(listing: Listing, path: Path, encoding: str, merged: Mapping[str, str]) -> None:
-    """Change the samples' labels, or refuse with every row that is wrong. `merged` is `data.merge_classes`."""
+def apply_corrections(listing: Listing, path: Path, encoding: str, merged: Mapping[str, Mapping[str, str]]) -> None:
+    """Change the samples' labels, or refuse with every row that is wrong. `merged` has each target's new names."""
     table = read_table(path, encoding, may_be_empty=True)
-    if not listing.targets:
-        _correct(listing, table, merged)
-        return
-    names = table.column(table.position("target", "data.corrections"))
-    if unknown := sorted(set(names) - listing.targets.keys()):
+    names = table.column(table.position("target", "data.corrections")) if listing.targets else [LONE] * len(table.rows)
+    if unknown := sorted(set(names) - set(listing.target_names)):
         raise UserError(f"{path}: under `target`, {some(map(repr, unknown))} is not among {some(listing.targets)}.")
     for name in dict.fromkeys(names):
-        copies = [replace(sample, labels=labels_in(name, sample.labels)) for sample in listing.samples]
-        column = replace(listing.targets[name], samples=copies, corrections=[])
-        _correct(column, table, merged, [at for at, own in enumerate(names) if own == name])
-        for sample, corrected in zip(listing.samples, copies, strict=True):
-            others = tuple(label for label in sample.labels if not label.startswith(name + MARK))
-            if corrected.labels != labels_in(name, sample.labels):
-                sample.labels = others + tagged(name, corrected.labels, column.has_classes)
-                sample.fault = corrected.fault
-        listing.corrections += [each._replace(target=name) for each in column.corrections]
+        with listing.editing(name) as target:
+            _correct(target, table, merged.get(name, {}), [at for at, own in enumerate(names) if own == name])
 
 
-def _correct(listing: Listing, table: Table, merged: Mapping[str, str], only_rows: list[int] | None = None) -> None:
+def _correct(listing: Listing, table: Table, merged: Mapping[str, str], own_rows: list[int]) -> None:
     path = table.path
     ids, cells = (table.column(table.position(name, "data.corrections")) for name in ("image_id", "label"))
-    rows = [Sample(image_id, "", (), row=table.where(at)) for at, image_id in enumerate(ids)]
-    if only_rows:
-        rows, cells = [rows[at] for at in only_rows], [cells[at] for at in only_rows]
-    classes = {*listing.classes, *(name for sample in listing.samples for name in sample.labels)}
+    rows, cells = [Sample(ids[at], "", (), row=table.where(at)) for at in own_rows], [cells[at] for at in own_rows]
+    classes = listed_classes(listing)
     if not listing.has_classes:
         read_numbers(rows, cells)
     else:

@@ -12,12 +12,14 @@ from ..samples import Finding, Listing
 _MAY_BE_MISSING = frozenset({"na", "n/a", "nan", "#n/a", "<na>", "null", "#value!", "#ref!", "#name?", "#div/0!"})
 
 
-def doubtful_classes(listing: Listing, can_edit: bool = True) -> Iterator[Finding]:
-    """`can_edit` says whether the keys that drop and merge classes may be offered."""
+def doubtful_classes(listing: Listing, target: str = "", can_edit: bool = True) -> Iterator[Finding]:
+    """The listing is that of one target. `can_edit` says whether the keys that drop and merge classes may be offered."""
+    prefix = target and f"{target}:"
     counts = Counter(name for sample in listing.samples for name in sample.labels)
     in_cells = {name for sample in listing.samples if sample.row for name in sample.labels} - set(listing.classes)
     if missing := sorted(name for name in in_cells if name.lower() in _MAY_BE_MISSING):
-        fix = f"set data.drop_classes={shlex.quote('[' + ','.join(missing) + ']')}" if can_edit else "empty those cells"
+        dropped = ",".join(_quoted(prefix + name) if target else name for name in missing)
+        fix = f"set data.drop_classes={shlex.quote('[' + dropped + ']')}" if can_edit else "empty those cells"
         detail = (
             f"The label {some(missing)} may be a class, or may mean that the label is missing. For a class, set "
             f"data.classes_as_typed=true. To leave it out, {fix}."
@@ -29,7 +31,7 @@ def doubtful_classes(listing: Listing, can_edit: bool = True) -> Iterator[Findin
         plain = unicodedata.normalize("NFKC", name).casefold().strip().rstrip(".\0")
         by_meaning[float(name) if NUMBER.fullmatch(name) else plain].append(name)
     if groups := [names for names in by_meaning.values() if len(names) > 1]:
-        pairs = ",".join(f"{_quoted(name)}:{_quoted(usual)}" for usual, *others in groups for name in others)
+        pairs = ",".join(f"{_quoted(prefix + name)}:{_quoted(usual)}" for usual, *others in groups for name in others)
         fix = f"set data.merge_classes={shlex.quote('{' + pairs + '}')}" if can_edit else "spell them alike."
         detail = (
             f"{some(' and '.join(map(repr, names)) for names in groups)} may be one class or several. "

@@ -13,9 +13,9 @@ from ..detection.sources import TableSource, packed_sources
 from ..listing.folders import class_folder_names, list_folder
 from ..listing.tables import TableKeys, list_tables
 from ..options import DataOptions
-from ..samples import Listing
+from ..samples import Listing, listed_classes
 
-_KEYS = {"table", "images", "id_column", "label_column"}
+_KEYS = {"table", "images", "id_column", "label_column", "class_depth"}
 
 
 def add_extra(listing: Listing, options: DataOptions, images: Path | None) -> None:
@@ -23,16 +23,14 @@ def add_extra(listing: Listing, options: DataOptions, images: Path | None) -> No
     entries = options.extra if isinstance(options.extra, list) else [options.extra]
     paths = {sample.path for sample in listing.samples}
     ids = {sample.id for sample in listing.samples}
-    classes = {*listing.classes, *(name for sample in listing.samples for name in sample.labels)}
+    classes = {*listed_classes(listing), *(name for sample in listing.samples for name in listing.classes_of(sample))}
     classes.update((options.merge_classes or {}).values(), options.drop_classes)
     for number, entry in enumerate(entries, 1):
         extra = _list_entry(entry if isinstance(entry, dict) else {"table": entry}, listing, classes, options, images)
         if not extra.samples:
             raise UserError(f"data.extra: {entry} holds no labelled images. {extra.layout_help}")
-        strangers = sorted(
-            {name for sample in extra.samples for name in sample.probabilities or sample.labels} - classes
-        )
-        if strangers and listing.has_classes:
+        labels = {name for sample in extra.samples for name in sample.probabilities or listing.classes_of(sample)}
+        if strangers := sorted(labels - classes):
             raise UserError(
                 f"data.extra: {entry} has the class {some(map(repr, strangers))}, which the data lacks and could not "
                 f"score.{did_you_mean(strangers[0], classes)} Rename or remove it."
@@ -55,17 +53,22 @@ def _list_entry(
     if unknown := entry.keys() - _KEYS:
         raise UserError(f"data.extra has no key {some(unknown)}. An entry takes {some(sorted(_KEYS))}.")
     path = existing_path(entry.get("table"), "data.extra")
+    tasks = {name: target.task for name, target in main.targets.items()}
+    keys = TableKeys(
+        entry.get("id_column"), list(tasks) or entry.get("label_column"), targets=tasks, known_classes=classes
+    )
     if sources := packed_sources(path):
-        return list_tables(sources, main.task, TableKeys(label_column=entry.get("label_column"), known_classes=classes))
+        return list_tables(sources, main.task, keys)
+    if is_folder(path) and tasks:
+        raise UserError(f"data.extra: {path} is a folder. Give a table with the columns {some(tasks)}.")
     if is_folder(path):
-        depth = "auto" if options.grouping_version >= 3 else 1
+        depth = entry.get("class_depth", "auto")
         if (folders := class_folder_names(path)) and folders <= classes:
             return list_folder(path, depth)
         return list_folder(path, main.decisions.get("class_depth", depth), main.decisions.get("label_pattern"))
 
     folder = existing_path(entry.get("images") or images or path.parent, "data.extra")
-    uncertain = main.decisions.get("uncertain")
-    keys = TableKeys(entry.get("id_column"), entry.get("label_column"), uncertain=uncertain, known_classes=classes)
+    keys.uncertain = main.decisions.get("uncertain")
     try:
         table = read_table(path, options.encoding)
         try:
@@ -83,10 +86,10 @@ def _list_entry(
 
 def _pass_over_unlabelled(extra: Listing, table: Table) -> None:
     """`predict min_confidence=` leaves a label empty. In a multi-label table of the user's own, that means none."""
-    if extra.several_labels and not is_prediction_file(table):
+    if extra.task == "multilabel" and not is_prediction_file(table):
         return
     count = len(extra.samples)
     is_malformed = {sample.id for sample in extra.samples if sample.fault and sample.fault.kind == "bad_label"}
-    extra.samples = [each for each in extra.samples if each.labels or each.probabilities or each.id in is_malformed]
+    extra.samples = [each for each in extra.samples if each.all_labels or each.probabilities or each.id in is_malformed]
     if passed := count - len(extra.samples):
         log.info(f"data.extra: {passed:,} rows of {table.path.name} have no label, and are passed over")

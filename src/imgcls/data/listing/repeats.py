@@ -23,12 +23,12 @@ def merge_repeats(listing: Listing) -> None:
         first = sample if sample.fault else first_rows.setdefault(sample.path, sample)
         if first is sample:
             kept.append(sample)
-        elif (first.labels, first.probabilities, first.uncertain) != (
-            sample.labels,
+        elif (first.by_target, first.probabilities, first.uncertain) != (
+            sample.by_target,
             sample.probabilities,
             sample.uncertain,
         ):
-            clash = f"{sample.id!r} is {some(sample.labels)}, but {some(first.labels)} in {first.row}"
+            clash = f"{sample.id!r} is {some(sample.all_labels)}, but {some(first.all_labels)} in {first.row}"
             or_else = "" if listing.task != "multiclass" else "; or if both labels are right, set data.task=multilabel"
             sample.mark("conflicting_labels", f"{clash}. Keep one of the rows{or_else}", "fatal")
             kept.append(sample)

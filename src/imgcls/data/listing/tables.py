@@ -46,7 +46,6 @@ class TableKeys:
     finds_groups: bool = False  # data.group_column=auto
     finds_splits: bool = False  # data.split_column=auto
     has_folds: bool = False  # data.fold is set, so a named column of 0 and 1 holds two folds
-    reads_numbered_splits: bool = True  # a run of an earlier release took 0, 1 and 2 for folds
     votes: bool = False
     targets: Mapping[str, str] | None = None  # the task of each, or auto
     input_columns: Sequence[str] = ()
@@ -99,7 +98,7 @@ def list_tables(sources: Sequence[TableSource], task: str, keys: TableKeys) -> L
         attach_probabilities(listing, joined, list(range(len(labels), len(joined.header))))
     for sample, fault in zip(listing.samples, file_faults, strict=True):
         sample.fault = fault or sample.fault
-        if not sample.labels and not sample.fault and (listing.targets or not listing.several_labels):
+        if not sample.all_labels and not sample.fault and (listing.targets or not listing.several_labels):
             sample.mark("empty_label", f"{sample.id!r} has no label")
     if not listing.several_labels:  # an image whose only label is uncertain has nothing to teach
         listing.samples = [sample for sample in listing.samples if not sample.uncertain]
@@ -200,7 +199,7 @@ def _list_rows(table: Table, ids: int, split: str | None, keys: TableKeys) -> li
     if keys.split_column and not split:
         position = table.position(keys.split_column, "data.split_column")
         named = splits_in_flags(table, position, keys.has_folds)
-        if keys.reads_numbered_splits and (numbered := splits_in_numbers(table, position)):
+        if numbered := splits_in_numbers(table, position):
             log.info(f"In the column {table.header[position]}, 0, 1 and 2 are read as train, val and test")
             named = numbered
         _read_split_column(samples, named or table.column(position))

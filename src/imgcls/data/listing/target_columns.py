@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from ...errors import UserError
 from ...tables.reader import Table
-from ...tasks.several import MARK, tagged
 from ..samples import Listing, Sample
 from .labels import read_labels
 
@@ -16,7 +15,7 @@ def read_targets(listing: Listing, table: Table, tasks: Mapping[str, str]) -> No
     """The table has a column for each target, in order, and a row for each of the listing's samples."""
     listing.task = "targets"
     for position, (name, task) in enumerate(tasks.items()):
-        if MARK in name or name in _OUR_COLUMNS:
+        if not name or name in _OUR_COLUMNS:
             raise UserError(f"data.targets: a table of predictions cannot have a target named {name!r}. Rename it.")
         # Each row stands alone, so the copies have no path that they could share.
         own = Listing([Sample(str(at), "", (), row=sample.row) for at, sample in enumerate(listing.samples)])
@@ -26,7 +25,7 @@ def read_targets(listing: Listing, table: Table, tasks: Mapping[str, str]) -> No
             raise UserError(f"{error} Under data.targets, that is written '{{{name}:TASK,…}}'.") from error
         own.check_numbers()
         for sample, labelled in zip(listing.samples, own.samples, strict=True):
-            sample.labels += tagged(name, labelled.labels, own.has_classes)
+            sample.targets = (sample.targets or {}) | {name: labelled.labels}
             if labelled.fault:
                 sample.fault = replace(labelled.fault, image_id=sample.id)
         listing.findings += own.findings

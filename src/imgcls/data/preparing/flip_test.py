@@ -12,9 +12,10 @@ import torch
 from torch import Tensor
 from torch.nn.functional import avg_pool2d, normalize
 
-from ...tasks.choice import task_for
+from ...tasks.targets import Tasks
 from .inventory import Inventory
 from .splits import in_turns
+from .targets import encode_targets
 
 _MOST_IMAGES = 2000
 _DIMENSIONS = {"horizontal": 3, "vertical": 2}
@@ -25,19 +26,20 @@ _LEAST_SKILL = 0.03
 
 def why_not_flip(inventory: Inventory, flips: list[str]) -> str:
     """The reason against these flips, or nothing if they are safe. Only training images are looked at."""
-    task, training = task_for(inventory.spec), inventory.indices("train")
-    words = {word.lower() for name in task.classes for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+", name)}
+    tasks, training = Tasks(inventory.spec), inventory.indices("train")
+    classes = [name for task in tasks.values() for name in task.classes]
+    words = {word.lower() for name in classes for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+", name)}
     for flip in flips:
         if words.issuperset(_SIDES[flip]):
             return f"the classes' names tell {' from '.join(_SIDES[flip])}"
 
     # One image of each group, or a model would only have to remember its twin.
     training = training[np.unique(inventory.groups[training], return_index=True)[1]]
-    chosen = training[in_turns([inventory.samples[at] for at in training], inventory.numeric)[:_MOST_IMAGES]]
+    chosen = training[in_turns([inventory.samples[at] for at in training], inventory.listing)[:_MOST_IMAGES]]
     if len(chosen) < 10:
         return "there are too few images to test whether that is safe"
     images = torch.from_numpy(inventory.store.thumbnails(inventory.rows[chosen])).permute(0, 3, 1, 2) / 255
-    targets = task.loss_targets(task.encode([inventory.samples[at].labels for at in chosen])).double().nan_to_num()
+    targets = tasks.loss_targets(encode_targets(tasks, [inventory.samples[at] for at in chosen])).double().nan_to_num()
 
     features = _features(images)
     errors, variance = _held_out_errors(features, features, targets), targets.var(dim=0)

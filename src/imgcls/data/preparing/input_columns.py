@@ -10,8 +10,7 @@ from torch import Tensor
 from ...errors import UserError, some
 from ...spec import InputColumn
 from ...tasks.input_columns import Cells, as_number, encode_columns
-from ...tasks.kinds import Task
-from ...tasks.several import SeveralTargets
+from ...tasks.targets import Tasks
 from ..samples import Finding, Sample
 
 MAX_CATEGORIES = 1000
@@ -49,22 +48,18 @@ def _measure(name: str, cells: Sequence[str]) -> InputColumn:
     return InputColumn(name, tuple(sorted(counts)))
 
 
-def give_away_findings(task: Task, targets: Tensor, cells: Cells) -> Iterator[Finding]:
+def give_away_findings(tasks: Tasks, targets: Tensor, cells: Cells) -> Iterator[Finding]:
     """A column from which a small tree tells the label of rows that it has not seen. Give it the training rows."""
-    labels = {"the label": (task, targets, np.ones(len(targets), bool))}
-    if isinstance(task, SeveralTargets):
-        own = zip(task.parts.items(), task.split_targets(targets), strict=True)
-        labels = {name: (part, column, known.numpy()) for (name, part), (column, known) in own}
-    for column in task.spec.inputs:
+    for column in tasks.spec.inputs:
         values = encode_columns([column], cells).numpy()
-        for name, (part, truth, known) in labels.items():
-            rows = np.flatnonzero(known)[:: len(known) // _MOST_ROWS + 1]
+        for name, (truth, known) in tasks.split_targets(targets).items():
+            part, rows = tasks[name], np.flatnonzero(known)[:: len(known) // _MOST_ROWS + 1]
             answers = truth.numpy()[rows].reshape(len(rows), -1).T
             skill = max(_skill(values[rows], each, part.has_classes) for each in answers[:100])
             if skill >= _GIVES_AWAY:
                 measure = "a balanced accuracy" if part.has_classes else "an R²"
                 detail = (
-                    f"data.input_columns: {column.name} gives {name} away by itself. With no image, it has {measure} "
+                    f"data.input_columns: {column.name} gives {name or 'the label'} away by itself. With no image, it has {measure} "
                     f"of {skill:.3f} on held-out training rows, so the model would learn to copy it. Remove the column."
                 )
                 yield Finding("column_is_label", detail, severity="fatal")

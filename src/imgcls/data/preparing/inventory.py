@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
 
@@ -12,8 +12,8 @@ from ...errors import did_you_mean, some
 from ...images.fingerprints import ImageSet
 from ...images.picture import loses_bands
 from ...spec import DataSpec
-from ...tasks.choice import task_for
 from ...tasks.input_columns import describe_gaps
+from ...tasks.targets import Tasks
 from ..copies.groups import find_groups, seen_samples
 from ..copies.leaks import copy_findings, tied_to, withhold_extra_copies
 from ..options import DataOptions
@@ -21,20 +21,29 @@ from ..samples import Finding, Listing, Sample, class_names
 from ..store.images import ImageStore
 from .input_columns import cells_of, give_away_findings, measure_columns
 from .splits import assign_splits
-from .targets import encode_targets, read_columns
+from .targets import encode_targets
 
 
 class Inventory:
     """`samples`, `rows` (of the store), `splits` and `groups` run in step. A sample that is not used has no split."""
 
-    def __init__(self, listing: Listing, store: ImageStore, options: DataOptions, seen: ImageSet) -> None:
-        """`store` has a row for each sample that has no fault yet. `seen` is what the starting weights learned from."""
+    def __init__(
+        self,
+        listing: Listing,
+        store: ImageStore,
+        options: DataOptions,
+        seen: ImageSet,
+        stored_split: Mapping[str, str] | None = None,
+    ) -> None:
+        """`store` has a row for each sample that has no fault yet. `seen` is what the starting weights learned from.
+
+        `stored_split` is that of a run that is resumed, which takes the place of drawing one.
+        """
         readable = [sample for sample in listing.samples if not sample.fault]
         for sample, facts in zip(readable, store.facts, strict=True):
             if facts.error:
                 sample.mark("unreadable", f"{sample.id!r}: {facts.error}" if sample.row else facts.error)
-        self.store, self.numeric = store, not listing.has_classes
-        self.corrections = listing.corrections
+        self.listing, self.store, self.seen = listing, store, seen
         self.faults = [sample.fault for sample in listing.samples if sample.fault]
         self.samples = [sample for sample in readable if not sample.fault]
         self.rows = np.array([row for row, sample in enumerate(readable) if not sample.fault], int)
@@ -44,8 +53,15 @@ class Inventory:
         self.is_seen = seen_samples(self.samples, store, self.rows, seen)
         self.splits, self.withheld = self.split(options)
         self.findings = [*listing.findings, *self.faults, *withhold_extra_copies(self.grouping, self.splits)]
-        self.assigned = list(self.splits)  # before any scored image is left out
-        self.left_out = self._leave_out_seen(options)
+        # Those that the starting weights have learned from count in no score. `assigned` still has them.
+        self.assigned = list(self.splits)
+        self.splits = [
+            "" if is_seen and split != "train" else split
+            for split, is_seen in zip(self.splits, self.is_seen, strict=True)
+        ]
+        if stored_split and stored_split.keys() <= {sample.id for sample in self.samples}:
+            self._follow(stored_split)
+        self.left_out = Counter(was for was, split in zip(self.assigned, self.splits, strict=True) if not split)
         self.findings += copy_findings(self.grouping, self.splits, self.withheld)
         self.spec = self._make_spec(listing)
         self.findings += [
@@ -53,31 +69,28 @@ class Inventory:
             *self._loss_findings(),
             *self._target_findings(listing),
         ]
-        if not self.numeric:
+        if listing.has_classes:
             self.findings += self._class_findings()
         elif options.balance:
             detail = "data.balance=true needs classes, and the task is regression. Remove it."
             self.findings.append(Finding("task", detail, severity="fatal"))
-        self.columns = read_columns(self.samples, listing.kept_columns)
         self.input_cells = cells_of(self.samples, listing.input_columns)
         if self.spec.inputs:
-            task, training = task_for(self.spec), [self.samples[at] for at in self.indices("train")]
+            tasks, training = Tasks(self.spec), [self.samples[at] for at in self.indices("train")]
             cells = cells_of(training, listing.input_columns)
-            self.findings += give_away_findings(task, encode_targets(task, training), cells)
+            self.findings += give_away_findings(tasks, encode_targets(tasks, training), cells)
             self.findings += [
                 Finding("column_gaps", line) for line in describe_gaps(self.spec.inputs, self.input_cells)
             ]
 
     def split(self, options: DataOptions) -> tuple[list[str], dict[int, int]]:
         """Each sample's split. And those that are withheld, each with the scored sample that it would give away."""
-        if options.grouping_version < 3:
-            return assign_splits(self.samples, self.groups.tolist(), self.numeric, options), {}
         withheld = tied_to(self.grouping, np.array([sample.split == "test" for sample in self.samples], bool))
         kept = [at for at in range(len(self.samples)) if at not in withheld]
         seen_groups = set(self.groups[self.is_seen].tolist())
         splits = np.full(len(self.samples), "", object)
         splits[kept] = assign_splits(
-            [self.samples[at] for at in kept], self.groups[kept].tolist(), self.numeric, options, seen_groups
+            [self.samples[at] for at in kept], self.groups[kept].tolist(), self.listing, options, seen_groups
         )
         withheld |= {
             at: other for at, other in tied_to(self.grouping, splits == "val").items() if splits[at] == "train"
@@ -85,24 +98,20 @@ class Inventory:
         splits[list(withheld)] = ""
         return splits.tolist(), withheld
 
-    def _leave_out_seen(self, options: DataOptions) -> Counter[str]:
-        """Take the images that the model has learned from out of the scored splits, and count them."""
-        is_seen, scored = self.is_seen.copy(), ["val", "test"]
-        if options.grouping_version < 3:  # such a run withheld nothing, and must go on validating as it began
-            is_seen[list(tied_to(self.grouping, np.array(self.splits) == "train"))], scored = True, ["test"]
-        left_out = Counter[str]()
-        for at in np.flatnonzero(is_seen):
-            if self.splits[at] in scored:
-                left_out[self.splits[at]] += 1
-                self.splits[at] = ""
-        return left_out
+    def _follow(self, stored_split: Mapping[str, str]) -> None:
+        """It lists only the images that the run used. Any other test image was left out, and is not withheld."""
+        for at, sample in enumerate(self.samples):
+            was_left_out = sample.split == "test" or not self.splits[at]
+            self.splits[at] = stored_split.get(sample.id, "")
+            self.assigned[at] = self.splits[at] or (self.assigned[at] if was_left_out else "")
+        self.withheld = {at: other for at, other in self.withheld.items() if not self.splits[at]}
 
     @cached_property
     def digest(self) -> str:
         """Of the ids, labels, split and image content, but not of where the files are."""
         checksums = self.checksums(np.arange(len(self.samples)))
         described = (
-            [(sample.id, sample.labels + sample.kept + sample.inputs) for sample in self.samples],
+            [(sample.id, sample.all_labels + sample.kept + sample.inputs) for sample in self.samples],
             self.assigned,
             checksums,
         )
@@ -145,12 +154,13 @@ class Inventory:
             for name in listing.targets
         }
         inputs = measure_columns(cells_of(training, listing.input_columns)) if training else ()
-        return replace(_spec_of(listing, training), targets=targets, inputs=inputs)
+        spec = _spec_of(listing, training)
+        return replace(spec, targets=targets, inputs=inputs)
 
     def _target_findings(self, listing: Listing) -> Iterator[Finding]:
         for name, own in self.spec.targets.items():
             for split in {"train", "val"} & set(self.splits):
-                if not listing.of_target(name, (self.samples[at] for at in self.indices(split))).samples:
+                if not any(self.samples[at].by_target[name] for at in self.indices(split)):
                     detail = f"No {split} image has a label for {name}. Add some, or remove it from data.targets."
                     yield Finding("too_few", detail, severity="fatal")
             if (own.task != "regression" and len(own.classes) < 2) or (own.task == "binary" and len(own.classes) > 2):
@@ -177,7 +187,7 @@ class Inventory:
             yield Finding("parted_groups", detail, severity="fatal")
         elif "train" not in self.splits:
             yield Finding("too_few", f"{found} None is left to train on. {listing.layout_help}", severity="fatal")
-        elif not self.numeric and not listing.targets and len(classes) < 2:
+        elif listing.has_classes and not listing.targets and len(classes) < 2:
             yield Finding("too_few", f"{found} Training needs two classes. {listing.layout_help}", severity="fatal")
         elif listing.task == "binary" and len(classes) > 2:
             yield Finding("task", f"{found} data.task=binary takes two; use multiclass.", severity="fatal")
@@ -194,20 +204,21 @@ class Inventory:
             yield Finding("too_few", detail, severity="fatal")
 
     def _class_findings(self) -> Iterator[Finding]:
+        classes_of = self.listing.classes_of
         known = Counter(
-            name for sample in self.samples if sample.split in (None, "train", "extra") for name in sample.labels
+            name for sample in self.samples if sample.split in (None, "train", "extra") for name in classes_of(sample)
         )
         strangers: dict[str, Sample] = {}
         for sample, split in zip(self.samples, self.splits, strict=True):
             if split in ("val", "test") and known:
-                strangers |= {name: sample for name in sample.classes if name not in known}
+                strangers |= {name: sample for name in classes_of(sample) if name not in known}
         for name, sample in strangers.items():
             detail = (
                 f"{sample.row or sample.path}: {sample.split} has the class {name!r}, which training lacks "
                 f"(it has {some(known)}).{did_you_mean(name, known)} Rename it, or add training images of it."
             )
             yield Finding("unknown_class", detail, sample.id, severity="fatal")
-        for name in self.spec.classes:
+        for name in self.spec.all_classes:
             if known[name] < 2 and name not in strangers:
                 yield Finding("tiny_class", f"The class {name!r} has {'one image' if known[name] else 'no images'}.")
 
@@ -230,7 +241,7 @@ class Inventory:
 
 
 def _spec_of(listing: Listing, training: list[Sample]) -> DataSpec:
-    classes = class_names(listing)
+    classes, training = class_names(listing), [sample for sample in training if sample.labels]
     if listing.task == "ordinal":
         place = {name: at for at, name in enumerate(classes)}
         mean = float(np.mean([place[sample.labels[0]] for sample in training] or [0]))

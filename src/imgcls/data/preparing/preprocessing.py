@@ -148,10 +148,10 @@ def channel_statistics(inventory: Inventory) -> tuple[tuple[float, ...], tuple[f
 
 def require_fit(spec: DataSpec, preprocess: Preprocess, model_spec: DataSpec, model_preprocess: Preprocess) -> None:
     """Refuse data whose targets or pixels mean something else to the model."""
-    if (spec.task, tuple(spec.classes)) != (model_spec.task, tuple(model_spec.classes)):
+    if not spec.has_outputs_of(model_spec):
         raise UserError(
-            f"The data is {spec.task} with the classes {some(spec.classes)}, but the model is {model_spec.task} with "
-            f"{some(model_spec.classes)}. Make the module with for_data(data, …), or score it with `imgcls evaluate`."
+            f"The data is {spec.describe()}, but the model is {model_spec.describe()}. Make the module with "
+            "for_data(data, …), or score it with `imgcls evaluate`."
         )
     if [column.name for column in spec.inputs] != (needed := [column.name for column in model_spec.inputs]):
         raise UserError(f"The model takes the input_columns {needed}, and the data has others. Give it just those.")

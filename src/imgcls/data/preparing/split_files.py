@@ -16,7 +16,7 @@ def save_split(run: RunFolder, inventory: Inventory) -> None:
     write_table(run.split, ["image_id", "split"], used)
     save_groups(run, [sample.id for sample in inventory.samples], inventory.groups)
     save_skipped(run, inventory.faults + [found for found in inventory.findings if found.kind in _WITHHELD])
-    save_corrections(run, inventory.corrections)
+    save_corrections(run, inventory.listing.corrections)
 
 
 def save_corrections(run: RunFolder, corrections: Sequence[Correction]) -> None:

@@ -12,11 +12,11 @@ import numpy as np
 
 from ...errors import UserError
 from ..options import DataOptions
-from ..samples import Sample
+from ..samples import Listing, Sample
 
 
 def assign_splits(
-    samples: list[Sample], groups: Sequence[int], numeric: bool, options: DataOptions, seen: Set[int] = frozenset()
+    samples: list[Sample], groups: Sequence[int], listing: Listing, options: DataOptions, seen: Set[int] = frozenset()
 ) -> list[str]:
     """`train`, `val` or `test` for each sample. The user's own split wins, except that folds recut val.
 
@@ -36,7 +36,7 @@ def assign_splits(
         folds: Sequence[int | None] = (
             [sample.fold for sample in pooled]
             if own_folds
-            else _deal(pooled, pooled_groups, numeric, [1 / count] * count, options.split_seed)
+            else _deal(pooled, pooled_groups, listing, [1 / count] * count, options.split_seed)
         )
         validates = [number == fold for number in folds]
     elif not options.val_fraction:
@@ -45,9 +45,8 @@ def assign_splits(
         validates = [sample.split == "val" for sample in pooled]
     else:
         shares = [1 - options.val_fraction, options.val_fraction]
-        validates = [part == 1 for part in _deal(pooled, pooled_groups, numeric, shares, options.split_seed, seen)]
-        if not numeric:
-            validates = _keep_every_class_in_training(pooled, pooled_groups, validates)
+        validates = [part == 1 for part in _deal(pooled, pooled_groups, listing, shares, options.split_seed, seen)]
+        validates = _keep_every_class_in_training(pooled, pooled_groups, listing, validates)
 
     for at, in_val in zip(pool, validates, strict=True):
         splits[at] = "val" if in_val else "train"
@@ -58,36 +57,43 @@ def count_own_folds(samples: list[Sample]) -> int:
     return max((sample.fold + 1 for sample in samples if sample.fold is not None), default=0)
 
 
-def strata(samples: list[Sample], numeric: bool) -> list[str]:
+def strata(samples: list[Sample], listing: Listing) -> list[str]:
     """What a split keeps in proportion: a sample's rarest class, or the decile of its number."""
-    if numeric:
+    if not listing.has_classes:
         values = np.array([float(sample.labels[0]) for sample in samples])
         return [str(decile) for decile in np.sort(values).searchsorted(values) * 10 // len(values)]
-    classes = [sample.classes for sample in samples]
+    classes = [listing.classes_of(sample) for sample in samples]
     counts = Counter(name for own in classes for name in own)
     return [min(own, key=lambda name: (counts[name], name), default="") for own in classes]
 
 
-def in_turns(samples: list[Sample], numeric: bool) -> np.ndarray:
+def in_turns(samples: list[Sample], listing: Listing) -> np.ndarray:
     """A shuffled order that takes from the classes in turn, so that its start has the rare ones too."""
     order = np.random.default_rng(0).permutation(len(samples))
-    stratum_of, taken, turns = strata(samples, numeric), Counter[str](), []
+    stratum_of, taken, turns = strata(samples, listing), Counter[str](), []
     for at in order:
         turns.append(taken[stratum_of[at]])
         taken[stratum_of[at]] += 1
     return order[np.argsort(turns, kind="stable")]
 
 
+def balanced_odds(samples: list[Sample], listing: Listing) -> np.ndarray:
+    """The odds of drawing each sample that make every class as likely as the others."""
+    classes = strata(samples, listing)
+    sizes = Counter(classes)
+    return np.array([1 / (sizes[name] * len(sizes)) for name in classes])
+
+
 def _deal(
     samples: list[Sample],
     groups: Sequence[int],
-    numeric: bool,
+    listing: Listing,
     shares: list[float],
     seed: int,
     in_first_part: Set[int] = frozenset(),
 ) -> list[int]:
     """Deal whole groups to parts of the given shares, one stratum after another."""
-    stratum_of = strata(samples, numeric)
+    stratum_of = strata(samples, listing)
     sizes = Counter(stratum_of)
     members: dict[int, list[int]] = defaultdict(list)
     for at, group in enumerate(groups):
@@ -127,11 +133,15 @@ def _apportion(sizes: list[int], wanted: list[float], in_first_part: int) -> tup
     return picks, filled
 
 
-def _keep_every_class_in_training(samples: list[Sample], groups: Sequence[int], validates: list[bool]) -> list[bool]:
-    trained = {name for sample, held in zip(samples, validates, strict=True) if not held for name in sample.labels}
+def _keep_every_class_in_training(
+    samples: list[Sample], groups: Sequence[int], listing: Listing, validates: list[bool]
+) -> list[bool]:
+    trained = {
+        name for sample, held in zip(samples, validates, strict=True) if not held for name in listing.classes_of(sample)
+    }
     moved = set()
     for sample, group in sorted(zip(samples, groups, strict=True), key=lambda pair: pair[0].id):
-        if not trained.issuperset(sample.classes):
-            trained.update(sample.labels)
+        if not trained.issuperset(classes := listing.classes_of(sample)):
+            trained.update(classes)
             moved.add(group)
     return [held and group not in moved for held, group in zip(validates, groups, strict=True)]

@@ -7,31 +7,33 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ...spec import LONE
 from ...tables.writer import NUMBER
-from ...tasks.kinds import Task
+from ...tasks.targets import Tasks
 from ..samples import Sample
 
 _CODE = re.compile(r"0\d")  # such as 007, which is no number
 _WHOLE = re.compile(r"[+-]?\d{1,18}", re.ASCII)
 
 
-def encode_targets(task: Task, samples: list[Sample]) -> Tensor:
+def encode_targets(tasks: Tasks, samples: list[Sample]) -> Tensor:
     """What is scored. An uncertain label is -1."""
-    targets = task.encode([sample.labels for sample in samples])
+    targets = tasks.encode({name: [sample.by_target[name] for sample in samples] for name in tasks})
     if any(sample.uncertain for sample in samples):
+        task = tasks[LONE]
         unknown = task.encode([tuple(name for name in sample.uncertain if name in task.index) for sample in samples])
         return targets.to(torch.int8) - unknown.to(torch.int8)
     return targets
 
 
-def encode_training_targets(task: Task, samples: list[Sample], targets: Tensor) -> Tensor:
+def encode_training_targets(tasks: Tasks, samples: list[Sample], targets: Tensor) -> Tensor:
     """What is trained on: `targets`, or where any sample has soft labels, a probability for each class."""
     if not any(sample.probabilities for sample in samples):
         return targets
-    soft = torch.zeros(len(samples), len(task.classes))
+    soft = torch.zeros(len(samples), tasks.width)
     for row, sample in enumerate(samples):
         shares = sample.probabilities or dict.fromkeys(sample.labels, 1.0) | dict.fromkeys(sample.uncertain, -1.0)
-        soft[row] = torch.tensor([shares.get(name, 0.0) for name in task.classes])
+        soft[row] = torch.tensor([shares.get(name, 0.0) for name in tasks.spec.classes])
     return soft
 
 

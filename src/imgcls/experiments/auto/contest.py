@@ -89,7 +89,7 @@ class Contest:
         was_stopped = self._is_out_of_time(run)  # then a resume with more time carries it on
         attempt, started = self.running.pop(run.path.name)
         attempt.seconds, attempt.ended_at = attempt.seconds + time.time() - started, self.seconds_spent()
-        if run.metrics.exists() and "mismatch" not in run.read_metrics():
+        if run.metrics.exists():
             attempt.outcome = "finished"
         elif not was_stopped:
             attempt.outcome = attempt.outcome or "failed"

@@ -76,7 +76,7 @@ class Leaderboard:
         log.info("\n".join([f"Leaderboard, by {self.metric} on the held-out images:", *as_table(self.rows())]))
 
     def score_of(self, scored: Scored) -> float:
-        return score(scored.task.spec, scored.predictions, scored.targets, [self.metric])[self.metric]
+        return score(scored.tasks.spec, scored.predictions, scored.targets, [self.metric])[self.metric]
 
     def fair_predictions(self, first: int | None = None) -> Scored:
         """Of the blend of all the finished attempts, or of the first few, by `cross_fitted_blend`."""

@@ -16,6 +16,7 @@ from ...models.frozen_layers import cut_above_frozen_layers
 
 _START_SECONDS, _SECONDS_TO_READ = 4, 0.001  # of a run, and of each image in it
 _EPOCH_SECONDS, _SECONDS_TO_LOAD = 0.2, 0.0001  # of an epoch, with its checkpoints, and of each image in it
+_FINAL_SCORING = 2  # passes' worth: it runs the whole network in full precision, once or twice
 _KNOWN_IMAGES = 400  # of each split, which a run embeds at its end
 
 
@@ -47,8 +48,8 @@ class Speed:
 
     def finishing(self, pixels: int, counts: Counts) -> float:
         """From the last step to the end of a run."""
-        images = 3 * counts.val + min(counts.train, _KNOWN_IMAGES) + min(counts.val, _KNOWN_IMAGES)
-        return 2 + images * pixels * self.forward
+        images = counts.val + min(counts.train, _KNOWN_IMAGES) + min(counts.val, _KNOWN_IMAGES)
+        return 2 + images * pixels * self.forward + _FINAL_SCORING * counts.val * self.predicting(pixels)
 
     def running(self, pixels: int, epochs: int, counts: Counts, folds: int = 1) -> float:
         """The folds of a cross-validation share their frozen layers' output."""

@@ -17,6 +17,7 @@ from ...config.overrides import split_override
 from ...config.resolve import resolve_devices
 from ...config.stored.config_file import typed_keys
 from ...data.datamodule import ImageDataModule
+from ...data.preparing.prepared import PreparedData
 from ...data.preparing.preprocessing import nearest_multiple
 from ...errors import UserError, some
 from ...experiments.auto.deadline import Deadline
@@ -44,17 +45,17 @@ def read_data(cfg: DictConfig) -> ImageDataModule:
     small.data.image_size, small.data.can_flip, small.data.normalize = 32, False, "none"
     data = instantiate_datamodule(small)
     data.connect(ModelNeeds(Preprocess((32, 32))))
-    if not data.count("val"):
+    if not data.prepared.count("val"):
         raise UserError("auto chooses its models by a validation split. Raise data.val_fraction above 0.")
-    data.require_digest(cfg.record.get("digest", data.digest))
-    cfg.record.digest = data.digest
+    data.prepared.require_digest(cfg.record.get("digest", data.prepared.digest))
+    cfg.record.digest = data.prepared.digest
     return data
 
 
 class Recipes:
     """The candidates of a config, for this data and this machine."""
 
-    def __init__(self, cfg: DictConfig, data: ImageDataModule) -> None:
+    def __init__(self, cfg: DictConfig, data: PreparedData) -> None:
         self.cfg, self.data = cfg, data
         self.candidates = {name: _candidate(name, keys) for name, keys in plain(cfg.candidates).items() if keys}
         for name, candidate in self.candidates.items():  # a key that is typed is held fixed
@@ -108,7 +109,7 @@ class Recipes:
         # On a GPU small images take as long as large ones, so there it is measured on the largest.
         preprocess = replace(self.data.preprocess, size=sizes[0] if device.type == "cpu" else sizes[-1])
         views = _VIEWS.get(job.record.choices.augment, 0) if job.model.cache_frozen and job.data.cache != "none" else 0
-        spec = replace(self.data.task.spec, inputs=())  # they cost next to nothing
+        spec = replace(self.data.tasks.spec, inputs=())  # they cost next to nothing
         if roughly:
             classifier, device = plan.outline(spec, preprocess), torch.device("meta")
         else:

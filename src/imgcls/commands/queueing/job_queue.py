@@ -9,7 +9,6 @@ from typing import Any
 
 from omegaconf import DictConfig, OmegaConf
 
-from ...config.build import at_unit_rate, build
 from ...config.compose import compose_jobs
 from ...config.environment import references
 from ...config.nodes import flatten, plain
@@ -26,6 +25,7 @@ from ...runs.outputs import protected_output
 from ...system.files import PACKAGE, write_text
 from ...system.hardware import usable_cores
 from ...training.devices import choose_accelerator, choose_gpus
+from ..train import at_unit_rate, build
 
 _ONE_GPU = ("cuda", "auto", 1)
 # In the order of train.yaml. An experiment names each choice, so it stands without the command line.
@@ -35,21 +35,22 @@ _NOT_FOR_JOBS = re.compile(
 )
 
 
-def dry_run(cfg: DictConfig) -> tuple[ImageDataModule, ClassifierModule]:
+def dry_run(cfg: DictConfig, stored_split: dict[str, str] | None = None) -> tuple[ImageDataModule, ClassifierModule]:
     """Instantiate all that a job will, so that a mistake is refused once, and the cache and weights are ready."""
     cfg = at_unit_rate(cfg)
     if not cfg.queue.cluster:  # a login node lacks the GPUs
         resolve_devices(cfg, take_gpu=False)
     cfg.resume = None  # a queue's folder holds no checkpoint of its own
-    data, module, _ = build(cfg, devices=None)
+    data, module, _ = build(cfg, None, stored_split)
     return data, module
 
 
 def require_same_data(cfg: DictConfig, data: ImageDataModule, module: ClassifierModule) -> None:
     """Finished jobs are not opened again, so they cannot notice a change themselves."""
-    data.require_digest(cfg.record.get("digest", data.digest))
+    digest = data.prepared.digest
+    data.prepared.require_digest(cfg.record.get("digest", digest))
     module.require_same_inputs(cfg.record.get("inputs_digest"))
-    cfg.record.digest, cfg.record.inputs_digest = data.digest, module.inputs_digest
+    cfg.record.digest, cfg.record.inputs_digest = digest, module.inputs_digest
 
 
 def open_folder(

@@ -1,0 +1,141 @@
+"""The one road to a score that is stored: of a run, folds, a blend or `evaluate`. Grids and `compare` read those."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..errors import AllSeenError, some
+from ..runs.folder import SPLITS, RunFolder
+from ..tasks.targets import Tasks
+from .metrics import PER_CLASS, metric_names, score
+from .scored import Scored, write_predictions
+from .top_classes import Predictions, TopClasses, join_predictions
+
+_ROWS_AT_ONCE = 1000
+
+
+class Model(NamedTuple):
+    """One of the models whose predictions are averaged."""
+
+    has_seen: np.ndarray  # for each image, whether the model has learned from it
+    weight: float = 1.0
+    entry: int = 0  # which the folds of one cross-validation share
+
+
+class FairScore(NamedTuple):
+    """What `score_unseen` gives."""
+
+    scored: Scored
+    left_out: int  # images that a model has learned from
+    is_out_of_fold: bool  # whether some image is predicted by only some of the folds
+
+
+def score_unseen(
+    tasks: Tasks,
+    ids: Sequence[str],
+    targets: Tensor,
+    models: Sequence[Model],
+    predict: Callable[[list[int], Tensor], Predictions],
+    left_out: int = 0,
+) -> FairScore:
+    """Leave out the images that any model has seen. Of a cross-validation, the folds that have not seen one predict it.
+
+    `predict` is given the rows that stay, and each model's share of each row. `left_out` images are gone already.
+    """
+    shares = torch.tensor([model.weight for model in models], dtype=torch.float64).repeat(len(ids), 1)
+    entries = defaultdict(list)
+    for at, model in enumerate(models):
+        if model.weight:
+            entries[model.entry].append(at)
+    for folds in entries.values():
+        is_unseen = torch.from_numpy(~np.stack([models[at].has_seen for at in folds], axis=1)).double()
+        shares[:, folds] *= is_unseen / is_unseen.mean(dim=1, keepdim=True)  # NaN where every fold has seen it
+    rows = shares.isfinite().all(dim=1).nonzero()[:, 0].tolist()
+    if not rows:
+        raise AllSeenError(f"The model has learned from all {len(ids):,} of these images. Score it on other images.")
+    scored = Scored(tasks, [ids[row] for row in rows], predict(rows, shares[rows]), targets[rows])
+    is_out_of_fold = any(model.weight and model.has_seen[rows].any() for model in models)
+    return FairScore(scored, left_out + len(ids) - len(rows), is_out_of_fold)
+
+
+def score_folds(tables: Sequence[Scored], images: int) -> FairScore:
+    """From each fold's stored predictions, which are of images that it has not seen. The split has `images` in all."""
+    places = [{image_id: at for at, image_id in enumerate(table.ids)} for table in tables]
+    ids = [image_id for table in tables for image_id in table.ids]
+    kept = list({image_id: at for at, image_id in enumerate(ids)}.values())
+    ids, targets, tasks = (
+        [ids[at] for at in kept],
+        torch.cat([table.targets for table in tables])[kept],
+        tables[0].tasks,
+    )
+
+    def average(rows: list[int], shares: Tensor) -> Predictions:
+        total, is_top = torch.zeros(len(rows), tasks.width, dtype=torch.float64), False
+        for table, own, share in zip(tables, places, shares.T, strict=True):
+            block = table.predictions[[own.get(ids[row], 0) for row in rows]]
+            is_top |= isinstance(block, TopClasses)
+            total += share[:, None] * (block.dense() if isinstance(block, TopClasses) else block)
+        return TopClasses.of(tasks.rounded(total)) if is_top else tasks.rounded(total)
+
+    def in_blocks(rows: list[int], shares: Tensor) -> Predictions:
+        """As the classes that a `TopClasses` left out must be filled in."""
+        blocks = [slice(start, start + _ROWS_AT_ONCE) for start in range(0, len(rows), _ROWS_AT_ONCE)]
+        return join_predictions([average(rows[block], shares[block]) for block in blocks])
+
+    models = [Model(np.array([image_id not in own for image_id in ids]), 1 / len(tables)) for own in places]
+    return score_unseen(tasks, ids, targets, models, in_blocks, images - len(ids))
+
+
+def save_score(run: RunFolder, split: str, result: FairScore) -> dict[str, Any]:
+    """Write the split's predictions, and return its entry for metrics.json."""
+    tasks, ids, predictions, targets = scored = result.scored
+    write_predictions(run, split, scored)
+    scores = score(tasks.spec, predictions, targets, metric_names(tasks.spec))
+    entry: dict[str, Any] = {"count": len(ids), "left_out": result.left_out}
+    entry |= {name: value if math.isfinite(value) else None for name, value in scores.items()}
+    if tasks.spec.targets:  # each also gets the files that a model of its own would have
+        entry["targets"] = {
+            name: save_score(run.of_target(number), split, result._replace(scored=own))
+            for number, (name, own) in enumerate(scored.by_target().items())
+            if own.ids
+        }
+    elif classes := scored.task.classes:
+        counts = scored.task.class_counts(targets).tolist()
+        columns = {"count": counts, **score(tasks.spec, predictions, targets, PER_CLASS)}
+        entry["per_class"] = {name: {key: columns[key][at] for key in columns} for at, name in enumerate(classes)}
+        for own in entry["per_class"].values():
+            if not own["count"]:  # these are undefined, and a 0 would rank the class as the worst
+                own |= dict.fromkeys(PER_CLASS)
+    return entry
+
+
+def summarise(metrics: dict[str, Any], names: Sequence[str]) -> list[str]:
+    """A line for each scored split, those that no choice has lifted first. Then what they leave out."""
+    lines, remarks = [], []
+    for split in SPLITS:
+        if not (entry := metrics.get(split)):
+            continue
+        scores = [f"{name} {_figure(entry[name])}" for name in dict.fromkeys(names) if entry.get(name) is not None]
+        line = f"{split}: {', '.join(scores)} on {entry['count']:,} images"
+        if entry.get("left_out"):
+            line += f"; {entry['left_out']:,} more are left out, as the model has learned from them"
+        if split == "val" and "blend" in metrics:
+            line += " (no image helped to choose the models that scored it)"
+        elif split == "oof" or (split == "val" and "best_epoch" in metrics):
+            epoch = f"epoch {metrics['best_epoch']}" if "best_epoch" in metrics else "each fold's best epoch"
+            line += f" (at {epoch}, which these images picked, so it may flatter)"
+        lines.append(line)
+        absent = [name for name, own in entry.get("per_class", {}).items() if not own["count"]]
+        if absent and not split.endswith("last_epoch"):
+            remarks.append(f"{split}: these classes have no image, and count in no average: {some(absent)}.")
+    return lines + remarks
+
+
+def _figure(value: float) -> str:
+    """An error in the user's units may be tiny."""
+    return f"{value:.3g}" if 0 < abs(value) < 0.001 else f"{value:.4f}"
