@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from helpers import ROOT, cli, column, metrics, rows, train, write
+from helpers import ROOT, cli, column, loose_images, metrics, rows, train, write
 
 from imgcls.data.preparing import splits
 from imgcls.models import checkpoint
@@ -72,3 +72,22 @@ def test_a_resume_does_not_depend_on_how_splits_are_drawn(stored, monkeypatch):
     }
     write("run/split.csv", Path("run/split.csv").read_text("utf-8").replace(",train", ",val", 1))
     assert "split have changed" in cli("train", "resume=run", "trainer.max_epochs=4", status=2)
+
+
+def test_a_resume_refuses_a_split_that_the_user_has_changed():
+    def write_table(splits):
+        write("t.csv", "id,label,part\n" + "".join(f"{at}.png,{at % 2},{splits[at // 2 % 4]}\n" for at in range(16)))
+
+    loose_images(".", [f"{at}.png" for at in range(16)])
+    write_table(["train", "train", "val", "test"])
+    run = train("data=csv", "data.table=t.csv", "data.label_column=label", "data.split_column=part")
+    for changed in (["train", "val", "train", "test"], ["test", "train", "val", "train"]):
+        write_table(changed)
+        assert "split have changed" in cli("train", f"resume={run}", "trainer.max_epochs=2", status=2)
+
+
+def test_a_cross_validation_resumes_without_its_first_fold(data, jobs_in_process):
+    before = metrics(run := train(*data, "data.folds=2", command="crossval"))
+    shutil.rmtree(run / "fold_0")
+    cli("crossval", f"resume={run}")
+    assert metrics(run) == before

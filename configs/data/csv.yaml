@@ -7,7 +7,8 @@ images: null # the folder that its ids refer to; by default each table's own
 id_column: null # inferred where only one reading is sensible
 label_column: null # likewise; a name or a number from 1, or a list with a column for each class
 targets: null # several columns with a head each, as in [kind,severity] or '{kind:multiclass,severity:ordinal}'
-input_columns: [] # columns of numbers or categories that the model gets beside the image
+input_columns: null # columns that the model gets beside the image, as in [age,site] or '{age:number,zip:category,seen:date}'
+missing_values: auto # cells of labels and inputs that are gaps, as NA is: [-1,999]; auto finds a -999 far below its column
 uncertain: null # what -1 means among 0/1 columns: ignore, 0 or 1
 votes: false # true reads the label columns as counts of votes, which equal totals show by themselves
 sheet: null # the sheet of a workbook; by default it is the one that names the images

@@ -24,6 +24,13 @@ class InputColumn:
     categories: tuple[str, ...] = ()  # empty for a column of numbers
     mean: float = 0.0
     std: float = 1.0
+    is_date: bool = False  # then its numbers are days since 1970
+    decimal_mark: str = ""  # where the training rows had commas in their numbers
+    missing: tuple[str, ...] = ()  # further cells that are gaps, such as -999
+
+    @property
+    def kind(self) -> str:
+        return "category" if self.categories else "date" if self.is_date else "number"
 
 
 @dataclass(frozen=True)

@@ -304,7 +304,7 @@ def test_a_correction_for_a_class_that_ends_in_a_space():
     assert "could be 'cat', 'cat '" in refused(*FOLDER, "data.corrections=fix.csv", "data.classes_as_typed=true")
 
 
-@pytest.mark.parametrize("form", ["{} kg", "${}", "1 {}"])
+@pytest.mark.parametrize("form", ["{} kg", "${}", "{}%"])
 def test_measurements_with_units_are_no_classes(form):
     table(weight=[form.format(100.5 + n) for n in range(24)])
     assert "write plain numbers" in refused(*TABLE)

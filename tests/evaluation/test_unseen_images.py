@@ -123,7 +123,16 @@ def test_copies_that_the_split_parted_are_left_out_as_evaluate_leaves_them_out()
     run = train(*folder("noise"), "data.group_duplicates=false", "data.val_fraction=0.5")
     val = metrics(run)["val"]
     assert val["left_out"] > 10
-    assert evaluate(f"checkpoint={run}")["val"] == val
+    assert val["accuracy"] == pytest.approx(float(rows(run / "history.csv")[0]["val_accuracy"]))
+    assert evaluate(f"checkpoint={run}")["val"] == val | {"left_out": 0}  # it takes the split from the run
+    cli("train", f"resume={run}", "trainer.max_epochs=2")
+    assert metrics(run)["val"]["left_out"] == val["left_out"]
+
+    for number in range(24):
+        save(picture(number % 2), f"same/{'ab'[number % 2]}/{number}.png")
+    assert "Every validation image is a copy" in refused(
+        *folder("same"), "data.group_duplicates=false", command="crossval"
+    )
 
 
 def test_one_epoch_has_one_score_everywhere(monkeypatch, jobs_in_process):

@@ -57,7 +57,7 @@ def test_gaps_are_counted_and_every_way_to_ask_agrees(pets, jobs_in_process):
     assert "dose" in cli("predict", f"checkpoint={run}", "input=ids.csv", "images=pets", status=2)
     with pytest.raises(UserError, match="needs the column"):
         imgcls.load(run).predict(files)
-    with pytest.raises(UserError, match="trained on numbers"):
+    with pytest.raises(UserError, match="is read as numbers"):
         imgcls.load(run).predict(files[:1], columns={"site": ["west"], "dose": ["high"]})
 
 
@@ -82,7 +82,7 @@ def test_mistakes(pets, keys, message):
 
 
 def test_numbers_with_a_word_among_them_are_no_categories(pets):
-    rewrite("pets.csv", lambda number, _: {"dose": "unknown"} if number % 9 == 0 else {})
+    rewrite("pets.csv", lambda number, _: {"dose": "high"} if number % 9 == 0 else {})
     assert "seems to hold numbers" in refused(*pets, "data.label_column=kind", "data.input_columns=dose")
 
 

@@ -5,6 +5,7 @@ import logging
 import random
 import weakref
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -207,6 +208,34 @@ class SecondView(ClassifierModule):
         return loss + (logits - self(batch.another_view())).square().mean(), logits
 
 
+class OwnGenerator(ClassifierModule):
+    def on_fit_start(self):
+        self.generator = np.random.default_rng(0)
+
+    def compute_loss(self, batch):
+        loss, logits = super().compute_loss(batch)
+        return loss * (1 + self.generator.random() / 1000), logits
+
+
+class ReadsTheRows(ClassifierModule):
+    def compute_loss(self, batch):
+        loss, logits = super().compute_loss(batch)
+        return loss if batch.rows is None else 2 * loss, logits
+
+
+class WithSettings(ClassifierModule):
+    def on_fit_start(self):
+        self.settings = SimpleNamespace(weight=1.0)
+
+    def compute_loss(self, batch):
+        loss, logits = super().compute_loss(batch)
+        return self.settings.weight * loss, logits
+
+
+def in_batch_4(change):
+    return each("on_train_batch_start", lambda trainer, module: trainer.global_step == 4 and change(module))
+
+
 class OptedOut(ClassifierModule):
     can_replay = False
 
@@ -286,6 +315,17 @@ class Hooking(Callback):
     [
         ({"kind": OptedOut}, "can_replay = False"),
         ({"kind": ByStep}, "what may change (global_step)"),
+        ({"kind": OwnGenerator}, "it changes an attribute"),
+        ({"kind": ReadsTheRows}, "a replay gave other results"),
+        (
+            {"kind": WithSettings, "callback": in_batch_4(lambda module: vars(module.settings).update(weight=1.001))},
+            "within an epoch",
+        ),
+        ({"callback": in_batch_4(lambda module: setattr(module.loss, "weight", torch.rand(3)))}, "within an epoch"),
+        (
+            {"callback": each("on_fit_start", lambda _, module: module.loss.register_forward_hook(lambda *_: None))},
+            "a hook",
+        ),
         ({"kind": LogsLater}, "it logs"),
         ({"kind": Counting}, "it changes an attribute"),
         ({"kind": SecondView}, f"the step {ASIDE}"),

@@ -140,13 +140,13 @@ def _scores(cfg: DictConfig, board: Leaderboard, data: ImageDataModule) -> Itera
     def among(indices: Any) -> list[Model]:
         return [model._replace(has_seen=model.has_seen[indices]) for model in models]
 
-    place = {sample.id: at for at, sample in enumerate(inventory.samples)}
     tasks, ids, predictions, targets = held_out
-    yield (
-        "val",
-        score_unseen(tasks, ids, targets, among([place[each] for each in ids]), lambda rows, _: predictions[rows]),
-    )
-    if cfg.score_test and len(test := inventory.indices("test")):
+    place = {sample.id: at for at, sample in enumerate(inventory.samples)}
+    dealt = [split for split in inventory.assigned if split == "val" or (cfg.cross_validate and split == "train")]
+    members, left_out = among([place[image_id] for image_id in ids]), max(0, len(dealt) - len(ids))
+    yield "val", score_unseen(tasks, ids, targets, members, lambda rows, _: predictions[rows], left_out)
+
+    if cfg.score_test and (test := [at for at, split in enumerate(inventory.assigned) if split == "test"]):
         log.info(f"Scoring the blend on {len(test):,} test images")
         try:
             yield "test", score_files(predictor, data, [inventory.samples[at] for at in test], among(test))

@@ -50,10 +50,9 @@ def run(cfg: DictConfig) -> Path:
         queue.run(folds)
         queue.raise_failures("Resuming tries them again.")
 
-        seen = (sample for sample, is_seen in zip(inventory.samples, inventory.is_seen, strict=True) if is_seen)
-        metrics = pool_folds(
-            folder, inventory.listing.excluded, sum(sample.split not in ("test", "extra") for sample in seen)
-        )
+        dealt = zip(inventory.samples, inventory.is_seen, strict=True)
+        learned = sum(is_seen and each.split not in ("test", "extra") and each.fold is None for each, is_seen in dealt)
+        metrics = pool_folds(folder, inventory.listing.excluded, int(learned))
         write_json(folder.metrics, metrics)
         write_report(cfg, folder, data)
         names = list(dict.fromkeys([*data.prepared.tasks.headline, metrics["metric"]]))

@@ -1,5 +1,6 @@
 """`imgcls report`."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from omegaconf import DictConfig
@@ -16,7 +17,6 @@ from ..models.checkpoint import read_checkpoint, restore_classifier
 from ..runs.folder import RunFolder
 from ..system.console import log
 from ..system.files import existing_path
-from ..tasks.interface import ModelNeeds
 
 
 def run(cfg: DictConfig) -> Path:
@@ -44,5 +44,5 @@ def run(cfg: DictConfig) -> Path:
 def _load_data(run: RunFolder) -> ImageDataModule:
     data, checkpoint = instantiate_stored_data(load_config(run), run), checkpoint_files(run.path)[0]
     classifier = restore_classifier(read_checkpoint(checkpoint), checkpoint)
-    data.connect(ModelNeeds(classifier.preprocess, record=classifier.record))
+    data.connect(replace(classifier.needs(), spec=None))
     return data

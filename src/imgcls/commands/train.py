@@ -34,11 +34,9 @@ from ..config.trainer import (
 )
 from ..config.values import require_number
 from ..data.datamodule import ImageDataModule
-from ..images.fingerprints import TrainingRecord
 from ..models.accelerators import tf32
 from ..models.classifier import Classifier
 from ..models.module import ClassifierModule
-from ..tasks.interface import ModelNeeds
 from ..training.rate_finder import RangeTest, find_rate
 from ..training.scoring import validate_and_test
 from ..training.trial import Trial
@@ -68,14 +66,14 @@ def run(cfg: DictConfig) -> Path:
 def build(
     cfg: DictConfig, devices: Trainer | None, stored_split: dict[str, str] | None = None
 ) -> tuple[ImageDataModule, ClassifierModule, RangeTest | None]:
-    """No folder is made yet, so a refusal leaves none behind. The queue gives no `devices`: it only looks for mistakes."""
+    """No folder is made yet, so a refusal leaves none behind. With no `devices`, it only looks for mistakes."""
     resolve_seed(cfg)
 
     # The weights say which images they expect, and the data says how many outputs the network needs.
     plan = instantiate_model_plan(cfg)
     resolve_input(cfg, plan)
     data = instantiate(cfg.data, "data", augmentation=augmentation_maker(cfg), seed=cfg.seed, stored_split=stored_split)
-    data.connect(ModelNeeds(plan.expected_input(), plan.has_weights, record=TrainingRecord(inherited_images(cfg))))
+    data.connect(plan.needs(inherited_images(cfg)))
     classifier = instantiate_classifier(cfg, plan, data.prepared)
     resolve_from_data(cfg, data)
 

@@ -3,7 +3,6 @@
 from pathlib import Path
 
 import numpy as np
-from natsort import natsorted
 from omegaconf import DictConfig, OmegaConf
 
 from ..data.datamodule import ImageDataModule
@@ -39,13 +38,9 @@ def splits_of(run: RunFolder) -> dict[str, str]:
 
 
 def split_to_resume(cfg: DictConfig) -> dict[str, str] | None:
-    """That of the run, once it has learned from it. A queue's folder stands for its first job that has begun."""
-    if not cfg.get("resume"):
-        return None
-    folder = Path(cfg.resume)
-    runs = [RunFolder(path) for path in (folder, *natsorted(folder.glob("*/")))]
-    begun = (run for run in runs if run.last.exists() and run.split.exists())
-    return next(map(splits_of, begun), None)
+    """That of the run, once it has learned from it. A cross-validation or a search has that of its first job."""
+    runs = [RunFolder(Path(cfg.resume, job)) for job in ("", "fold_0", "trial_00")] if cfg.get("resume") else []
+    return next((splits_of(run) for run in runs if run.last.exists() and run.split.exists()), None)
 
 
 def inherited_images(cfg: DictConfig) -> ImageSet:

@@ -12,6 +12,7 @@ from .datamodule import ImageDataModule
 from .detection.columns import MissingKeysError
 from .detection.layout_advice import complete_keys, offer
 from .detection.sources import table_sources
+from .editing.missing import drop_missing_labels
 from .listing.tables import TableKeys, list_tables
 from .preparing.splits import count_own_folds
 from .samples import Listing
@@ -35,7 +36,8 @@ class CsvDataModule(ImageDataModule):
         votes: bool = False,
         sheet: str | None = None,
         targets: str | list[str] | dict[str, str] | None = None,
-        input_columns: str | list[str] | None = None,
+        input_columns: str | list[str] | dict[str, str] | None = None,
+        missing_values: str | float | list[str | float] | None = "auto",
         **options: Any,
     ) -> None:
         super().__init__(group_column=group_column, **options)
@@ -55,7 +57,9 @@ class CsvDataModule(ImageDataModule):
             raise SettingError(f"data.votes={votes} must be true or false.")
         if val_table and split_column not in ("auto", None):
             raise SettingError("data.val_table and data.split_column both say what validates. Remove one of them.")
-        tasks = _tasks_of(targets)
+        tasks = _kinds_of(targets, "targets", list(TASKS), "task")
+        self.input_kinds = _kinds_of(input_columns, "input_columns", ["number", "category", "date"], "kind of column")
+        self.missing_values = None if missing_values == "auto" else tuple(_names(missing_values))
         if tasks and (label_column or uncertain or votes or self.options.task not in ("auto", "targets")):
             raise SettingError(
                 "data.targets names the labels and their tasks, as in '{kind:multiclass,severity:ordinal}'. Remove "
@@ -74,7 +78,7 @@ class CsvDataModule(ImageDataModule):
             has_folds=self.options.fold is not None,
             votes=votes,
             targets=tasks,
-            input_columns=_names(input_columns),
+            input_columns=list(self.input_kinds),
         )
 
     def follow(self, spec: DataSpec, preprocess: Preprocess) -> None:
@@ -88,6 +92,8 @@ class CsvDataModule(ImageDataModule):
             known_classes=known,
             input_columns=[column.name for column in spec.inputs],
         )
+        if self.missing_values is None:
+            self.missing_values = spec.decisions.get("missing_values")
         if spec.targets and set(self.keys.targets or spec.targets) == set(spec.targets):
             tasks = {name: own.task for name, own in spec.targets.items()}
             self.keys = replace(self.keys, targets=tasks, label_column=list(tasks))
@@ -107,6 +113,11 @@ class CsvDataModule(ImageDataModule):
                 "data.split_column has two numbers. Say which one validates: data.fold=0 for the lower, "
                 "data.fold=1 for the higher."
             )
+        listing.input_kinds, listing.missing_values = self.input_kinds, self.missing_values
+        listing.keeps_spellings = self.options.classes_as_typed
+        if self.missing_values is not None:
+            listing.decisions["missing_values"] = self.missing_values
+        drop_missing_labels(listing)
         return listing
 
     def _likely_command(self, missing: dict[str, str]) -> str:
@@ -120,14 +131,15 @@ class CsvDataModule(ImageDataModule):
         return offer("csv", complete_keys(given | missing) or given | missing) if missing else ""
 
 
-def _names(columns: str | list[str] | None) -> list[str]:
+def _names(columns: object) -> list[str]:
     return list(dict.fromkeys(map(str, columns if isinstance(columns, list | tuple) else [columns] if columns else [])))
 
 
-def _tasks_of(targets: str | list[str] | dict[str, str] | None) -> dict[str, str]:
-    tasks = {str(name): task for name, task in targets.items()} if isinstance(targets, dict) else None
-    tasks = dict.fromkeys(_names(targets), "auto") if tasks is None else tasks  # type: ignore[arg-type]
-    choices = ["auto", *TASKS]
-    if unknown := [task for task in tasks.values() if task not in choices]:
-        raise SettingError(f"data.targets: {unknown[0]} is no task. Choose {', '.join(choices)}.")
-    return tasks
+def _kinds_of(columns: object, key: str, choices: list[str], what: str) -> dict[str, str]:
+    """From a mapping of columns to their kinds, or from a list of columns."""
+    if not isinstance(columns, dict):
+        return dict.fromkeys(_names(columns), "auto")
+    kinds = {str(name): kind for name, kind in columns.items()}
+    if unknown := [kind for kind in kinds.values() if kind not in ("auto", *choices)]:
+        raise SettingError(f"data.{key}: {unknown[0]} is no {what}. Choose auto, {', '.join(choices)}.")
+    return kinds

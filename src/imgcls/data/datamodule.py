@@ -4,7 +4,8 @@
    cache of uint8 pixels, its labels are encoded, and the samples are split.
 2. `train_dataloader` slices whole batches from that cache. An augmentation's `per_image` step runs there, on the CPU.
 3. Lightning moves the `Batch` to the device, and `on_after_batch_transfer` applies the `per_batch` step.
-4. The module's `training_step` gets it. The pixels are normalised only inside the model.
+   That may turn the uint8 pixels into floats from 0 to 1. Validation and test batches skip both steps.
+4. The module's `compute_loss` gets it, and applies any mixup. The pixels are normalised only inside the model.
 """
 
 import os
@@ -62,14 +63,16 @@ class ImageDataModule(LightningDataModule):
         self.loaders = Loaders(self.options)
         self.seed = int(os.environ.get("PL_GLOBAL_SEED", 0)) if seed is None else seed  # seed_everything sets it
         self.resume_at = (0, 0)  # the epoch, and how many of its batches are done
-        self._inherited: list[str] = []  # the options that were taken from a model
+        self._model: DataSpec | None = None  # that the data is read for
+        self._inherited: list[str] = []  # the options that were taken from it
 
-        make = (
-            (lambda _: augmentation) if isinstance(augmentation, Augmentation) else augmentation or light_augmentation
-        )
-        self.augmentation = make(self.options.can_flip is not False)
-        # Under can_flip=auto, this one takes its place unless the flips that it lacks prove safe.
-        self._unflipped = make(False) if self.options.can_flip == "auto" else self.augmentation
+        if isinstance(augmentation, Augmentation):
+            self.augmentation = self._unflipped = augmentation
+        else:
+            make = augmentation or light_augmentation
+            self.augmentation = make(self.options.can_flip is not False)
+            self._unflipped = make(self.options.can_flip is True)
+        # Under can_flip=auto, the unflipped one takes its place unless these prove safe.
         self.flips_to_test = [flip for flip in self.augmentation.flips if flip not in self._unflipped.flips]
 
     # From the files to the batches
@@ -88,7 +91,7 @@ class ImageDataModule(LightningDataModule):
 
     def train_dataloader(self) -> DataLoader[Batch]:
         """The training images, shuffled anew in each epoch."""
-        data = self._prepared()
+        data = self._ready()
         odds = data.balanced_odds() if self.options.balance else None
         size, shuffle = self.loaders.images_in_a_batch, self.options.shuffle
         plans = TrainingPlans(data.indices("train"), size, self.seed, shuffle, odds, *self._rank(), *self._position())
@@ -99,7 +102,7 @@ class ImageDataModule(LightningDataModule):
         return self.for_training(batch) if self.trainer and self.trainer.training else batch
 
     def for_training(self, batch: Batch) -> Batch:
-        """`augment_again` is what `batch.another_view()` calls."""
+        """Augment the batch, and tell it how to make `batch.another_view()`."""
         return batch._replace(images=self.augment(batch.images), augment_again=partial(self._another_view, batch))
 
     def augment(self, images: Tensor) -> Tensor:
@@ -107,17 +110,18 @@ class ImageDataModule(LightningDataModule):
         return self.augmentation.per_batch(images, self.prepared.preprocess.size)
 
     def _another_view(self, batch: Batch) -> Tensor:
+        """Slice the same samples from the cache again, and apply both steps of the augmentation with new draws."""
         assert batch.rows is not None
         plan = BatchPlan(batch.rows, seed=(int(torch.randint(2**31, ())),))
         return self.augment(to_device(Batches(self.prepared, self.augmentation)[plan].images, batch.images.device))
 
     def val_dataloader(self) -> DataLoader[Batch] | list[DataLoader[Batch]]:
         """The validation images. Lightning skips the stage for an empty list."""
-        return self._scoring_dataloader("val") if self._prepared().count("val") else []
+        return self._scoring_dataloader("val") if self._ready().count("val") else []
 
     def test_dataloader(self) -> DataLoader[Batch] | list[DataLoader[Batch]]:
         """The test images, which only a split of the user's own provides."""
-        self._prepared().require_unseen_test()
+        self._ready().require_unseen_test()
         if not self.prepared.count("test"):
             log.warning("The data has no test split, so nothing is tested. Add a test/ folder, or data.split_column.")
             return []
@@ -125,7 +129,7 @@ class ImageDataModule(LightningDataModule):
 
     def predict_dataloader(self) -> DataLoader[Batch]:
         """The test images, or else the validation images. Under DDP each rank predicts every n-th of them."""
-        data, (rank, world_size) = self._prepared(), self._rank()
+        data, (rank, world_size) = self._ready(), self._rank()
         own = data.indices("test" if data.count("test") else "val")[rank::world_size]
         return self.loaders.make(Batches(data), ScoringPlans(own, self.loaders.images_in_a_batch), self.trainer)
 
@@ -149,7 +153,7 @@ class ImageDataModule(LightningDataModule):
         """Read the data as a model's training data was read, wherever no option says otherwise."""
         taken = self.options.taken_from(spec, preprocess)
         self.options = replace(self.options, classes_as_typed=True, **taken)  # the model's classes settle any doubt
-        self._inherited += taken
+        self._model, self._inherited = spec, [*self._inherited, *taken]
 
     # What the module and the commands ask
 
@@ -157,7 +161,7 @@ class ImageDataModule(LightningDataModule):
         """The source's samples, after `data.corrections`, `data.exclude` and the like. No image is read."""
         if model and model.spec:
             self.follow(model.spec, model.preprocess)
-        return complete_listing(self.list_samples(), self.options, self.images_folder, self._inherited)
+        return complete_listing(self.list_samples(), self.options, self.images_folder, self._inherited, self._model)
 
     @cached_property
     def classes(self) -> list[str]:
@@ -195,16 +199,18 @@ class ImageDataModule(LightningDataModule):
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         """Carry on from a checkpoint. Testing one on other data is allowed, and resuming on other data is not."""
         if self.trainer is None or self.trainer.state.fn == "fit":
-            self._prepared().require_digest(state_dict["digest"])
+            self._ready().require_digest(state_dict["digest"])
             same_batches = state_dict.get("batch") == self._batch_layout()
             self.resume_at = (state_dict["next_epoch"], state_dict["batches_done"] if same_batches else 0)
 
-    def _prepared(self) -> PreparedData:
-        """A LightningModule that is not ours says nothing of its needs, and gets the usual size."""
+    def _ready(self) -> PreparedData:
+        """Prepare the data and choose the loaders' settings, for a LightningModule that is not ours and has not asked."""
         if not hasattr(self, "prepared"):
             self.connect(ModelNeeds(Preprocess((224, 224))))
         if self.trainer:
-            self.fit_to_devices(self.trainer, lambda _: Room(32, 0), self.loaders.gpus_per_process)
+            self.fit_to_devices(
+                self.trainer, lambda _: Room(images_in_a_step=32, spare_bytes=0), self.loaders.gpus_per_process
+            )
         return self.prepared
 
     def _position(self) -> tuple[int, int]:

@@ -110,6 +110,9 @@ class Listing:
     layout_help: str = ""  # ends the message when there are too few images or classes
     kept_columns: tuple[str, ...] = ()
     input_columns: tuple[str, ...] = ()
+    input_kinds: dict[str, str] = field(default_factory=dict)  # of those whose kind is declared
+    missing_values: tuple[str, ...] | None = ()  # cells that are gaps beside the usual ones; None finds them
+    keeps_spellings: bool = False  # whether `male` and `Male` are two categories
     targets: dict[str, "Listing"] = field(default_factory=dict)  # under data.targets: each column's task and classes
     has_a_row_a_label: bool = False  # so an image is expected in several rows
     corrections: list[Correction] = field(default_factory=list)  # what data.corrections changed

@@ -12,22 +12,21 @@ from .suspects import save_suspects
 
 
 def pool_folds(folder: RunFolder, excluded: list[str], learned: int = 0) -> dict[str, Any]:
-    """Write the pooled files, and return the content of metrics.json. `learned` images were in no fold's score."""
+    """Write the pooled files, and return the content of metrics.json. `learned` images were dealt to no fold."""
     folds = folder.folds()
     results = [fold.read_metrics() for fold in folds]
     parts = [read_predictions(fold, "val") for fold in folds]
-    ids, validated = {image_id for part in parts for image_id in part.ids}, set()
+    ids = {image_id for part in parts for image_id in part.ids}
     for fold in folds:
         tables = [table for table in (fold.split, fold.path / "skipped.csv") if table.exists()]
-        rows = [row for table in tables for row in read_written_table(table)]
-        validated |= {row["image_id"] for row in rows if row.get("split") == "val"}
-        if not ids <= {row["image_id"] for row in rows}:
+        if not ids <= {row["image_id"] for table in tables for row in read_written_table(table)}:
             raise UserError("The data changed while the folds ran, so they cannot be pooled. Start a new crossval.")
-    oof = score_folds(parts, len(validated) + learned)
+    images = len(ids) + learned + sum(result["val"].get("left_out", 0) for result in results)
+    oof = score_folds(parts, images)
     metrics = describe_tasks(oof.scored.tasks.spec) | {"metric": results[0]["metric"]}
     metrics["oof"] = save_score(folder, "oof", oof)
     if all(fold.predictions("val_last_epoch").exists() for fold in folds):  # folds of format 1 have none
-        last = score_folds([read_predictions(fold, "val_last_epoch") for fold in folds], len(validated) + learned)
+        last = score_folds([read_predictions(fold, "val_last_epoch") for fold in folds], images)
         metrics["oof_last_epoch"] = save_score(folder, "oof_last_epoch", last)
     by_fold = {name: [result["val"].get(name) for result in results] for name in metrics["oof"]}
     metrics["folds"] = {

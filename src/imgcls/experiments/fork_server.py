@@ -17,6 +17,8 @@ from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 
+import psutil
+
 from ..errors import JobsFailedError
 from ..runs.provenance import installed_packages
 from ..system.files import PACKAGE
@@ -48,7 +50,10 @@ class ForkServer:
         return pid
 
     def poll(self, pid: int) -> int | None:
-        """The status of a job that it has started, or None while that runs. Without the server, the job has failed."""
+        """The status of a job that it has started, or None while that runs. Only the server knows that it was 0."""
+        with suppress(psutil.NoSuchProcess):
+            if psutil.Process(pid).status() != psutil.STATUS_ZOMBIE:
+                return None
         return self._ask(pid, otherwise=1)
 
     def _ask(self, question: object, otherwise: int | None) -> int | None:

@@ -96,6 +96,6 @@ def _require_one_reading(members: Sequence[Member]) -> None:
     settings = [member.classifier.preprocess for member in members]
     readings = {(each.channels, each.resize, each.value_range, each.bands) for each in settings}
     shapes = {round(each.size[0] / each.size[1], 2) for each in settings if each.resize != "stretch"}
-    kinds = {(column.name, bool(column.categories)) for member in members for column in member.inputs}
+    kinds = {(column.name, column.kind) for member in members for column in member.inputs}
     if len(readings) > 1 or len(shapes) > 1 or len(kinds) > len(dict(kinds)):
         raise UserError("These models read their images or columns in different ways. Export them one at a time.")

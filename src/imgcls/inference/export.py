@@ -39,7 +39,7 @@ def metadata(model: Deployed) -> dict[str, Any]:
         **_reading(preprocess),
     }
     if model.inputs:
-        facts["input_columns"] = {column.name: list(column.categories) or "number" for column in model.inputs}
+        facts["input_columns"] = {column.name: list(column.categories) or column.kind for column in model.inputs}
     return facts
 
 

@@ -116,7 +116,9 @@ class Classifier(nn.Module):
 
     def needs(self) -> ModelNeeds:
         """What a DataModule must know to serve this model."""
-        return ModelNeeds(self.preprocess, spec=self.tasks.spec, record=self.record)
+        return ModelNeeds(
+            self.preprocess, spec=self.tasks.spec, record=self.record, input_columns=self.tasks.spec.inputs
+        )
 
     def forward(self, images: Tensor, inputs: Inputs | None = None) -> Tensor:
         """Logits for N×C×H×W images: uint8, or floats in 0..1. `inputs` are their `data.input_columns`."""

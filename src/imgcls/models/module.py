@@ -113,8 +113,9 @@ class ClassifierModule(LightningModule):
     def compute_loss(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """The loss, and logits for the training scores. It also gives `val_loss`, where `self.training` is false.
 
-        In training, `batch.images` are augmented, and `batch.another_view()` augments the same images anew, unmixed.
-        No other score uses what this returns, so a margin or a further term cannot flatter one.
+        `batch.images` are N×C×H×W: uint8, or floats from 0 to 1 once they are augmented. `batch.another_view()` augments
+        the same images anew. Mixup changes neither, so under it only `self(batch.images)` matches that view.
+        `self.log` works here. The validation and test metrics use the plain logits, and not those that this returns.
         """
         images, inputs, targets = batch.images, batch.inputs, self.task.loss_targets(batch.targets)
         if self.mixing and self.training:  # mixup or CutMix

@@ -10,6 +10,7 @@ import torch
 from torch import nn
 
 from ..errors import UserError
+from ..images.fingerprints import ImageSet, TrainingRecord
 from ..spec import DataSpec, Preprocess
 from ..system.files import existing_path
 from ..tasks.interface import ModelNeeds, TrainingData
@@ -97,6 +98,11 @@ class ModelPlan:
         patch = re.search(r"_patch(\d+)", str(self.network.timm_name))
         size = (self.image_size, self.image_size) if self.image_size else expected.size
         return replace(expected, size=size, patch=int(patch[1]) if patch else 1)
+
+    def needs(self, inherited: ImageSet) -> ModelNeeds:
+        """`inherited` is what its starting weights and its teacher have learned from."""
+        columns = self.donor.tasks.spec.inputs if self.donor and self.resuming else ()
+        return ModelNeeds(self.expected_input(), self.has_weights, None, TrainingRecord(inherited), columns)
 
     def build(self, spec: DataSpec, preprocess: Preprocess, precision: str = "32-true") -> Classifier:
         if self.donor and self.resuming:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from ..errors import UserError, did_you_mean, some
 from ..system.file_names import is_image_name, why_not_read
+from .cells import same_name
 from .exports import cvat_rows
 from .formats import Cells, json_cells, parquet_cells, record_cells, workbook_sheets
 from .text import table_bytes, text_cells
@@ -29,7 +30,7 @@ class Table:
         """Where the column is that a config key names, in any letter case or by its number from 1."""
         name = str(name)
         found = [at for at, title in enumerate(self.header) if title == name] or [
-            at for at, title in enumerate(self.header) if title.casefold() == name.strip().casefold()
+            at for at, title in enumerate(self.header) if same_name(title) == same_name(name) and not name.isdecimal()
         ]
         if not found and name.isdecimal() and 0 < int(name) <= len(self.header):
             return int(name) - 1

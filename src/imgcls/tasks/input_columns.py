@@ -8,20 +8,13 @@ from torch import Tensor
 
 from ..errors import UserError, some
 from ..spec import InputColumn
-from ..tables.writer import NUMBER
+from ..tables.cells import TRUTHS, as_days, as_numbers, is_gap, is_missing, is_placeholder, same_name, why_no_number
 
 Cells = Mapping[str, Sequence[str]]  # by the name of their column
 Inputs = Mapping[str, Tensor]  # what a model is given beside the images: for each column, images × its features
 _MOST_DEVIATIONS = 6  # a mistyped number must not swamp the image
+_LARGEST = 1e30  # that float32 can work with
 UNKNOWN = -1  # an empty cell among categories, or a category that training did not have
-_EMPTY = frozenset({"", "na", "n/a", "nan", "null", "none", "#n/a", "<na>"})  # in a column of numbers
-
-
-def as_number(cell: str) -> float | None:
-    """NaN for an empty cell, and None for text."""
-    if cell.lower() in _EMPTY:
-        return math.nan
-    return float(cell) if NUMBER.fullmatch(cell) and abs(float(cell)) < 1e30 else None
 
 
 def encode_columns(columns: Sequence[InputColumn], cells: Cells) -> Tensor:
@@ -57,7 +50,7 @@ def describe_gaps(columns: Sequence[InputColumn], cells: Cells) -> list[str]:
     for column in columns:
         own = cells[column.name]
         gaps = [cell for cell, value in zip(own, _encode(column, own), strict=True) if _is_gap(column, value)]
-        unseen = [cell for cell in gaps if cell and column.categories]
+        unseen = [cell for cell in gaps if column.categories and not is_gap(cell) and cell not in column.missing]
         if gaps:
             new = f", and {len(unseen):,} have a category that training lacks ({some(sorted(set(unseen)), 4)})"
             lines.append(
@@ -72,19 +65,27 @@ def _is_gap(column: InputColumn, value: float) -> bool:
 
 
 def _encode(column: InputColumn, cells: Sequence[str]) -> list[float]:
-    if column.categories:
-        places = {name: float(place) for place, name in enumerate(column.categories)}
-        # A spreadsheet or pandas may have saved the category 3 as 3.0, and true as True.
-        resaved = {_resaved(name): place for name, place in places.items()}
-        return [places.get(cell, resaved.get(_resaved(cell), UNKNOWN)) for cell in cells]
-    numbers = [as_number(cell) for cell in cells]
-    if None in numbers:
-        raise UserError(
-            f"The column {column.name} holds {cells[numbers.index(None)]!r}, and the model was trained on numbers in "
-            "it. Write a plain number such as 1234.5, or leave the cell empty."
-        )
-    return [number for number in numbers if number is not None]
+    if not column.categories:
+        return read_values(column, cells)
+    places = {name: float(place) for place, name in enumerate(column.categories)}
+    retyped = {same_name(name): place for name, place in places.items()}
+    found = {cell: places.get(cell, retyped.get(same_name(cell), UNKNOWN)) for cell in set(cells)}
+    return [found[cell] for cell in cells]
 
 
-def _resaved(cell: str) -> str | float:
-    return float(cell) if NUMBER.fullmatch(cell) else cell.casefold()
+def read_values(column: InputColumn, cells: Sequence[str]) -> list[float]:
+    """Of a column of numbers or dates, with NaN for a gap."""
+    missing = set(map(same_name, column.missing))
+    cells = ["" if is_missing(cell) or (missing and same_name(cell) in missing) else cell for cell in cells]
+    cells, values = [TRUTHS.get(cell.lower(), cell) for cell in cells], []
+    for cell, number in zip(cells, as_numbers(cells, column.decimal_mark), strict=True):
+        value = as_days(cell) if column.is_date else float(number) if number else None
+        if not cell or (number and number[0] == "-" and is_placeholder(number, column.mean, column.std)):
+            value = math.nan
+        if value is None or abs(value) > _LARGEST:
+            fault = f"{cell!r} is not a date such as 2024-12-31" if column.is_date else why_no_number(cell)
+            raise UserError(
+                f"The column {column.name} is read as {column.kind}s, and {fault}. Mend that cell, or empty it."
+            )
+        values.append(value)
+    return values

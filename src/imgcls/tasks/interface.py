@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol, runtime_checkable
 import torch
 
 from ..images.fingerprints import TrainingRecord
-from ..spec import DataSpec, Preprocess
+from ..spec import DataSpec, InputColumn, Preprocess
 
 if TYPE_CHECKING:
     from pytorch_lightning import Trainer
@@ -21,6 +21,7 @@ class ModelNeeds:
     has_weights: bool = True  # without any, the pixels are normalised by the data's own mean and deviation
     spec: DataSpec | None = None  # None while the network has yet to be sized for the data
     record: TrainingRecord = field(default_factory=TrainingRecord)  # no score may count these images
+    input_columns: tuple[InputColumn, ...] = ()  # as the model reads them. Without any, the training rows decide
 
 
 class Room(NamedTuple):

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from ..data.datamodule import ImageDataModule
 from ..models.accelerators import AUTOCAST_TYPES
 from ..models.column_fusion import keep_features
+from ..models.losses import mask_uncertain
 from ..models.module import ClassifierModule
 from ..system.console import log
 from ..system.wrapping import wrapping
@@ -86,7 +87,7 @@ class CudaGraph(Callback):
         if self.example or not (module.training and torch.is_grad_enabled()):  # a graph serves one call of each step
             return ordinary(batch)
         self.example, replay = batch, self.replays[0]
-        if replay.is_due and any(map(_has_hooks, [module, *module.classifier.modules()])):
+        if replay.is_due and any(map(_has_hooks, set(module.modules()) - {module.mixing})):
             replay.stop("a layer has a hook, which a replay would not call")
         numbers = [cells for cells in batch.columns.values() if isinstance(cells, Tensor)]
         cached = module.classifier.cached
@@ -137,5 +138,5 @@ def _parts_of(module: ClassifierModule, with_network: bool) -> list[object]:
 
 
 def _has_hooks(layer: nn.Module) -> bool:
-    before = [hook for hook in layer._forward_pre_hooks.values() if hook is not keep_features]
+    before = [hook for hook in layer._forward_pre_hooks.values() if hook not in (keep_features, mask_uncertain)]
     return bool(before or layer._forward_hooks or layer._backward_hooks)

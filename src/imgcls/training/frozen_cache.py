@@ -61,22 +61,27 @@ class FrozenCache(Callback):
             self.stored = None
         if not self.stored or rows is None or rows.max() >= len(self.rows):
             return
-        if (batch.images.shape[1:], batch.images.dtype) != self.kind or (classifier.training and not self.all_known):
+        if classifier.training and not self.all_known:
+            late = " On a GPU, the step or two before may have had the unchanged images." * batch.images.is_cuda
+            log.warning(
+                f"Some code changes the training images, so the frozen layers run in each step from now on.{late}"
+            )
+            self.stored = None
+        if not self.stored or (batch.images.shape[1:], batch.images.dtype) != self.kind:
             return
         is_view = self.checksums[batch.indices] == _checksums(batch.images, self.factors)[:, None]
         is_known = is_view.any(dim=1).all()
         if classifier.training:
-            # A GPU must not wait at each step, so there this reads an earlier step's answer. After a no, the cache stays out.
+            # A GPU must not wait at each step, so there this reads an earlier step's answer.
             self.all_known_on_device &= is_known
             is_known = self.all_known.copy_(self.all_known_on_device, non_blocking=is_view.is_cuda and not may_wait)
-        if is_known:
-            values = (
-                self.on_device[rows]
-                if self.on_device
-                else to_device(torch.from_numpy(self._take(rows)), is_view.device)
-            )
-            values = values[torch.arange(len(rows), device=is_view.device), is_view.byte().argmax(dim=1)]
-            classifier.cached = CachedFeatures(values, self.top, batch.images, batch.images._version)
+        if not is_known:
+            return
+        views = self.on_device[rows] if self.on_device else torch.from_numpy(self._take(rows))
+        values = to_device(views, is_view.device)[
+            torch.arange(len(rows), device=is_view.device), is_view.byte().argmax(1)
+        ]
+        classifier.cached = CachedFeatures(values, self.top, batch.images, batch.images._version)
 
     def _take(self, samples: np.ndarray) -> np.ndarray:
         return self.stored.array[self.rows[samples]]
@@ -85,10 +90,8 @@ class FrozenCache(Callback):
     def _load(self, trainer: Trainer, module: ClassifierModule, data: ImageDataModule) -> None:
         classifier, device, samples = module.classifier, module.device, data.prepared.samples
         sample = next(plain_batches(data.prepared, np.arange(min(2, len(samples))), 2)).images
-        halves = cut_above_frozen_layers(classifier)
-        if not (
-            halves and len(module.parallel_gpus) < 2 and can_run_once(halves, module, classifier, sample.to(device))
-        ):
+        halves = cut_above_frozen_layers(classifier) if len(module.parallel_gpus) < 2 else None
+        if not (halves and can_run_once(halves, module, classifier, sample.to(device))):
             log.info("The frozen layers run in every epoch: their output can be kept only as docs/models.md describes.")
             return
 
@@ -99,10 +102,8 @@ class FrozenCache(Callback):
         checksums = torch.full(self.rows.shape, -1)
         for view, indices, images in _views_of_images(data, chosen):
             key.update(images.numpy().tobytes())
-            self.rows[indices, view], checksums[indices, view] = (
-                count + np.arange(len(indices)),
-                _checksums(images, factors),
-            )
+            self.rows[indices, view] = count + np.arange(len(indices))
+            checksums[indices, view] = _checksums(images, factors)
             count += len(indices)
 
         def compute() -> Iterator[np.ndarray]:
@@ -118,11 +119,8 @@ class FrozenCache(Callback):
             return
         log.info(f"The frozen layers run once, and their output is cached ({self.stored.origin})")
         self.top, self.frozen = halves.top, [weight for weight in classifier.parameters() if not weight.requires_grad]
-        self.kind, self.checksums, self.factors = (
-            (sample.shape[1:], sample.dtype),
-            checksums.to(device),
-            factors.to(device),
-        )
+        self.kind = sample.shape[1:], sample.dtype
+        self.checksums, self.factors = checksums.to(device), factors.to(device)
         self.all_known = torch.ones((), dtype=torch.bool, pin_memory=device.type == "cuda")
         self.all_known_on_device = self.all_known.to(device, copy=True)
         fits = self.stored.array.nbytes <= data.loaders.spare_bytes

@@ -3,15 +3,17 @@
 import pickle
 import random
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import is_dataclass
 from itertools import islice
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 import torch
 from pytorch_lightning import LightningModule, Trainer
-from torch import Tensor
+from torch import Tensor, nn
 
 _MOST_ITEMS = 100  # of a list or a dict
 # Torch's and Lightning's own records, and the scores of the epoch, which change while no step does.
@@ -20,19 +22,28 @@ _NO_SETTINGS = {*vars(LightningModule()), "scores", "_hparams_initial"} - {"trai
 
 def settings_of(owners: Iterable[object]) -> list[object]:
     """Their attributes as plain values, to compare with a later look."""
-    return [
-        (id(owner), [(name, _plain(value)) for name, value in vars(owner).items() if name not in _NO_SETTINGS])
-        for owner in owners
-    ]
+    settings: list[object] = []
+    for owner in owners:
+        settings += [
+            id(owner),
+            *((name, _plain(value)) for name, value in vars(owner).items() if name not in _NO_SETTINGS),
+        ]
+        if isinstance(owner, nn.Module):  # a replay reads and changes these, so only their place matters
+            settings += [tensor.data_ptr() for tensor in (*owner.buffers(False), *owner.parameters(False))]
+    return settings
 
 
 def _plain(value: object) -> object:
-    if isinstance(value, int | float | str):
+    if isinstance(value, int | float | str | np.generic):
         return value if value == value else "NaN"
     if isinstance(value, Tensor):
         return value.data_ptr(), value.is_inference() or value._version
-    if isinstance(value, list | tuple | deque | dict):
-        items = value.items() if isinstance(value, dict) else value
+    if isinstance(value, random.Random | np.random.Generator | np.random.RandomState | torch.Generator):
+        return pickle.dumps(value)
+    if isinstance(value, SimpleNamespace) or is_dataclass(value):
+        return _plain(getattr(value, "__dict__", None))
+    if isinstance(value, list | tuple | deque | Mapping):
+        items = value.items() if isinstance(value, Mapping) else value
         return len(value), *map(_plain, islice(items, _MOST_ITEMS))
     return type(value)
 

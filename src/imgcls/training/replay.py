@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -14,6 +15,8 @@ from .recording import CannotReplayError, Function, Recording, rehearsal
 _FIRST_CHECKS, _CHECK_EVERY = 3, 100  # batches
 _TOLERANCE = 0.02  # of a tensor's norm. A GPU adds in no fixed order, and in 16 bits that shows
 _SAME_ALL_EPOCH = {"current_epoch", "max_epochs", "max_steps", "estimated_stepping_batches", "precision", "training"}
+
+Call = Callable[[], tuple[Tensor, ...]]
 
 
 class Replay:
@@ -46,7 +49,7 @@ class Replay:
     def start_epoch(self) -> None:
         self.calls = 0
 
-    def __call__(self, ordinary: Callable[[], tuple[Tensor, ...]], *inputs: Tensor) -> tuple[Tensor, ...]:
+    def __call__(self, ordinary: Call, *inputs: Tensor) -> tuple[Tensor, ...]:
         """`ordinary` makes the call that the function would make of these inputs."""
         is_due = self.is_due
         if not self.has_stopped:
@@ -55,11 +58,10 @@ class Replay:
         if self.has_stopped:
             return ordinary()
         if is_due:
-            return self._watch(ordinary, inputs[0].device)
+            return self._watch(ordinary, inputs)
         try:
-            with torch.autocast(inputs[0].device.type, enabled=False):  # a backward pass runs outside of it
-                if recording := self._checked_recording(inputs):
-                    return recording(*inputs)
+            if recording := self._checked_recording(ordinary, inputs):
+                return recording(*inputs)
         except CannotReplayError as error:
             self.stop(str(error))
         except Exception as error:  # a fault of the function itself shows again on the ordinary path
@@ -76,18 +78,18 @@ class Replay:
     def _look_for_changes(self, thoroughly: bool) -> None:
         looks = {False: settings_of(self.parts(False))}
         if thoroughly:
-            tensors = [*self.model.parameters(), *self.model.buffers()]
-            looks[True] = [*settings_of(self.parts(True)), *((each.data_ptr(), each.requires_grad) for each in tensors)]
+            looks[True] = [*settings_of(self.parts(True)), *(each.requires_grad for each in self.model.parameters())]
         if any(self.settings.get(kind) != look for kind, look in looks.items()):
             self.recording = None
             if self.calls:
                 self.stop("a setting or a layer changes within an epoch")
         self.settings |= looks
 
-    def _watch(self, ordinary: Callable[[], tuple[Tensor, ...]], device: torch.device) -> tuple[Tensor, ...]:
+    def _watch(self, ordinary: Call, inputs: Sequence[Tensor]) -> tuple[Tensor, ...]:
         def state() -> list[object]:
-            return [*settings_of(self.parts(True)), *(parameter._version for parameter in self.model.parameters())]
+            return [*settings_of(self.parts(True)), *(each._version for each in (*inputs, *self.model.parameters()))]
 
+        device = inputs[0].device
         before, drawn_before = state(), random_state(device)
         with questions_to_trainer(self.owner) as asked:
             outputs = ordinary()
@@ -96,68 +98,68 @@ class Replay:
         elif random_state(device) != drawn_before:
             self.stop("it draws random numbers on the CPU, and a replay would repeat one draw")
         elif state() != before:
-            self.stop("it changes an attribute or a weight, which a replay would not repeat")
+            self.stop("it changes an attribute, a weight or its batch, which a replay would not repeat")
         elif "current_epoch" in asked and self.calls == 1:
             self.recording = None
         self.is_proven = self.calls == 1 and self.recording is not None and not self.checks_left
         self.checks_left = self.checks_left or 1
         return outputs
 
-    def _checked_recording(self, inputs: Sequence[Tensor]) -> Recording | None:
-        """None for a batch of another shape."""
-        if self.recording is None or len(inputs[0]) > len(
-            self.recording.inputs[0]
-        ):  # a resume may start with a small one
+    def _checked_recording(self, ordinary: Call, inputs: Sequence[Tensor]) -> Recording | None:
+        """None for a batch of another shape. A run that is resumed late in an epoch starts with a small one."""
+        if self.recording is None or len(inputs[0]) > len(self.recording.inputs[0]):
             self._record(inputs)
         assert self.recording
-        if [(each.shape, each.dtype) for each in inputs] != [
-            (each.shape, each.dtype) for each in self.recording.inputs
-        ]:
+        if _shapes(inputs) != _shapes(self.recording.inputs):
             if not self.has_met_odd_batch:
-                log.info(
-                    f"CUDA graph: {self.name} takes the ordinary path for batches of another shape, such as the last"
-                )
+                log.info(f"CUDA graph: {self.name} takes the ordinary path for batches of another shape")
             self.has_met_odd_batch = True
             return None
         if self.checks_left:
-            if (difference := self._difference(inputs)) and self.is_proven:
+            if (difference := self._difference(ordinary, inputs)) and self.is_proven:
                 self._record(inputs)
-                difference = self._difference(inputs)
+                difference = self._difference(ordinary, inputs)
             if difference:
                 raise CannotReplayError(f"a replay gave other {difference} than an ordinary call")
             self.checks_left, self.is_proven = self.checks_left - 1, False
         return self.recording
 
     def _record(self, inputs: Sequence[Tensor]) -> None:
-        self.recording, device = None, inputs[0].device
-        with _leaving_no_trace(self.model, device):
-            self._results(self.function, inputs)  # the first call sets libraries up, which may wait for the device
+        self.recording, device, call = None, inputs[0].device, partial(self.function, *inputs)
+        with _leaving_no_trace(self.model, device), torch.autocast(device.type, enabled=False):
+            self._results(call)  # the first call sets libraries up, which may wait for the device
             with rehearsal(device):
-                self._results(self.function, inputs)
+                self._results(call)
             self.recording = Recording(self.function, self._parameters(), inputs)
         self.checks_left, self.is_proven = _FIRST_CHECKS, False
         log.info(f"CUDA graph: {self.name} is recorded, and is replayed while it agrees with the ordinary path")
 
-    def _difference(self, inputs: Sequence[Tensor]) -> str:
+    def _difference(self, ordinary: Call, inputs: Sequence[Tensor]) -> str:
         """In what a replay differs from an ordinary call, if it does."""
         assert self.recording
         with _leaving_no_trace(self.model, inputs[0].device):
-            expected = self._results(self.function, inputs)
+            expected = self._results(ordinary)
+        torch.clear_autocast_cache()  # it keeps that call's autograd nodes alive, which would break a capture
         with _leaving_no_trace(self.model, inputs[0].device):
-            replayed = self._results(self.recording, inputs)
+            replayed = self._results(partial(self.recording, *inputs))
         return next((kind for kind in expected if not _agree(expected[kind], replayed[kind])), "")
 
-    def _results(self, function: Function, inputs: Sequence[Tensor]) -> dict[str, list[Tensor]]:
+    def _results(self, call: Call) -> dict[str, list[Tensor]]:
         """Copies of all that a call gives or changes. No parameter's `grad` is touched."""
-        outputs = function(*(tensor.clone() for tensor in inputs))
+        outputs = call()
         gradients: Sequence[Tensor] = ()
         if outputs[0].requires_grad:
-            gradients = torch.autograd.grad(outputs[0], self._parameters(), materialize_grads=True)
+            with torch.autocast(outputs[0].device.type, enabled=False):  # a backward pass runs outside of it
+                gradients = torch.autograd.grad(outputs[0], self._parameters(), materialize_grads=True)
         results = {"results": outputs, "gradients": gradients, "statistics": list(self.model.buffers())}
         return {kind: [each.detach().to(torch.float32, copy=True) for each in own] for kind, own in results.items()}
 
     def _parameters(self) -> list[nn.Parameter]:
         return [parameter for parameter in self.model.parameters() if parameter.requires_grad]
+
+
+def _shapes(tensors: Sequence[Tensor]) -> list[tuple[torch.Size, torch.dtype]]:
+    return [(tensor.shape, tensor.dtype) for tensor in tensors]
 
 
 def _agree(expected: list[Tensor], replayed: list[Tensor]) -> bool:

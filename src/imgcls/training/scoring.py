@@ -11,7 +11,7 @@ from pytorch_lightning.plugins import Precision
 
 from ..data.copies.groups import seen_samples
 from ..data.datamodule import ImageDataModule
-from ..errors import AllSeenError, UserError
+from ..errors import UserError
 from ..evaluation.scored import describe_tasks
 from ..evaluation.scorer import FairScore, Model, save_score, score_unseen
 from ..models.accelerators import tf32
@@ -85,16 +85,9 @@ def _score(
     learned = data.record_after_training(module.classifier.record).images
     model = Model(seen_samples(inventory.samples, inventory.store, inventory.rows, learned)[indices])
     ids, left_out = [inventory.samples[at].id for at in indices], inventory.left_out[split]
-    try:
-        score = score_unseen(
-            module.task, ids, results.targets, [model], lambda rows, _: results.predictions[rows], left_out
-        )
-    except AllSeenError:
-        log.warning(f"There is no {split} score, as each of those images is a copy of one that the model learned from.")
-        return None
+    predictions = results.predictions
+    score = score_unseen(module.task, ids, results.targets, [model], lambda rows, _: predictions[rows], left_out)
     own = {key.partition("_")[2]: value for key, value in logged.items() if key.startswith(("val_", "test_"))}
-    if model.has_seen.any():
-        own |= module.compute_metrics(score.scored.predictions, score.scored.targets)
     return score, {name: value for name, value in own.items() if name != "loss" or module.metric == "loss"}
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from ...images.fingerprints import ImageSet
 from ...runs.groups import connected_groups
+from ...tables.cells import is_gap, same_name
 from ..options import DataOptions
 from ..samples import Sample
 from ..store.images import ImageStore
@@ -57,7 +58,8 @@ def seen_samples(samples: list[Sample], store: ImageStore, rows: np.ndarray, see
 
 
 def own_pairs(samples: list[Sample]) -> np.ndarray:
-    """Pairs that join each group of `data.group_column`."""
-    first: dict[str, int] = {}
-    pairs = [(first.setdefault(sample.group, at), at) for at, sample in enumerate(samples) if sample.group]
+    """Pairs that join each group of `data.group_column`, however its name is spelt."""
+    first: dict[object, int] = {}
+    named = ((at, sample.group) for at, sample in enumerate(samples) if sample.group and not is_gap(sample.group))
+    pairs = [(first.setdefault(same_name(group), at), at) for at, group in named]
     return np.array(pairs, int).reshape(-1, 2)

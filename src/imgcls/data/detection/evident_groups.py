@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from ...system.console import log
+from ...tables.cells import is_missing
 from ..samples import Listing
 
 _SUBJECTS = (
@@ -15,7 +16,6 @@ _SUBJECT_TITLE = re.compile(
     rf"({_SUBJECTS})( (u?id|no|nr|num|number|code|name|key))?|.* u?u?id|({_SUBJECTS}|p)u?id|mrn"
 )
 _LABEL_WORD = re.compile(r"class|label|categ|target|type|species|fold|split")
-_NO_SUBJECT = {"", "-", "-1", "?", "na", "n/a", "nan", "none", "null", "unknown"}
 _FEWEST_GROUPS = 5
 _AUGMENTED_NAME = re.compile(r"([^/\\]+)\.rf\.[0-9a-f]{32}\.\w+$")  # Roboflow's: the photo's name, and a version's code
 
@@ -30,7 +30,7 @@ def group_by_subject(listing: Listing, columns: dict[str, list[str]]) -> None:
     """`columns` have a cell for each sample. Of those that hold subjects, the one with the largest groups is used."""
     found = []
     for title, cells in columns.items():
-        subjects = [None if cell.lower() in _NO_SUBJECT else cell for cell in cells]
+        subjects = [None if is_missing(cell) or cell == "-1" else cell for cell in cells]
         if _are_subjects(subjects, listing):
             found.append((len(set(subjects)) + subjects.count(None), title, subjects))
     if found:

@@ -1,11 +1,12 @@
 """`data.merge_classes`, `data.drop_classes` and `data.class_order`."""
 
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 
 from ...errors import UserError, did_you_mean, some
 from ...system.console import log
-from ...tables.writer import NUMBER
-from ..samples import Listing, class_names
+from ...tables.cells import as_numbers, same_value
+from ..samples import Listing, class_names, listed_classes
 
 
 def merge_classes(listing: Listing, new_names: Mapping[str, str]) -> None:
@@ -24,7 +25,19 @@ def merge_classes(listing: Listing, new_names: Mapping[str, str]) -> None:
                 new = new_names.get(name, name)
                 merged[new] = max(merged[new], share) if listing.several_labels else merged[new] + share
             sample.set_probabilities(merged, listing.task)
-    log.info(f"data.merge_classes: {some((f'{old} becomes {new}' for old, new in new_names.items()), 20)}")
+    log.info(f"Classes: {some((f'{old} becomes {new}' for old, new in new_names.items()), 20)}")
+
+
+def spell_alike(listing: Listing, known: Sequence[str]) -> None:
+    """macOS may store é as two characters, and a spreadsheet saves True as TRUE or 1. `known` are a model's classes."""
+    names = sorted(listed_classes(listing) - set(known))
+    composed = {unicodedata.normalize("NFC", name): name for name in names}
+    by_value = {same_value(name): name for name in known}
+    if len(by_value) < len(known):  # the model tells 1 from 1.0
+        by_value = {}
+    spellings = {name: by_value.get(same_value(name), composed[unicodedata.normalize("NFC", name)]) for name in names}
+    if new_names := {name: spelling for name, spelling in spellings.items() if name != spelling}:
+        merge_classes(listing, new_names)
 
 
 def drop_classes(listing: Listing, names: Sequence[str]) -> None:
@@ -48,13 +61,13 @@ def order_classes(listing: Listing, order: Sequence[str] | str, must_be_whole: b
     if not listing.has_classes:
         raise UserError("data.class_order needs classes, and the task is regression. Remove it.")
     names = class_names(listing)
-    numbers = [name.replace(",", ".") for name in names]
-    if not order and not all(map(NUMBER.fullmatch, numbers)):
+    numbers = [float(number) for number in as_numbers(list(names)) if number]
+    if not order and len(numbers) < len(names):
         raise UserError(
             f"An ordinal task needs the order of its grades, and the names {some(names)} do not say it. Give it as "
             "data.class_order=[LOWEST,…,HIGHEST], or under data.targets as '{COLUMN:[LOWEST,…,HIGHEST]}'."
         )
-    order = order or [name for _, name in sorted(zip(map(float, numbers), names, strict=True))]
+    order = order or [name for _, name in sorted(zip(numbers, names, strict=True))]
     order = list(names if order == "natural" else order)
     if len(set(order)) < len(order):
         raise UserError(f"data.class_order names a class twice: {some(order, 30)}. Name each one once.")

@@ -5,14 +5,13 @@ Under `data.targets` it has a third column, `target`.
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from decimal import Decimal
 from pathlib import Path
 
 from ...errors import UserError, did_you_mean, some
 from ...spec import LONE
 from ...system.console import log
+from ...tables.cells import same_value
 from ...tables.reader import Table, read_table
-from ...tables.writer import NUMBER
 from ..listing.labels import read_numbers
 from ..samples import Correction, Listing, Sample, listed_classes
 from .exclusion import IdIndex
@@ -66,7 +65,7 @@ def _correct(listing: Listing, table: Table, merged: Mapping[str, str], own_rows
 def _read_classes(
     rows: list[Sample], cells: list[str], classes: set[str], merged: Mapping[str, str], several: bool
 ) -> None:
-    resaved, trimmed = _by_spreadsheet_value(classes), defaultdict(set)
+    resaved, trimmed = _by_value(classes), defaultdict(set)
     for name in classes:  # a folder's name may end in a space, which a table's cell loses
         trimmed[name.strip()].add(name)
     for row, cell in zip(rows, cells, strict=True):
@@ -75,7 +74,7 @@ def _read_classes(
             names = [name.strip() for name in cell.split("|" if "|" in cell else None) if name.strip()]
         labels = set()
         for name in names:
-            found = trimmed.get(name) or resaved.get(_spreadsheet_value(name), {merged.get(name, name)})
+            found = trimmed.get(name) or resaved.get(_as_resaved(name), {merged.get(name, name)})
             if len(found) > 1:
                 row.mark(
                     "bad_label", f"{name!r} could be {some(map(repr, sorted(found)))}. Rename one of those classes"
@@ -89,10 +88,10 @@ def _read_classes(
 
 def _match_ids(rows: list[Sample], listing: Listing) -> dict[str, Sample]:
     """The row for each id of the data that has one."""
-    index, resaved = IdIndex(listing.samples), _by_spreadsheet_value(sample.id for sample in listing.samples)
+    index, resaved = IdIndex(listing.samples), _by_value(sample.id for sample in listing.samples)
     chosen: dict[str, Sample] = {}
     for row in rows:
-        found = index.matches(row.id) or resaved.get(_spreadsheet_value(row.id), set())
+        found = index.matches(row.id) or resaved.get(_as_resaved(row.id), set())
         if not found:
             row.mark("missing", f"the data has no image {row.id!r}. Ids are written as in a run's split.csv")
         elif len(found) > 1:
@@ -102,15 +101,13 @@ def _match_ids(rows: list[Sample], listing: Listing) -> dict[str, Sample]:
     return chosen
 
 
-def _spreadsheet_value(text: str) -> Decimal | str:
-    """A spreadsheet saves 007 as 7, 1.50 as 1.5, and true as TRUE."""
-    if NUMBER.fullmatch(text) and len(text.lower().partition("e")[2]) < 5:
-        return Decimal(text)
-    return text.upper() if text.lower() in ("true", "false") else text
+def _as_resaved(text: str) -> object:
+    """A spreadsheet saves 007 as 7 and true as TRUE, but never a truth value as a number."""
+    return same_value(text), text.isalpha()
 
 
-def _by_spreadsheet_value(texts: Iterable[str]) -> dict[Decimal | str, set[str]]:
-    found: dict[Decimal | str, set[str]] = defaultdict(set)
+def _by_value(texts: Iterable[str]) -> dict[object, set[str]]:
+    found: dict[object, set[str]] = defaultdict(set)
     for text in texts:
-        found[_spreadsheet_value(text)].add(text)
+        found[_as_resaved(text)].add(text)
     return found

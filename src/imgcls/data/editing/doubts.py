@@ -1,15 +1,12 @@
 """Labels that can be read in two ways. The user must say which, as a wrong guess would go unnoticed."""
 
 import shlex
-import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from ...errors import some
-from ...tables.writer import NUMBER
+from ...tables.cells import is_gap, same_name
 from ..samples import Finding, Listing
-
-_MAY_BE_MISSING = frozenset({"na", "n/a", "nan", "#n/a", "<na>", "null", "#value!", "#ref!", "#name?", "#div/0!"})
 
 
 def doubtful_classes(listing: Listing, target: str = "", can_edit: bool = True) -> Iterator[Finding]:
@@ -17,7 +14,7 @@ def doubtful_classes(listing: Listing, target: str = "", can_edit: bool = True) 
     prefix = target and f"{target}:"
     counts = Counter(name for sample in listing.samples for name in sample.labels)
     in_cells = {name for sample in listing.samples if sample.row for name in sample.labels} - set(listing.classes)
-    if missing := sorted(name for name in in_cells if name.lower() in _MAY_BE_MISSING):
+    if missing := sorted(name for name in in_cells if is_gap(name)):
         dropped = ",".join(_quoted(prefix + name) if target else name for name in missing)
         fix = f"set data.drop_classes={shlex.quote('[' + dropped + ']')}" if can_edit else "empty those cells"
         detail = (
@@ -26,10 +23,11 @@ def doubtful_classes(listing: Listing, target: str = "", can_edit: bool = True) 
         )
         yield Finding("class_spelling", detail, severity="fatal")
 
-    by_meaning: dict[str | float, list[str]] = defaultdict(list)
+    are_flags = all(same_name(name) in (0, 1) for name in counts)  # only then is True the class 1
+    by_meaning: dict[object, list[str]] = defaultdict(list)
     for name, _ in counts.most_common():
-        plain = unicodedata.normalize("NFKC", name).casefold().strip().rstrip(".\0")
-        by_meaning[float(name) if NUMBER.fullmatch(name) else plain].append(name)
+        meaning = same_name(name)
+        by_meaning[meaning, name.isalpha() and meaning in (0, 1) and not are_flags].append(name)
     if groups := [names for names in by_meaning.values() if len(names) > 1]:
         pairs = ",".join(f"{_quoted(prefix + name)}:{_quoted(usual)}" for usual, *others in groups for name in others)
         fix = f"set data.merge_classes={shlex.quote('{' + pairs + '}')}" if can_edit else "spell them alike."

@@ -5,14 +5,14 @@ from contextlib import nullcontext, suppress
 from pathlib import Path
 
 from ...errors import UserError
-from ...spec import LONE
+from ...spec import LONE, DataSpec
 from ...system.console import log
 from ...system.files import existing_path
 from ...tasks.targets import find_class
 from ..detection.evident_groups import group_augmented_versions
 from ..options import DataOptions, Order
 from ..samples import Finding, Listing, listed_classes, raise_or_warn
-from .class_changes import drop_classes, merge_classes, order_classes
+from .class_changes import drop_classes, merge_classes, order_classes, spell_alike
 from .corrections import apply_corrections
 from .doubts import doubtful_classes
 from .exclusion import apply_exclusions
@@ -22,11 +22,15 @@ MAX_CLASSES = 10_000
 
 
 def complete_listing(
-    listing: Listing, options: DataOptions, images_folder: Path | None, inherited: Collection[str] = ()
+    listing: Listing,
+    options: DataOptions,
+    images_folder: Path | None,
+    inherited: Collection[str] = (),
+    model: DataSpec | None = None,
 ) -> Listing:
     """Apply the keys that add, relabel and leave out samples to what a source listed.
 
-    `inherited` names the keys that come from a checkpoint. The data may lack the classes that those name.
+    `inherited` names the keys that come from the checkpoint of `model`. The data may lack the classes that those name.
     """
     listing.task = listing.task if options.task == "auto" else options.task
     if listing.task == "targets" and not listing.targets:
@@ -49,6 +53,10 @@ def complete_listing(
             drop_classes(target, list(named.values()))
     edits = {"merge_classes": dict(merged), "drop_classes": list(options.drop_classes)}
     listing.decisions |= {key: value for key, value in edits.items() if value}  # so that other data is read alike
+    for name in listing.target_names:
+        if listing.targets.get(name, listing).has_classes:
+            with listing.editing(name) as target:
+                spell_alike(target, model.by_target[name].classes if model and name in model.by_target else ())
     if options.exclude:
         apply_exclusions(listing, existing_path(options.exclude, "data.exclude"), options.encoding)
         log.info(f"data.exclude leaves out {len(listing.excluded):,} images")

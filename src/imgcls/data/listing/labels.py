@@ -7,8 +7,8 @@ from collections import Counter
 from collections.abc import Collection
 
 from ...errors import UserError, some
+from ...tables.cells import as_numbers, is_missing, looks_like_date, looks_like_number, why_no_number
 from ...tables.reader import Table
-from ...tables.writer import NUMBER
 from ..detection.columns import FLAGS, MINUS_ONE
 from ..samples import Finding, Listing, Sample
 from .class_columns import read_class_columns
@@ -17,9 +17,8 @@ from .repeats import join_rows_of_one_image
 
 _MAY_BE_A_LIST = re.compile(r"\w*[\[({]")
 _FLAGS_IN_A_CELL = re.compile(r"[01]([ ,;|]+[01]){2,}")
-_DECIMAL_COMMA = re.compile(r"[+-]?\d+,\d+")
+_NO_LIST = re.compile(r",.*\.|\..*,|,0\d$")  # 3,5 may be two labels, but 1,000.5 and 3,05 are not
 _NUMBER_WITH_MARKS = re.compile(r"[^\w\s]{0,2} ?\d[\d\s.,']*[^\d]{0,6}")  # such as $3.50, 12 kg and 1 200,5
-_THOUSANDS_OR_DECIMAL = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
 
 def read_labels(
@@ -30,8 +29,9 @@ def read_labels(
     uncertain: str | None = None,
     known_classes: Collection[str] = (),
     votes: bool = False,
+    target: str = "",
 ) -> None:
-    """Fill in the task, and the labels of the listing's samples, which are the table's rows."""
+    """Fill in the task, and the labels of the listing's samples, which are the table's rows. `target` is for advice."""
     if len(positions) > 1:
         read_class_columns(listing, table, positions, task, uncertain, votes)
         return
@@ -44,11 +44,9 @@ def read_labels(
         if listing.several_labels:
             return
 
-    if task in ("auto", "regression"):
-        cells = _without_thousands_marks(cells)
     if task == "ordinal":  # 1, 1.0 and 1,0 are one grade
         cells = _with_one_spelling(cells, known_classes)
-    listing.task = _infer_task(cells, column) if task == "auto" else task
+    listing.task = _infer_task(cells, column, target) if task == "auto" else task
     if not listing.has_classes:
         read_numbers(listing.samples, cells)
         return
@@ -57,7 +55,7 @@ def read_labels(
     if listing.several_labels:
         _read_several(listing, cells, set(known_classes), column)
     elif task == "auto":
-        listing.findings += _other_readings(set(cells) - {""}, title)
+        listing.findings += _other_readings(set(cells) - {""}, title, target)
 
 
 def _with_one_accent(cells: list[str], known_classes: Collection[str]) -> list[str]:
@@ -67,11 +65,10 @@ def _with_one_accent(cells: list[str], known_classes: Collection[str]) -> list[s
 
 
 def _with_one_spelling(cells: list[str], known_classes: Collection[str]) -> list[str]:
-    def value(cell: str) -> float | str:
-        return float(cell.replace(",", ".")) if NUMBER.fullmatch(cell) or _DECIMAL_COMMA.fullmatch(cell) else cell
-
-    spellings = {value(name): name for name in [*sorted(sorted(set(cells)), key=len, reverse=True), *known_classes]}
-    return [spellings[value(cell)] for cell in cells]
+    names = [*sorted(sorted(set(cells)), key=len, reverse=True), *known_classes]
+    values = {name: float(number) if number else name for name, number in zip(names, as_numbers(names), strict=True)}
+    spellings = {values[name]: name for name in names}
+    return [spellings[values[cell]] for cell in cells]
 
 
 def _without_minus_one(samples: list[Sample], cells: list[str], title: str, uncertain: str) -> list[str]:
@@ -109,62 +106,59 @@ def _joined_names(names: set[str]) -> list[str]:
     return sorted(joined)
 
 
-def _without_thousands_marks(cells: list[str]) -> list[str]:
-    """One cell such as 1,000.5 or 1.000,5 shows which mark groups the thousands in the whole column."""
-    for mark, point in (",.", ".,"):
-        groups = rf"[+-]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+"
-        if any(re.fullmatch(rf"{groups}\{point}\d+", cell) for cell in set(cells)):
-            is_grouped = re.compile(rf"({groups}|[+-]?\d+)(\{point}\d+)?").fullmatch
-            return [cell.replace(mark, "").replace(point, ".") if is_grouped(cell) else cell for cell in cells]
-    return cells
-
-
-def _infer_task(cells: list[str], column: str) -> str:
-    filled = [cell for cell in cells if cell]
-    numbers = [cell.replace(",", ".") for cell in filled if NUMBER.fullmatch(cell) or _DECIMAL_COMMA.fullmatch(cell)]
-    measured = {cell for cell in filled if _NUMBER_WITH_MARKS.fullmatch(cell)}
+def _infer_task(cells: list[str], column: str, target: str) -> str:
+    filled = [cell for cell in cells if not is_missing(cell)]
+    numbers = [cell for cell in filled if looks_like_number(cell)]
+    measured = {cell for cell in filled if _NUMBER_WITH_MARKS.fullmatch(cell) or looks_like_date(cell)}
     if 2 * len(measured) > len(filled) and len(numbers) < 0.9 * len(filled):  # most differ, so they are no classes
         raise UserError(
-            f"{column} holds {some(sorted(measured), 3)}. For regression, write plain numbers, with no unit and no "
-            "spaces. If they are classes, set data.task=multiclass."
+            f"{column} holds {some(sorted(measured), 3)}. For regression, write plain numbers, with no unit. If they "
+            f"are classes, set {_task_key('multiclass', target)}."
         )
-    # A few words such as "n/a" do not make a column of measurements into classes.
-    if 2 * len(numbers) <= len(filled) or not any("." in number for number in numbers):
+    # A few words do not make a column of measurements into classes.
+    if 2 * len(numbers) <= len(filled) or not any("." in cell or "," in cell for cell in numbers):
         return "multiclass"
-    with_commas = [cell for cell in filled if "," in cell]
-    if with_commas or all(float(number).is_integer() for number in numbers):
+    may_be_lists = [cell for cell in filled if "," in cell and "." not in cell]
+    if any(map(_NO_LIST.search, numbers)):
+        may_be_lists = []
+    if may_be_lists or all(float(number).is_integer() for number in as_numbers(numbers) if number):
+        keys = [_task_key(task, target) for task in ("regression", "multiclass", "multilabel")]
+        may_be_uncertain = MINUS_ONE.intersection(filled) and not target
         raise UserError(
-            f"{column} holds {some(sorted(set(with_commas or filled)), 4)}, which may be numbers or classes. "
-            "Set data.task=regression, data.task=multiclass or data.task=multilabel."
-            + (" If -1 means uncertain, set data.uncertain=ignore, 0 or 1." if MINUS_ONE.intersection(filled) else "")
+            f"{column} holds {some(sorted(set(may_be_lists or filled)), 4)}, which may be numbers or classes. "
+            f"Set {keys[0]}, {keys[1]} or {keys[2]}."
+            + (" If -1 means uncertain, set data.uncertain=ignore, 0 or 1." if may_be_uncertain else "")
         )
     return "regression"
 
 
+def _task_key(task: str, target: str) -> str:
+    return f"data.targets='{{{target}:{task},…}}'" if target else f"data.task={task}"
+
+
 def read_numbers(samples: list[Sample], cells: list[str]) -> None:
-    with_commas = [cell for cell in cells if _DECIMAL_COMMA.fullmatch(cell)]
-    commas_are_points = not any("." in cell for cell in cells) and not all(
-        map(_THOUSANDS_OR_DECIMAL.fullmatch, with_commas)
-    )
-    for sample, cell in zip(samples, cells, strict=True):
-        number = cell.replace(",", ".") if commas_are_points else cell
-        if NUMBER.fullmatch(number) and math.isfinite(float(number)):
+    for sample, cell, number in zip(samples, cells, as_numbers(cells), strict=True):
+        if number and math.isfinite(float(number)):
             sample.labels = (number,)
-        elif cell:
-            sample.mark("bad_label", f"{cell!r} is not a plain number such as 1234.5, which regression needs")
+        elif number != "":
+            sample.mark("bad_label", f"regression needs a number, and {why_no_number(cell)}")
 
 
-def _other_readings(names: set[str], title: str) -> list[Finding]:
+def _other_readings(names: set[str], title: str, target: str) -> list[Finding]:
     """Warnings where the column is read as classes but may well mean something else."""
     if joined := _joined_names(names):
-        detail = f"{joined[0]!r} is read as one class. If it is several labels, set data.task=multilabel."
+        detail = f"{joined[0]!r} is read as one class. If it is several labels, set {_task_key('multilabel', target)}."
         return [Finding("task", detail)]
-    if len(names) > 20 and all(map(NUMBER.fullmatch, names)):
-        detail = f"{title!r} is read as {len(names):,} classes. If it is a quantity, set data.task=regression."
-        return [Finding("task", detail)]
-    if "-1" in names and len(names) > 2 and not any(name.startswith("-") for name in names - {"-1"}):
-        detail = "-1 is read as a class. If it marks images that have no label, set data.drop_classes=[-1]."
-        if names == {"-1", "0", "1"}:
+    if len(names) > 20 and all(looks_like_number(name) or is_missing(name) for name in names):
+        quantity = _task_key("regression", target)
+        return [Finding("task", f"{title!r} is read as {len(names):,} classes. If it is a quantity, set {quantity}.")]
+    lowest = min((name for name in names if re.fullmatch(r"-(1|9{2,})", name)), default="")
+    if lowest and len(names) > 2 and not any(name.startswith("-") for name in names - {lowest}):
+        dropped = f"{target}:{lowest}" if target else lowest
+        detail = (
+            f"{lowest} is read as a class. If it marks images that have no label, set data.drop_classes=[{dropped}]."
+        )
+        if names == {"-1", "0", "1"} and not target:
             detail += " If it means uncertain, set data.uncertain=ignore, 0 or 1."
         return [Finding("task", detail)]
     return []

@@ -19,10 +19,7 @@ def read_targets(listing: Listing, table: Table, tasks: Mapping[str, str]) -> No
             raise UserError(f"data.targets: a table of predictions cannot have a target named {name!r}. Rename it.")
         # Each row stands alone, so the copies have no path that they could share.
         own = Listing([Sample(str(at), "", (), row=sample.row) for at, sample in enumerate(listing.samples)])
-        try:
-            read_labels(own, table, [position], task)
-        except UserError as error:
-            raise UserError(f"{error} Under data.targets, that is written '{{{name}:TASK,…}}'.") from error
+        read_labels(own, table, [position], task, target=name)
         own.check_numbers()
         for sample, labelled in zip(listing.samples, own.samples, strict=True):
             sample.targets = (sample.targets or {}) | {name: labelled.labels}

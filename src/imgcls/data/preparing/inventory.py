@@ -11,7 +11,7 @@ import numpy as np
 from ...errors import did_you_mean, some
 from ...images.fingerprints import ImageSet
 from ...images.picture import loses_bands
-from ...spec import DataSpec
+from ...spec import DataSpec, InputColumn
 from ...tasks.input_columns import describe_gaps
 from ...tasks.targets import Tasks
 from ..copies.groups import find_groups, seen_samples
@@ -20,7 +20,7 @@ from ..options import DataOptions
 from ..samples import Finding, Listing, Sample, class_names
 from ..store.images import ImageStore
 from .input_columns import cells_of, give_away_findings, measure_columns
-from .splits import assign_splits
+from .splits import assign_splits, count_own_folds
 from .targets import encode_targets
 
 
@@ -34,6 +34,7 @@ class Inventory:
         options: DataOptions,
         seen: ImageSet,
         stored_split: Mapping[str, str] | None = None,
+        input_columns: tuple[InputColumn, ...] = (),
     ) -> None:
         """`store` has a row for each sample that has no fault yet. `seen` is what the starting weights learned from.
 
@@ -53,17 +54,13 @@ class Inventory:
         self.is_seen = seen_samples(self.samples, store, self.rows, seen)
         self.splits, self.withheld = self.split(options)
         self.findings = [*listing.findings, *self.faults, *withhold_extra_copies(self.grouping, self.splits)]
-        # Those that the starting weights have learned from count in no score. `assigned` still has them.
-        self.assigned = list(self.splits)
-        self.splits = [
-            "" if is_seen and split != "train" else split
-            for split, is_seen in zip(self.splits, self.is_seen, strict=True)
-        ]
-        if stored_split and stored_split.keys() <= {sample.id for sample in self.samples}:
+        self.assigned = list(self.splits)  # before any scored image is left out
+        self._leave_out_seen()
+        if stored_split and self._fits(stored_split, options):
             self._follow(stored_split)
         self.left_out = Counter(was for was, split in zip(self.assigned, self.splits, strict=True) if not split)
         self.findings += copy_findings(self.grouping, self.splits, self.withheld)
-        self.spec = self._make_spec(listing)
+        self.spec = self._make_spec(listing, input_columns)
         self.findings += [
             *self._size_findings(listing, options),
             *self._loss_findings(),
@@ -97,6 +94,26 @@ class Inventory:
         }
         splits[list(withheld)] = ""
         return splits.tolist(), withheld
+
+    def _leave_out_seen(self) -> None:
+        """No score counts what the starting weights have learned from, or a copy of what training will."""
+        learned = self.seen | self.images_of(self.indices("train"))
+        for at in np.flatnonzero(seen_samples(self.samples, self.store, self.rows, learned)):
+            if self.splits[at] != "train":
+                self.splits[at] = ""
+
+    def _fits(self, stored_split: Mapping[str, str], options: DataOptions) -> bool:
+        """Not if images are gone, or if the user has changed a split of their own. The digest then shows that."""
+        assigned = {sample.id: split for sample, split in zip(self.samples, self.assigned, strict=True)}
+        if not stored_split.keys() <= assigned.keys():
+            return False
+        own = {sample.split for sample in self.samples if sample.split == "test" or options.fold is None}
+        if count_own_folds(self.samples):
+            own.add("val")
+        if "test" in own and "test" not in stored_split.values():  # a column of 0, 1 and 2 may have been read as folds
+            return True
+        moves = {(split, assigned[image_id]) for image_id, split in stored_split.items() if assigned[image_id]}
+        return not any(was != now and ("test" in (was, now) or "val" in own) for was, now in moves)
 
     def _follow(self, stored_split: Mapping[str, str]) -> None:
         """It lists only the images that the run used. Any other test image was left out, and is not withheld."""
@@ -134,12 +151,14 @@ class Inventory:
         elif classes := self.spec.classes:
             text += f", {len(classes):,} classes ({some(classes, 12)})"
         if self.spec.inputs:
-            kinds = (f"{each.name} ({'categories' if each.categories else 'numbers'})" for each in self.spec.inputs)
+            kinds = (f"{each.name} ({each.kind})" for each in self.spec.inputs)
             text += f"; inputs {', '.join(kinds)}"
         if shared := int((np.bincount(self.groups)[self.groups] > 1).sum()):
             text += f". {shared:,} images look like others or share a group, and no split of ours parts a group"
         if self.withheld:
             text += f". {len(self.withheld):,} images are withheld, as they would give scored ones away"
+        if (copies := self.left_out["val"] + self.left_out["test"]) and not self.is_seen.any():
+            text += f". {copies:,} more are left out of the scores, as they are copies of training images"
         if learned := int(self.is_seen.sum()):
             text += f". The starting weights or the teacher have learned from {learned:,} images, which no score counts"
         return text
@@ -147,13 +166,14 @@ class Inventory:
     def indices(self, split: str) -> np.ndarray:
         return np.flatnonzero(np.array(self.splits) == split)
 
-    def _make_spec(self, listing: Listing) -> DataSpec:
+    def _make_spec(self, listing: Listing, inputs: tuple[InputColumn, ...]) -> DataSpec:
         training = [self.samples[at] for at in self.indices("train")]
         targets = {
             name: _spec_of(listing.of_target(name, self.samples), listing.of_target(name, training).samples)
             for name in listing.targets
         }
-        inputs = measure_columns(cells_of(training, listing.input_columns)) if training else ()
+        if tuple(column.name for column in inputs) != listing.input_columns:
+            inputs = measure_columns(cells_of(training, listing.input_columns), listing) if training else ()
         spec = _spec_of(listing, training)
         return replace(spec, targets=targets, inputs=inputs)
 
@@ -196,6 +216,12 @@ class Inventory:
                 "No image is left to validate on: the starting weights, or the teacher, have learned from "
                 f"{self.is_seen.sum():,} of these {len(self.samples):,}. Add new images, or train without validation: "
                 "data.val_fraction=0, and no folds."
+            )
+            yield Finding("all_seen", detail, severity="fatal")
+        elif "val" not in self.splits and self.left_out["val"]:
+            detail = (
+                "Every validation image is a copy of a training image, so it can give no score. Keep copies together "
+                "with data.group_duplicates=true, or train without validation: data.val_fraction=0."
             )
             yield Finding("all_seen", detail, severity="fatal")
         elif "val" not in self.splits and wants_val:

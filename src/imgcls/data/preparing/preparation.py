@@ -50,7 +50,7 @@ def prepare(source: Source, model: ModelNeeds, earlier: PreparedData | None = No
     record, seen = model.record, data.inventory.seen
     learned = seen | (record.inherited if record.data_digest == data.digest else record.images)
     if len(learned) > len(seen):
-        inventory = _read_and_split(source, source.make_listing(), data.preprocess, learned)
+        inventory = _read_and_split(source, model, data.preprocess, learned)
         data = replace(data, inventory=_accepted(inventory, source))
     return data if data.input_columns == model.spec.inputs else replace(data, input_columns=model.spec.inputs)
 
@@ -59,7 +59,7 @@ def survey(source: Source, model: ModelNeeds) -> Inventory:
     """List, decode, group and split the images. Nothing is refused: what is wrong is in the findings."""
     chosen = choose_input(vars(source.options), model.preprocess, model.has_weights)
     preprocess = choose_preprocess(chosen, model.preprocess, source.augmentation, source.channel_choices)
-    return _read_and_split(source, source.make_listing(model), preprocess, model.record.inherited)
+    return _read_and_split(source, model, preprocess, model.record.inherited)
 
 
 def measure(source: Source, model: ModelNeeds, inventory: Inventory) -> PreparedData:
@@ -78,7 +78,8 @@ def measure(source: Source, model: ModelNeeds, inventory: Inventory) -> Prepared
     return PreparedData(inventory, preprocess, inventory.spec.inputs, can_flip)
 
 
-def _read_and_split(source: Source, listing: Listing, preprocess: Preprocess, seen: ImageSet) -> Inventory:
+def _read_and_split(source: Source, model: ModelNeeds, preprocess: Preprocess, seen: ImageSet) -> Inventory:
+    listing = source.make_listing(model)
     samples, options = [sample for sample in listing.samples if not sample.fault], source.options
 
     def is_scored() -> list[bool]:
@@ -87,7 +88,7 @@ def _read_and_split(source: Source, listing: Listing, preprocess: Preprocess, se
         return [split != "train" for split in assign_splits(samples, groups, listing, options)]
 
     store = source.read_images(samples, choose_reading(preprocess, samples, options), is_scored)
-    return Inventory(listing, store, options, seen, source.stored_split)
+    return Inventory(listing, store, options, seen, source.stored_split, model.input_columns)
 
 
 def _accepted(inventory: Inventory, source: Source) -> Inventory:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from ...spec import LONE
-from ...tables.writer import NUMBER
+from ...tables.cells import as_numbers
 from ...tasks.targets import Tasks
 from ..samples import Sample
 
@@ -38,14 +38,15 @@ def encode_training_targets(tasks: Tasks, samples: list[Sample], targets: Tensor
 
 
 def read_columns(samples: list[Sample], names: tuple[str, ...]) -> dict[str, torch.Tensor | np.ndarray]:
-    """Whole numbers become int64, other numbers float32 with NaN for an empty cell, and anything else stays text."""
+    """Whole numbers become int64, other numbers float32 with NaN for a gap, and anything else stays text."""
     columns: dict[str, torch.Tensor | np.ndarray] = {}
     for position, name in enumerate(names):
         cells = [sample.kept[position] if sample.kept else "" for sample in samples]  # data.extra has none
-        if any(cell and (_CODE.match(cell) or not NUMBER.fullmatch(cell)) for cell in cells):
+        numbers = as_numbers(cells)
+        if None in numbers or any(map(_CODE.match, cells)) or (any(cells) and not any(numbers)):
             columns[name] = np.array(cells, dtype=object)
         elif all(map(_WHOLE.fullmatch, cells)):
             columns[name] = torch.tensor([int(cell) for cell in cells])
         else:
-            columns[name] = torch.tensor([float(cell) if cell else math.nan for cell in cells])
+            columns[name] = torch.tensor([float(number) if number else math.nan for number in numbers])
     return columns
