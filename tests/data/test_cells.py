@@ -149,7 +149,8 @@ def test_advice_on_a_target_names_keys_that_work():
     table(x=["0", "-1", "1"])
     (advice,) = (each.detail for each in prepared(targets=["label", "x"]).inventory.findings if each.kind == "task")
     assert advice.endswith("set data.drop_classes=[x:-1].")
-    assert prepared(targets=["label", "x"], drop_classes=["x:-1"]).tasks["x"].classes == ("0", "1")
+    followed = prepared(targets=["label", "x"], drop_classes=["x:-1"])
+    assert (followed.tasks["x"].classes, followed.inventory.findings) == (("0", "1"), [])
 
 
 def test_one_subject_is_one_group():

@@ -3,6 +3,7 @@
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from helpers import (
@@ -158,6 +159,7 @@ def test_targets_and_columns_are_mixed_and_compiled(pets, monkeypatch):
     compiled, plain = train(*keys, "compile=true"), train(*keys)
     torch.testing.assert_close(weights(compiled), weights(plain), rtol=0, atol=1e-4)
     assert metrics(plain)["val"]["kind_accuracy"] > 0.9
+    assert len(np.load(compiled / "checkpoints/known_images.npz")["val"]) == metrics(plain)["val"]["count"]
 
 
 def test_class_weights_for_all_targets_or_some(pets):

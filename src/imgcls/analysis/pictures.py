@@ -56,6 +56,5 @@ def augmented_samples(data: PreparedData, augmentation: Augmentation, count: int
         batch = Batches(data, augmentation)[BatchPlan(chosen, seed=(0,))]
         images = augmentation.per_batch(batch.images, data.preprocess.size)
     images = (images * 255).round().clamp(0, 255).byte() if images.is_floating_point() else images
-    return images[:, :3].permute(0, 2, 3, 1).contiguous().numpy(), [
-        ", ".join(data.samples[at].all_labels) for at in chosen
-    ]
+    labels = [", ".join(data.samples[at].all_labels) for at in chosen]
+    return images[:, :3].permute(0, 2, 3, 1).contiguous().numpy(), labels

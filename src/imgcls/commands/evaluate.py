@@ -68,11 +68,8 @@ def run(cfg: DictConfig) -> Path:
     data, listing, samples, split = _choose_samples(cfg, predictor)
     usable = [sample for sample in samples if not sample.fault]
     raise_or_warn(_unknown_classes(usable, listing, predictor.tasks.spec.all_classes), skip_bad_images=False)
-    if (
-        predictor.tasks.spec.task == "multilabel"
-        and listing.classes
-        and (lost := set(predictor.classes) - set(listing.classes))
-    ):
+    lost = set(predictor.classes) - set(listing.classes)
+    if predictor.tasks.spec.task == "multilabel" and listing.classes and lost:
         raise UserError(f"The labels have no column for {some(sorted(lost))}. Name them all in data.label_column.")
     store = _thumbnails(data, usable, predictor)
     for sample, facts in zip(usable, store.facts if store else [], strict=bool(store)):

@@ -68,11 +68,8 @@ def score_folds(tables: Sequence[Scored], images: int) -> FairScore:
     places = [{image_id: at for at, image_id in enumerate(table.ids)} for table in tables]
     ids = [image_id for table in tables for image_id in table.ids]
     kept = list({image_id: at for at, image_id in enumerate(ids)}.values())
-    ids, targets, tasks = (
-        [ids[at] for at in kept],
-        torch.cat([table.targets for table in tables])[kept],
-        tables[0].tasks,
-    )
+    ids, tasks = [ids[at] for at in kept], tables[0].tasks
+    targets = torch.cat([table.targets for table in tables])[kept]
 
     def average(rows: list[int], shares: Tensor) -> Predictions:
         total, is_top = torch.zeros(len(rows), tasks.width, dtype=torch.float64), False

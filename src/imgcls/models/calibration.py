@@ -13,12 +13,11 @@ from .classifier import Classifier
 
 def calibrate(classifier: Classifier, logits: Tensor, targets: Tensor) -> None:
     tasks, own_logits = classifier.tasks, classifier.tasks.split_logits(logits)
-    classifier.temperatures = [
-        fit_temperature(tasks[name], own_logits[name][known], truth[known])
-        if tasks[name].classes and known.any()
-        else 1.0
-        for name, (truth, known) in tasks.split_targets(targets).items()
-    ]
+    temperatures = dict.fromkeys(tasks, 1.0)
+    for name, (truth, known) in tasks.split_targets(targets).items():
+        if tasks[name].classes and known.any():
+            temperatures[name] = fit_temperature(tasks[name], own_logits[name][known], truth[known])
+    classifier.temperatures = list(temperatures.values())
     if tasks.spec.task == "multilabel":
         classifier.thresholds = []
         for block, truth in blocks_of_labels(logits, targets):

@@ -137,14 +137,11 @@ def is_placeholder(number: str, mean: float, std: float) -> bool:
 
 def placeholders(numbers: Iterable[str]) -> list[str]:
     """Those among a column's plain numbers."""
-    filled = [number for number in numbers if number]
+    filled = [number for number in numbers if NUMBER.fullmatch(number)]
     others = np.array([float(number) for number in filled if not _NINES.fullmatch(number)])
     if len(others) < 2:
         return []
-    nines = sorted(set(filter(_NINES.fullmatch, filled)))
-    is_outside = [not others.min() <= float(number) <= others.max() for number in nines]
-    return [
-        each
-        for each, outside in zip(nines, is_outside, strict=True)
-        if outside and is_placeholder(each, others.mean(), others.std())
-    ]
+    outside = {
+        each for each in set(filter(_NINES.fullmatch, filled)) if not others.min() <= float(each) <= others.max()
+    }
+    return sorted(each for each in outside if is_placeholder(each, others.mean(), others.std()))

@@ -24,9 +24,8 @@ def encode_columns(columns: Sequence[InputColumn], cells: Cells) -> Tensor:
             f"The model needs the column {some(missing)} beside each image. Give it a table that has "
             f"{some(column.name for column in columns)}: input=TABLE images=FOLDER, or columns= in Python."
         )
-    return (
-        torch.tensor([_encode(column, cells[column.name]) for column in columns], dtype=torch.float32).t().contiguous()
-    )
+    values = [_encode(column, cells[column.name]) for column in columns]
+    return torch.tensor(values, dtype=torch.float32).t().contiguous()
 
 
 def as_inputs(columns: Sequence[InputColumn], encoded: Tensor) -> dict[str, Tensor]:

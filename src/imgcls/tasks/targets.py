@@ -62,10 +62,8 @@ class Tasks(dict[str, Task]):
             return self[LONE].encode(labels[LONE])
         blocks = []
         for name, task in self.items():
-            filler, has_label = (
-                task.classes[:1] or ("0",),
-                torch.tensor(list(map(bool, labels[name])), dtype=torch.bool),
-            )
+            filler = task.classes[:1] or ("0",)
+            has_label = torch.tensor(list(map(bool, labels[name])), dtype=torch.bool)
             block = task.encode([own or filler for own in labels[name]]).to(self.dtype)
             blocks.append((block if block.ndim == 2 else block[:, None]).where(has_label[:, None], torch.nan))
         return _join(blocks)

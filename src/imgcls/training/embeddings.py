@@ -25,7 +25,8 @@ def embeddings_of(indices: np.ndarray, trainer: Trainer, module: ClassifierModul
         with torch.no_grad(), in_evaluation_mode(module), autocast(module.device.type, precision):
             for cache in caches:
                 cache.offer(classifier, moved)
-            with classifier.watching_head() as seen:
+            # A compiled network would pass over the hook.
+            with classifier.watching_head() as seen, torch.compiler.set_stance("force_eager"):
                 classifier.image_logits(moved.images)
         classifier.cached = None
         yield from (features.float() for features in seen[-1:])

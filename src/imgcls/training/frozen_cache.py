@@ -77,10 +77,9 @@ class FrozenCache(Callback):
             is_known = self.all_known.copy_(self.all_known_on_device, non_blocking=is_view.is_cuda and not may_wait)
         if not is_known:
             return
-        views = self.on_device[rows] if self.on_device else torch.from_numpy(self._take(rows))
-        values = to_device(views, is_view.device)[
-            torch.arange(len(rows), device=is_view.device), is_view.byte().argmax(1)
-        ]
+        device = batch.images.device
+        views = self.on_device[rows] if self.on_device else to_device(torch.from_numpy(self._take(rows)), device)
+        values = views[torch.arange(len(rows), device=device), is_view.byte().argmax(dim=1)]
         classifier.cached = CachedFeatures(values, self.top, batch.images, batch.images._version)
 
     def _take(self, samples: np.ndarray) -> np.ndarray:

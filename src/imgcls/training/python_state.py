@@ -24,10 +24,8 @@ def settings_of(owners: Iterable[object]) -> list[object]:
     """Their attributes as plain values, to compare with a later look."""
     settings: list[object] = []
     for owner in owners:
-        settings += [
-            id(owner),
-            *((name, _plain(value)) for name, value in vars(owner).items() if name not in _NO_SETTINGS),
-        ]
+        own = {name: _plain(value) for name, value in vars(owner).items() if name not in _NO_SETTINGS}
+        settings += [id(owner), own]
         if isinstance(owner, nn.Module):  # a replay reads and changes these, so only their place matters
             settings += [tensor.data_ptr() for tensor in (*owner.buffers(False), *owner.parameters(False))]
     return settings

@@ -41,9 +41,7 @@ def find_groups(samples: list[Sample], store: ImageStore, rows: np.ndarray, opti
 
     same_file = checksums[alike[:, 0]] == checksums[alike[:, 1]]
     held |= same_file
-    held[~held] = [
-        np.array_equal(*thumbnails[rows[pair]]) for pair in alike[~held]
-    ]  # the same pixels in another format
+    held[~held] = [np.array_equal(*thumbnails[rows[pair]]) for pair in alike[~held]]  # the same pixels
     numbers = connected_groups(count, np.concatenate([alike[held], own]))
     parted = alike[numbers[alike[:, 0]] != numbers[alike[:, 1]]]
     return Grouping(samples, store, rows, numbers, alike, alike[same_file], len(np.unique(parted)))

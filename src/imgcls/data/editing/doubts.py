@@ -1,5 +1,6 @@
 """Labels that can be read in two ways. The user must say which, as a wrong guess would go unnoticed."""
 
+import re
 import shlex
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -22,6 +23,13 @@ def doubtful_classes(listing: Listing, target: str = "", can_edit: bool = True) 
             f"data.classes_as_typed=true. To leave it out, {fix}."
         )
         yield Finding("class_spelling", detail, severity="fatal")
+
+    negative = [name for name in in_cells if name.startswith("-")]
+    if len(negative) == 1 and len(counts) > 2 and re.fullmatch(r"-(1|9{2,})", negative[0]) and can_edit:
+        fix = f"set data.drop_classes=[{prefix}{negative[0]}]."
+        if set(counts) == {"-1", "0", "1"} and not target:
+            fix += " If it means uncertain, set data.uncertain=ignore, 0 or 1."
+        yield Finding("task", f"{negative[0]} is read as a class. If it marks images that have no label, {fix}")
 
     are_flags = all(same_name(name) in (0, 1) for name in counts)  # only then is True the class 1
     by_meaning: dict[object, list[str]] = defaultdict(list)

@@ -152,13 +152,4 @@ def _other_readings(names: set[str], title: str, target: str) -> list[Finding]:
     if len(names) > 20 and all(looks_like_number(name) or is_missing(name) for name in names):
         quantity = _task_key("regression", target)
         return [Finding("task", f"{title!r} is read as {len(names):,} classes. If it is a quantity, set {quantity}.")]
-    lowest = min((name for name in names if re.fullmatch(r"-(1|9{2,})", name)), default="")
-    if lowest and len(names) > 2 and not any(name.startswith("-") for name in names - {lowest}):
-        dropped = f"{target}:{lowest}" if target else lowest
-        detail = (
-            f"{lowest} is read as a class. If it marks images that have no label, set data.drop_classes=[{dropped}]."
-        )
-        if names == {"-1", "0", "1"} and not target:
-            detail += " If it means uncertain, set data.uncertain=ignore, 0 or 1."
-        return [Finding("task", detail)]
     return []

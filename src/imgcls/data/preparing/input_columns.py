@@ -61,11 +61,7 @@ def _infer_kind(name: str, cells: list[str]) -> str:
     def most(test: Callable[[str], object]) -> bool:
         return 2 * sum(count for cell, count in counts.items() if test(cell)) > counts.total()
 
-    if (
-        any(map(_CODE.fullmatch, counts))
-        and all(map(str.isalnum, counts))
-        and not most(lambda cell: not cell.isdigit())
-    ):
+    if any(map(_CODE.fullmatch, counts)) and all(map(str.isalnum, counts)) and most(str.isdigit):
         return "category"
     if most(looks_like_date):
         return "date"
@@ -119,9 +115,9 @@ def give_away_findings(tasks: Tasks, targets: Tensor, cells: Cells) -> Iterator[
             answers = truth.numpy()[rows].reshape(len(rows), -1).T
             skill = max(_skill(values[rows], each, part.has_classes) for each in answers[:100])
             if skill >= _GIVES_AWAY:
-                measure = "a balanced accuracy" if part.has_classes else "an R²"
+                label, measure = name or "the label", "a balanced accuracy" if part.has_classes else "an R²"
                 detail = (
-                    f"data.input_columns: {column.name} gives {name or 'the label'} away by itself. With no image, it has {measure} "
+                    f"data.input_columns: {column.name} gives {label} away by itself. With no image, it has {measure} "
                     f"of {skill:.3f} on held-out training rows, so the model would learn to copy it. Remove the column."
                 )
                 yield Finding("column_is_label", detail, severity="fatal")
