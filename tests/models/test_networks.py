@@ -60,13 +60,13 @@ def test_a_transformer_takes_its_weights_at_another_size(data):
 
 
 def test_init_from_keeps_the_body_and_renews_the_head(trained):
-    class_folders("two", seed=7)
+    class_folders("two", ("ant", "bee"), seed=7)
     keys = ["model=small_cnn", "data.image_size=auto", f"init_from={trained}", "optimizer.lr=0"]
     run = train("data=folder", "data.root=two", *keys)
     first = "classifier.net.features.0.weight"
     assert torch.equal(weights(run)[first], weights(trained, "best")[first])
     assert "the head is new" in log_of(run)
-    assert metrics(run)["classes"] == ["cat", "dog"]
+    assert metrics(run)["classes"] == ["ant", "bee"]
 
 
 def test_no_network_and_no_cached_weights(data, tmp_path):

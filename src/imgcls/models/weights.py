@@ -1,6 +1,7 @@
 """Starting weights: timm's, a file's, or another run's."""
 
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +9,9 @@ import torch
 from torch import Tensor
 
 from ..errors import UserError, some
+from ..spec import LONE, about
 from ..system.console import log
+from ..tasks.targets import Tasks
 from .classifier import TIMM_NET, Classifier, Network
 from .hub import OTHERWISE, download
 from .hub_models import with_timm_names
@@ -58,14 +61,74 @@ def load_from_run(classifier: Classifier, donor: Classifier, path: Path) -> None
             zip(own, weights.values(), strict=True)
         )  # a layer without weights, such as dropout, came or went
     _copy_body(classifier, weights, f"init_from={path}")
-    head_fits = weights.keys() == own.keys() and all(weights[name].shape == own[name].shape for name in own)
-    if head_fits and donor.tasks.spec.has_outputs_of(classifier.tasks.spec):
-        classifier.net.load_state_dict(weights)
-        if classifier.fusion and donor.fusion and donor.tasks.spec.inputs == classifier.tasks.spec.inputs:
-            classifier.fusion.load_state_dict(donor.fusion.state_dict())
-        log.info(f"Starting from {path}, head included")
-    else:
+    rows = _shared_outputs(classifier.tasks, donor.tasks)
+    counts = classifier.tasks.outputs, donor.tasks.outputs
+    head = {name: own[name] for name in classifier.head_names()}
+    if not (rows and weights.keys() == own.keys() and _copy_head(head, weights, rows, counts)):
         log.info(f"Starting from {path}: the body is kept, and the head is new, as the classes or the layers differ")
+    else:
+        if classifier.fusion and donor.fusion and donor.tasks.spec.inputs == classifier.tasks.spec.inputs:
+            classifier.fusion.gates.load_state_dict(donor.fusion.gates.state_dict())
+            classifier.fusion.hidden.load_state_dict(donor.fusion.hidden.state_dict())
+            _copy_head(classifier.fusion.output.state_dict(), donor.fusion.output.state_dict(), rows, counts)
+        new = f", with {counts[0] - len(rows):,} of its {counts[0]:,} outputs new" * (len(rows) < counts[0])
+        log.info(f"Starting from {path}, head included{new}")
+    if lost := _lost_answers(classifier.tasks, donor.tasks):
+        log.warning(
+            f"The new model will lack {some(lost, 30)}, which {path} has. To keep those answers, train on the earlier "
+            "data too."
+        )
+
+
+def _counterparts(ours: Tasks, theirs: Tasks) -> dict[str, str]:
+    """Their name for each target of ours that they have. A lone target has no name, and is known by its classes."""
+    if (LONE in ours) == (LONE in theirs):
+        return {name: name for name in ours if name in theirs}
+    pairs = [(one, other) for one in ours for other in theirs if set(ours[one].classes) & set(theirs[other].classes)]
+    return dict(pairs) if len(pairs) == 1 else {}
+
+
+def _lost_answers(ours: Tasks, theirs: Tasks) -> list[str]:
+    kept = {their_name: set(ours[name].classes) for name, their_name in _counterparts(ours, theirs).items()}
+    lost = []
+    for name, task in theirs.items():
+        if name not in kept and name != LONE:
+            lost.append(f"the target {name}")
+        else:
+            lost += [about(name, each) for each in task.classes if each not in kept.get(name, ())]
+    return lost
+
+
+def _shared_outputs(ours: Tasks, theirs: Tasks) -> dict[int, int]:
+    """For each logit of ours, the place of the one that means the same among theirs."""
+    names = _counterparts(ours, theirs)
+    places = {meaning: at for at, meaning in enumerate(_meanings(theirs))}
+    own = [(names.get(name), *rest) for name, *rest in _meanings(ours)]
+    return {at: places[meaning] for at, meaning in enumerate(own) if meaning in places}
+
+
+def _meanings(tasks: Tasks) -> Iterator[tuple[Any, ...]]:
+    """What each logit stands for. The only one of a binary task or a regression needs all the classes to be the same."""
+    for name, task in tasks.items():
+        subjects = task.classes if task.outputs == len(task.classes) else [task.classes]
+        yield from ((name, task.several_labels, subject) for subject in subjects)
+
+
+def _copy_head(
+    own: dict[str, Tensor], theirs: dict[str, Tensor], rows: dict[int, int], counts: tuple[int, int]
+) -> bool:
+    """Fill the tensors if they all fit. Of those with a row for each output, only the `rows` are taken."""
+    by_row = {name for name in own if own[name].shape[:1] + theirs[name].shape[:1] == counts}
+    for name, tensor in own.items():
+        start = 1 if name in by_row else 0
+        if tensor.shape[start:] != theirs[name].shape[start:]:
+            return False
+    for name, tensor in own.items():
+        if name in by_row:
+            tensor[list(rows)] = theirs[name][list(rows.values())].to(tensor)
+        else:
+            tensor.copy_(theirs[name])
+    return True
 
 
 def _unnumbered(weights: dict[str, Tensor]) -> list[str]:
