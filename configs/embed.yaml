@@ -10,7 +10,7 @@ defaults:
   - model: null
 
 checkpoint: null # a checkpoint file, a run or a list of these; several models' embeddings are concatenated
-input: null # a folder of images (subfolders are searched too), one image, or a table of ids
+input: null # a folder of images (subfolders are searched too), one image, a list of these, or a table of ids
 images: null # the folder that holds a table's images; by default it is the folder that holds the table
 id_column: null # the column of that table that holds the ids; set it only if it cannot be inferred
 output: embeddings.npz # the file to write, which holds the arrays image_id and embedding
@@ -22,3 +22,4 @@ data:
   on_bad_image: error # an unreadable image is left out; the exit status is then 2 under error, and 0 under skip
   on_lost_content: error # warn reads a file although its further pages, frames or bands are lost
   encoding: utf-8 # the text encoding of the table, unless it starts with a byte-order mark
+  sheet: null # the sheet of a workbook in input=; by default it is the one that names the images

@@ -1,12 +1,13 @@
 # Label new images.
 #
 #   imgcls predict checkpoint=runs/NAME input=test_images output=predictions.csv probabilities=true
+#   imgcls predict checkpoint=runs/NAME input=[card_a,card_b]
 #   imgcls predict checkpoint=runs/NAME input=test.csv images=test_images
 #   imgcls predict checkpoint=[runs/A,runs/B] input=test_images like=sample_submission.csv output=submission.csv
 
 checkpoint: null # a checkpoint file, a run, a cross-validation, or a list of these to average
 weights: null # how much each entry of that list counts; by default equally, and auto fits that to their held-out images
-input: null # a folder of images (subfolders are searched too), one image, or a table of ids
+input: null # a folder of images (subfolders are searched too), one image, a list of these, or a table of ids
 images: null # the folder that holds a table's images; by default it is the folder that holds the table
 id_column: null # the column of ids, in that table and in the sample of like=; set it only if it cannot be inferred
 output: predictions.csv # the file to write
@@ -26,3 +27,4 @@ data:
   on_bad_image: error # an unreadable image gets no label; the exit status is then 2 under error, and 0 under skip
   on_lost_content: error # warn reads a file although its further pages, frames or bands are lost
   encoding: utf-8 # the text encoding of the tables, unless they start with a byte-order mark
+  sheet: null # the sheet of a workbook in input=; by default it is the one that names the images

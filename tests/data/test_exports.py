@@ -155,7 +155,7 @@ def test_the_end_of_a_path_never_finds_another_image():
     ids = ["x/cat/1.jpg", "x/cat/2.jpg", "x/owl/1.jpg", "x/owl/3.jpg", "dog/3.jpg", "x/test/4.jpg"]
     with_cells("ababab", ids)
     read = [labels for _, labels in listed(images="set")[1]]
-    assert read == [("a",), "missing", "ambiguous", "missing", ("a",), "missing"]
+    assert read == [("a",), "missing", "missing", "missing", ("a",), "missing"]
     with_cells("ab", ["x/dog/3.jpg", "x/owl/3.jpg"])
     assert listed(images="set")[1] == [("3.jpg", ("a",)), ("", "missing")]
 

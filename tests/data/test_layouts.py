@@ -138,7 +138,9 @@ def test_oxford_pets_by_names_or_by_lists_and_never_by_its_masks():
     layouts.oxford_pets(ROOT)
     run = train("data=folder", "data.root=set/images", r"data.label_pattern=(.+)_\d+")
     assert set(metrics(run)["classes"]) == set(layouts.BREEDS)
-    keys = shlex.split(refused(*FOLDER).split("could hold them:")[1])[2:]
+    assert all(words in refused(*FOLDER) for words in ("trainval.txt", "give it to data=csv"))
+    keys = ["data=csv", "data.table=set/annotations/trainval.txt", "data.test_table=set/annotations/test.txt"]
+    keys.append("data.images=set/images")
     assert all(f"data.label_column={number}  has" in refused(*keys) for number in (2, 3, 4))
     run = train(*keys, "data.label_column=2")
     assert (metrics(run)["classes"], counts(run)) == (["1", "2", "3"], [10, 2, 6])
@@ -195,10 +197,11 @@ def test_the_plots_of_an_earlier_run_are_not_taken_for_data():
     assert "Nothing is wrong" in cli("check", *keys, "data.image_size=8")
 
 
-def test_a_table_away_from_its_images_is_offered_their_folder():
+def test_a_table_away_from_its_images_is_told_the_key_and_no_other_folder_is_searched():
     layouts.split_lists(ROOT)
     write("set/meta/train.txt", Path("set/train.txt").read_text())
-    assert sum(counts(train(*offered("data=csv", "data.table=set/meta/train.txt")))) == 12
+    message = refused("data=csv", "data.table=set/meta/train.txt")
+    assert "data.images" in message and "probably work" not in message
 
 
 def test_nested_classes():

@@ -141,7 +141,7 @@ def test_no_reading_and_no_printed_command_takes_a_wrong_column(others, kind, se
     except UserError as error:
         messages = [str(error)]
         assert others
-    messages.append(FolderDataModule("images").make_listing().layout_help)
+    messages.append(FolderDataModule(".").make_listing().layout_help)
     for message in messages:
         if "probably work" in message:
             words = shlex.split(message.split("This will probably work:")[1])[3:]

@@ -1,3 +1,4 @@
+import os
 import pickle
 import shutil
 import subprocess
@@ -5,6 +6,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pandas
 import pytest
 import torch
 from helpers import class_folders, cli, column, loose_images, metrics, rows, save, train, write
@@ -176,3 +178,38 @@ def test_evaluate_picks_the_split(trained, photos):
             split: count
         }
     assert column("0/predictions/test.csv", "label") == column(trained / "predictions/test.csv", "label")
+
+
+def test_several_folders_get_ids_of_their_own(trained):
+    for card in ("cards/a/DCIM", "cards/b/DCIM", "cards/c/DCIM"):
+        loose_images(card, ["1.png"])
+    words = ["predict", f"checkpoint={trained}"]
+    cli(*words, "input=[cards/a/DCIM,cards/b/DCIM,cards/b/DCIM/1.png]")
+    assert [row["image_id"] for row in rows("predictions.csv")] == ["a/DCIM/1.png", "b/DCIM/1.png"]
+    write("sample.csv", "id,label\nb/DCIM/1,cat\na/DCIM/1,cat\n")
+    cli(*words, "input=[cards/a,cards/b]", "like=sample.csv")
+    assert [row["id"] for row in rows("predictions.csv")] == ["b/DCIM/1", "a/DCIM/1"]
+    assert "command of its own" in cli(*words, "input=[cards/a,sample.csv]", status=2)
+    assert "takes one path" in cli("label", "input=[cards/a,cards/b]", status=2)
+
+
+def test_advice_names_only_keys_that_predict_takes(trained):
+    loose_images("test", ["a.png", "b.png"])
+    write("sample.csv", "id,label\nx,cat\ny,cat\n")
+    words = ["predict", f"checkpoint={trained}"]
+    assert "Check input= and like=" in cli(*words, "input=test", "like=sample.csv", status=2)
+    with pandas.ExcelWriter("ids.xlsx") as book:
+        for sheet in ("one", "two"):
+            pandas.DataFrame({"image": ["a.png", "b.png"]}).to_excel(book, sheet_name=sheet, index=False)
+    assert "data.sheet=NAME" in cli(*words, "input=ids.xlsx", status=2)
+    cli(*words, "input=ids.xlsx", "data.sheet=two")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems take only Unicode names")
+def test_names_that_are_not_utf8_give_files_that_are():
+    odd = os.fsdecode(b"caf\xe9")
+    loose_images(class_folders(odd), [f"cat/{odd}.png"])
+    run = train("data=folder", f"data.root={odd}", "logger=tensorboard")
+    cli("predict", f"checkpoint={run}", f"input={odd}")
+    assert "cat/caf%E9.png" in column(run / "split.csv", "split").keys() & column("predictions.csv", "label")
+    assert "not UTF-8" in cli("train", "data=folder", f"data.root={odd}", f"run_dir={odd}_run", status=2)

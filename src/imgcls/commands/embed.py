@@ -12,7 +12,7 @@ from ..config.pretrained import pretrained_classifier
 from ..config.values import require_choice, require_int
 from ..errors import UserError
 from ..evaluation.step_results import StepResults
-from ..inference.inputs import list_inputs
+from ..inference.inputs import input_paths, list_inputs
 from ..inference.predictor import Predictor
 from ..runs.outputs import protected_output
 from ..system.console import log, progress
@@ -20,12 +20,12 @@ from ..system.files import absolute_path, existing_path, write_atomically
 
 
 def run(cfg: DictConfig) -> Path:
-    source, output = existing_path(cfg.input, "input"), absolute_path(cfg.output or ".")
+    sources, output = input_paths(plain(cfg.input)), absolute_path(cfg.output or ".")
     if output.suffix.lower() != ".npz":
         raise UserError(f"output={cfg.output} must name a .npz file, such as embeddings.npz.")
     skip = require_choice(cfg, "data.on_bad_image", ["error", "skip"]) == "skip"
     images = existing_path(cfg.images, "images") if cfg.images else None
-    samples, _ = list_inputs(source, images, cfg.id_column, cfg.data.encoding)
+    samples, _ = list_inputs(sources, images, cfg.id_column, cfg.data.encoding, cfg.data.sheet)
     batch_size = require_int(cfg, "data.batch_size", 1)
     allows_loss = require_choice(cfg, "data.on_lost_content", ["error", "warn"]) == "warn"
     has_model = "_target_" in cfg.model

@@ -41,7 +41,7 @@ def run(cfg: DictConfig) -> Path:
         _texts(cfg.classes),
         _texts(cfg.skipped),
     )
-    samples, folder = list_inputs(source, None, None, cfg.data.encoding)
+    samples, folder = list_inputs([source], None, None, cfg.data.encoding)
     table = cfg.labels and existing_path(cfg.labels, "labels")
     labelled = read_label_table(table, folder, kind, cfg.data.encoding, typed) if table else []
     labels = {sample.path: sample.labels for sample in labelled}

@@ -12,7 +12,7 @@ from ..data.preparing.input_columns import cells_of
 from ..data.samples import Sample
 from ..errors import UserError
 from ..evaluation.columns import answer_header, as_rows, prediction_columns
-from ..inference.inputs import list_inputs
+from ..inference.inputs import input_paths, list_inputs
 from ..inference.predictor import Predictor
 from ..inference.submission import follow_sample
 from ..inference.unknown import UnknownDetector
@@ -25,13 +25,13 @@ from ..tasks.input_columns import describe_gaps
 
 
 def run(cfg: DictConfig) -> Path:
-    source, output = existing_path(cfg.input, "input"), absolute_path(cfg.output or ".")
+    sources, output = input_paths(plain(cfg.input)), absolute_path(cfg.output or ".")
     images, like = (existing_path(cfg[key], key) if cfg[key] else None for key in ("images", "like"))
     if output.suffix.lower() != ".csv" or any(
-        path and output.exists() and output.samefile(path) for path in (source, like)
+        path and output.exists() and output.samefile(path) for path in (*sources, like)
     ):
         raise UserError(f"output={cfg.output} must name a .csv file of its own, such as submission.csv.")
-    if unread := set(cfg.data) - {"batch_size", "on_bad_image", "on_lost_content", "encoding"}:
+    if unread := set(cfg.data) - {"batch_size", "on_bad_image", "on_lost_content", "encoding", "sheet"}:
         raise UserError(f"predict does not read data.{unread.pop()}: the checkpoint says how images are prepared.")
     skip = require_choice(cfg, "data.on_bad_image", ["error", "skip"]) == "skip"
     batch_size = require_int(cfg, "data.batch_size", 1)
@@ -48,7 +48,7 @@ def run(cfg: DictConfig) -> Path:
         positive=cfg.positive,
     )
     names = [column.name for column in predictor.inputs]
-    samples, folder = list_inputs(source, images, cfg.id_column, cfg.data.encoding, names)
+    samples, folder = list_inputs(sources, images, cfg.id_column, cfg.data.encoding, cfg.data.sheet, names)
     for line in describe_gaps(predictor.inputs, cells_of(samples, names)):
         log.warning(line)
 

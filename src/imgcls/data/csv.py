@@ -10,7 +10,8 @@ from ..system.files import existing_path
 from ..tasks.kinds import TASKS
 from .datamodule import ImageDataModule
 from .detection.columns import MissingKeysError
-from .detection.layout_advice import complete_keys, offer
+from .detection.layout_advice import offer
+from .detection.own_guesses import refuse_guesses
 from .detection.sources import table_sources
 from .listing.tables import TableKeys, list_tables
 from .preparing.splits import count_own_folds
@@ -93,6 +94,8 @@ class CsvDataModule(ImageDataModule):
             self.keys = replace(self.keys, targets=tasks, label_column=list(tasks))
 
     def list_samples(self) -> Listing:
+        for path in (self.table, *self.split_tables.values()):
+            refuse_guesses(path)
         sources = [
             source
             for split, path in [(None, self.table), *self.split_tables.items()]
@@ -117,7 +120,7 @@ class CsvDataModule(ImageDataModule):
         given["sheet"] = self.sheet
         given["task"] = None if self.options.task == "auto" else self.options.task
         given["encoding"] = None if self.options.encoding == "utf-8" else self.options.encoding
-        return offer("csv", complete_keys(given | missing) or given | missing) if missing else ""
+        return offer("csv", given | missing) if missing else ""
 
 
 def _names(columns: str | list[str] | None) -> list[str]:

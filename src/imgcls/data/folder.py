@@ -8,8 +8,9 @@ from ..spec import DataSpec, Preprocess
 from ..system.files import existing_path
 from ..tables.reader import read_table
 from .datamodule import ImageDataModule
-from .detection.columns import MissingKeysError
+from .detection.columns import MissingKeysError, NoFilesError
 from .detection.layout_advice import offer
+from .detection.own_guesses import refuse_guesses
 from .detection.sources import packed_sources
 from .listing.folders import class_folder_names, list_folder
 from .listing.tables import TableKeys, add_listed_split, list_tables
@@ -59,7 +60,13 @@ class FolderDataModule(ImageDataModule):
     def list_samples(self) -> Listing:
         listing = self._list_packed() or list_folder(self.root, self.class_depth, self.label_pattern)
         for split, path in self.split_tables.items():
-            add_listed_split(listing, read_table(path, self.options.encoding), split)
+            refuse_guesses(path)
+            try:
+                add_listed_split(listing, read_table(path, self.options.encoding), split)
+            except NoFilesError as error:  # its advice is data.images, which goes with data=csv
+                raise UserError(
+                    f"data.{split}_table: {path} names no image below its folder. Put it beside them."
+                ) from error
         return listing
 
     def _list_packed(self) -> Listing | None:

@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from ..data.detection.columns import NoFilesError
+from ..data.detection.id_finder import ImageFinder
 from ..data.samples import Sample
 from ..errors import UserError, some
 from ..evaluation.columns import title_of
@@ -18,24 +20,26 @@ def follow_sample(
     table: Table, inputs: list[Sample], folder: Path, tasks: Tasks, id_column: str | None, probabilities: bool
 ) -> tuple[list[Sample], list[str]]:
     """The images in the sample's order, and which of our columns fills each of its columns."""
-    samples, position = locate_rows(table, folder, id_column)
+    files = {Path(sample.path).relative_to(folder).as_posix() for sample in inputs if sample.path}
+    try:
+        samples, position = locate_rows(table, ImageFinder(folder, sorted(files)), id_column)
+    except NoFilesError as error:
+        raise UserError(
+            f"No column of {table.path} names an image of input=. Its first row is {some(table.rows[0])}, and the "
+            f"images are {some(sorted(files), 3)}. Check input= and like=."
+        ) from error
     if not table.has_header or len(samples) != len(table.rows) or position >= len(table.header):
         raise UserError(f"like={table.path} needs a header, and commas between its columns: image_id,label")
-    given, wanted = {sample.path for sample in inputs}, {sample.path for sample in samples}
-    faults = [
-        sample.fault.detail if sample.fault else f"{sample.row}: {sample.id!r} is not in input="
-        for sample in samples
-        if sample.fault or sample.path not in given
-    ]
-    if faults:
+    wanted = {sample.path for sample in samples}
+    if faults := [sample.fault.detail for sample in samples if sample.fault]:
         lines = "\n  ".join(faults[:20])
         raise UserError(f"{len(faults):,} ids of {table.path} do not match. Check input= and like=.\n  {lines}")
     if unused := [sample.id for sample in inputs if sample.path not in wanted]:
         log.warning(f"{len(unused):,} images are not in {table.path.name}, and are left out: {some(unused, 4)}")
 
     inputs_of = {sample.path: sample.inputs for sample in inputs}
-    for sample in samples:
-        sample.inputs = inputs_of[sample.path]
+    for sample, typed in zip(samples, table.column(position), strict=True):
+        sample.id, sample.inputs = typed, inputs_of[sample.path]
 
     others = [at for at in range(len(table.header)) if at != position]
     if LONE not in tasks:

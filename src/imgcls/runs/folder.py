@@ -15,6 +15,7 @@ from natsort import natsorted
 
 from ..errors import UserError, some
 from ..spec import LONE
+from ..system.file_names import as_utf8
 from ..system.files import absolute_path, leftover_partials
 
 FORMAT_VERSION = 3  # of the folder; checkpoints have their own
@@ -147,6 +148,8 @@ def new_run(
     `also_writes` has patterns for what this command puts there beside a run's usual files.
     """
     path = absolute_path(run_dir or "runs")
+    if (spelt := as_utf8(str(path))) != str(path):  # the loggers cannot write there
+        raise UserError(f"The path {spelt} is not UTF-8. Rename that folder, or set run_dir to one elsewhere.")
     for parent in class_parents:
         if path.resolve().is_relative_to(parent.resolve()):
             raise UserError(f"{path} is inside the data folder {parent}. Set run_dir to a folder outside it.")

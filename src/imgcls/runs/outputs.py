@@ -57,6 +57,13 @@ def is_vouched_for(path: Path) -> bool:
     return False
 
 
+def is_own_output(path: Path) -> bool:
+    """Whether `protected_output` wrote the file at this place, and nobody has edited it."""
+    with suppress(OSError):
+        return _receipt(path).exists()
+    return False
+
+
 def _is_replaceable(path: Path) -> bool:
     try:
         source = _receipt(path).read_bytes()

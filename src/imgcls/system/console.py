@@ -62,6 +62,16 @@ def keep_quiet() -> None:
     log.setLevel(logging.CRITICAL)
 
 
+@contextmanager
+def silence() -> Iterator[None]:
+    """For work that is only a trial."""
+    was_disabled, log.disabled = log.disabled, True
+    try:
+        yield
+    finally:
+        log.disabled = was_disabled
+
+
 def say(text: str) -> None:
     """Print, above any progress bar. What the output's encoding lacks is escaped, as Python does on stderr."""
     encoding = sys.stdout.encoding or "utf-8"

@@ -1,6 +1,7 @@
 """What a file's name says: whether it is an image or clutter, and how it is spelt as an id."""
 
 import os
+import re
 import unicodedata
 
 IMAGE_SUFFIXES = frozenset(
@@ -14,6 +15,7 @@ _NOT_READ = {
     ".xls .ods .numbers": "a workbook of a kind that is not read. Save it as .xlsx or CSV",
     ".nii .mha .nrrd .mp4 .avi .mov": "a volume or a video, and no picture. Save the slices or frames as images",
 }
+_RAW_BYTE = re.compile("[\udc80-\udcff]")  # how Python holds such a byte of a file's name
 _SYSTEM_NAMES = frozenset({"__macosx", "thumbs.db", "desktop.ini", "__pycache__", "@eadir"})
 
 
@@ -29,9 +31,19 @@ def without_suffix(name: str) -> str:
     return os.path.splitext(name)[0] if is_image_name(name) else name
 
 
+def as_utf8(name: str) -> str:
+    """With each byte that is not UTF-8 written as in a URL, so that any table or page can hold the name."""
+    return name if name.isascii() else _RAW_BYTE.sub(lambda byte: f"%{ord(byte[0]) - 0xDC00:X}", name)
+
+
 def normalise_id(image_id: str) -> str:
-    """One spelling for Windows' backslashes and macOS's decomposed accents."""
-    return unicodedata.normalize("NFC", image_id).replace("\\", "/").removeprefix("./")
+    """One spelling for Windows' backslashes, macOS's decomposed accents, and bytes that are not UTF-8."""
+    return unicodedata.normalize("NFC", as_utf8(image_id)).replace("\\", "/").removeprefix("./")
+
+
+def is_absolute_id(image_id: str) -> bool:
+    """Whether it starts at the root of a disk, on any system, or is a URL."""
+    return bool(re.match(r"(\w+:)?/", normalise_id(image_id)))
 
 
 def why_not_read(name: str) -> str:

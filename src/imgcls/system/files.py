@@ -5,7 +5,7 @@ import json
 import os
 import pkgutil
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
@@ -21,6 +21,8 @@ def existing_path(value: str | Path | None, key: str) -> Path:
     """The absolute path that a config key names."""
     if value is None or value == "":
         raise UserError(f"{key} is not set. Add {key}=PATH to the command.")
+    if isinstance(value, Sequence) and not isinstance(value, str):
+        raise UserError(f"{key} takes one path, and no list. For several folders, name one that holds them all.")
     path = absolute_path(value)
     is_in_archive = any(parent.suffix.lower() in (".zip", ".tar") and parent.is_file() for parent in path.parents)
     if not (is_in_archive or path.exists()):

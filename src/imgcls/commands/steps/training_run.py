@@ -23,6 +23,7 @@ from ...models.checkpoint import read_checkpoint
 from ...models.module import ClassifierModule
 from ...runs.folder import RunFolder, new_run
 from ...system.console import keep_quiet, log
+from ...system.file_names import as_utf8
 from ...system.files import keep_aside, write_json
 from ...training.devices import naming_lost_ranks, share_with_ranks
 from ...training.rate_finder import RangeTest
@@ -141,6 +142,7 @@ def _log_hyperparameters(cfg: DictConfig, trainer: Trainer, metrics: dict[str, A
     settings = flatten({key: value for key, value in shareable(cfg).items() if key not in _NOT_HYPERPARAMETERS})
     settings = {key: value for key, value in settings.items() if "_target_" not in key} | plain(cfg.record.choices)
     settings = {key: value for key, value in settings.items() if not is_unread(cfg, key)}
+    settings |= {key: as_utf8(value) for key, value in settings.items() if isinstance(value, str)}
     best = {f"best/val_{name}": value for name, value in metrics.get("val", {}).items() if isinstance(value, float)}
     for logger in trainer.loggers:
         if isinstance(logger, TensorBoardLogger):  # its HParams view needs the scores in the same call

@@ -11,8 +11,8 @@ from ...system.file_names import is_image_name
 from ...tables.reader import Table
 from ...tables.writer import NUMBER
 from ..samples import PART_NAME, SPLIT_SPELLINGS, split_in_name
+from .folder_column import with_folders_in_ids
 from .id_finder import ImageFinder
-from .nearby import folder_of_ids
 from .plain_lists import split_on_spaces
 
 _ID_NAMES = re.compile(r"(image|img|file)?[ _]?(id|name|path|code)?|fname|id_code", re.IGNORECASE)
@@ -31,7 +31,7 @@ class MissingKeysError(UserError):
         self.keys = keys or {}
 
 
-class NoFilesError(MissingKeysError):
+class NoFilesError(UserError):
     """A table's ids name no file in the folder."""
 
 
@@ -39,15 +39,10 @@ def find_ids(table: Table, finder: ImageFinder, name: str | None, key: str) -> t
     """The table and the position of its ids. Only the files can tell a list with no header, or with spaces."""
     if len(table.header) == 1 and 2 * sum(not finder.matches(cell) for cell in table.column(0)) > len(table.rows):
         table = split_on_spaces(table, finder)
-    position = id_position(table, finder, name, key)
+    position = table.position(name, key) if name else _infer_id_position(table, finder, key)
     if table.has_header and _starts_with_an_image(table, position, finder):
         table = table.without_header()
-    return table, position
-
-
-def id_position(table: Table, finder: ImageFinder, name: str | None, key: str) -> int:
-    """The named column; else the one whose values name the most files."""
-    return table.position(name, key) if name else _infer_id_position(table, finder, key)
+    return with_folders_in_ids(table, position, finder), position
 
 
 def _starts_with_an_image(table: Table, position: int, finder: ImageFinder) -> bool:
@@ -93,13 +88,12 @@ def _infer_id_position(table: Table, finder: ImageFinder, key: str) -> int:
 def _no_files(table: Table, finder: ImageFinder, key: str) -> UserError:
     if sum(map(bool, map(NUMBER.fullmatch, table.rows[0]))) > 200:
         return UserError(f"{table.path} seems to hold pixels. Give it a header line, such as label,pixel0,pixel1,…")
-    folder, images_key = folder_of_ids(table), key.replace("id_column", "images")
-    likely = f" They seem to be in {folder}." if folder else ""
+    names = [cell for cell in table.rows[0] if is_image_name(cell)]
+    example = f"There is {finder.no_file_for(names[0])}" if names else f"Its first row is {some(table.rows[0])}"
     return NoFilesError(
-        f"No column of {table.path} ({some(table.header)}) names a file in {finder.folder}. Its first row is "
-        f"{some(table.rows[0])}; the folder holds {some(finder.files, 3)}. Name the images' folder with "
-        f"{images_key}.{likely}",
-        {"images": folder} if folder else None,
+        f"No column of {table.path} ({some(table.header)}) names a file in {finder.folder}, which holds "
+        f"{some(finder.files, 3)}. {example}. If the images are elsewhere, name their folder with "
+        f"{key.replace('id_column', 'images')}."
     )
 
 

@@ -1,110 +1,104 @@
-"""For a layout that cannot be read as it was given: the command that would probably work."""
+"""For a layout that cannot be read as it was given: a command that has been seen to list it.
+
+Nothing outside the paths that the user named is looked at.
+"""
 
 import re
 import shlex
 from collections import Counter
+from collections.abc import Iterator
 from contextlib import suppress
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
 from ...containers.paths import children_of, container_at
 from ...errors import UserError, some
+from ...system.console import silence
 from ...system.file_names import why_not_read
-from ...system.files import PACKAGE
+from ...system.files import PACKAGE, made_from_yaml
 from ...tables.reader import read_table
-from ..samples import SPLIT_SPELLINGS, Listing, split_in_name
-from .columns import (
-    MissingKeysError,
-    NoFilesError,
-    column_of_classes,
-    find_ids,
-    label_positions,
-    reading_of_minus_one,
-    with_folders_as_labels,
-)
-from .id_finder import ImageFinder
-from .nearby import split_of, tables_near
+from ..samples import SPLIT_SPELLINGS, Listing, split_in_name, stops_training
+from .columns import MissingKeysError, column_of_classes
+from .own_guesses import holds_guesses, is_run
 from .sources import shards_at
-from .split_columns import evident_split_column
 
-# For cat.0.jpg and great_dane_12.jpg; cat12.jpg; 3_a7f.jpg; and 0001_cat.jpg.
-_PATTERNS = (r"(.+)[._ -]\d+\.", r"^(\D+?)[ (]*\d", r"^[^._ -]+", r"([A-Za-z]+)\.\w+$")
-_MOST_TABLES_TRIED = 5
+# For Teachable Machine's cat-!-0.jpg; cat.0.jpg and great_dane_12.jpg; cat12.jpg; 3_a7f.jpg; and 0001_cat.jpg.
+_PATTERNS = (r"(.+)-!-", r"(.+)[._ -]\d+\.", r"^(\D+?)[ (]*\d", r"^[^._ -]+", r"([A-Za-z]+)\.\w+$")
+_TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".jsonl", ".json", ".parquet", ".xml")
+_NO_LABELS = re.compile(r"submission|readme|licen[cs]e|predict|pseudo", re.IGNORECASE)
+_MOST_TRIED = 5
+_MOST_FOLDERS_SEARCHED = 200
 _FEW_IMAGES = 10  # such as those of a README
+_IN_TRIAL = ContextVar("in_trial", default=False)  # a command that is only being tried needs no advice of its own
 
 
-def offer(source: str, keys: dict[str, Any], promise: str = "This will probably work") -> str:
-    """The lines that end a refusal. `keys` are those under `data`."""
+def offer(source: str, keys: dict[str, Any]) -> str:
+    """The lines that end a refusal; nothing unless these keys under `data` list the data without a fault."""
+    keys = {name: value for name, value in keys.items() if value}
+    if _IN_TRIAL.get():
+        return ""
+    try:
+        listing = _try(source, keys)
+    except (UserError, OSError, ModuleNotFoundError) as error:
+        missing = error.__cause__.keys if isinstance(error.__cause__, MissingKeysError) else {}
+        return offer(source, keys | missing) if source == "csv" and missing.keys() - keys.keys() else ""
+    labels = {sample.all_labels for sample in listing.samples if sample.split not in ("val", "test")}
+    faults = [*listing.findings, *(sample.fault for sample in listing.samples if sample.fault)]
+    if len(labels) < 2 or any(stops_training(fault, skip_bad_images=False) for fault in faults):
+        return ""
     words = [f"data={source}"]
     for name, value in keys.items():
         text = f"[{','.join(map(str, value))}]" if isinstance(value, list | tuple) else str(_short(value))
-        words += [f"data.{name}={shlex.quote(text)}"] if value else []
-    return f"\n{promise}:\n  {PACKAGE.name} train {' '.join(words)}"
+        words.append(f"data.{name}={shlex.quote(text)}")
+    return f"\nThis will probably work:\n  {PACKAGE.name} train {' '.join(words)}"
+
+
+def _try(source: str, keys: dict[str, Any]) -> Listing:
+    """What the command would list."""
+    token = _IN_TRIAL.set(True)
+    try:
+        with silence():
+            return made_from_yaml(f"data/{source}", **keys).make_listing()
+    finally:
+        _IN_TRIAL.reset(token)
 
 
 def advise_on_folder(root: Path, names: list[str]) -> str:
     """`names` are the images below the root. A table comes first, then class folders, then the files' names."""
-    files = children_of(root)[1]
-    if not names and (reason := next(filter(None, (why_not_read(file.name) for file in files)), "")):
+    if _IN_TRIAL.get():
+        return ""
+    if not names and (reason := next(filter(None, (why_not_read(file.name) for file in children_of(root)[1])), "")):
         return f"\n{reason}"
     if len(names) < _FEW_IMAGES and (packed := _packed_data_in(root)):
-        if len(packed) == 1:
-            return offer("folder", {"root": packed[0]})
-        return f"\nThe images seem to be in {some(map(_short, packed))}. Name one of those in data.root."
-    tables = tables_near(root)
-    for table in [table for table in tables if split_of(table) != "test"][:_MOST_TABLES_TRIED]:
-        siblings = _tables_of_other_splits(table, tables)
-        for images in (None, *_image_folders(root, names)):
-            given = {"table": table, **siblings, "images": images}
-            if (keys := complete_keys(given)) is not None:
-                command = (
-                    offer("csv", keys) if keys else offer("csv", given, "This shows the columns that could hold them")
-                )
+        commands = list(filter(None, (offer("folder", {"root": path}) for path in packed[:_MOST_TRIED])))
+        advice = " Name one of those in data.root." if len(commands) > 1 else "".join(commands)
+        return f"\nThe images seem to be in {some(map(_short, packed))}.{advice}"
+
+    tables = _tables_in(root)
+    for table in [table for table in tables if _split_of(table) != "test"][:_MOST_TRIED]:
+        for images in (None, root, *(root / name for name in _likely_folders(names)[:2])):
+            if command := offer("csv", {"table": table, **_tables_of_other_splits(table, tables), "images": images}):
                 return f"\nThe labels seem to be in {_short(table)}.{_unused_splits(table, tables)}{command}"
     beside = f"\nIf {some(map(_short, tables), 4)} has the labels, give it to data=csv as data.table." if tables else ""
+    return beside + next(_advice_without_a_table(root, names), "")
 
+
+def _advice_without_a_table(root: Path, names: list[str]) -> Iterator[str]:
+    """The best comes first."""
     folder, names = _training_folder(root, names)
-    children = {name.partition("/")[0] for name in names if "/" in name}
-    if len(children) > 1 and (folder != root or any(name.count("/") > 1 for name in names)):
-        if held_out := [each.name for each in children_of(root)[0] if split_in_name(each.name) in ("val", "test")]:
-            beside += (
-                f"\nThe command below leaves out {some(held_out)}. Score that afterwards, with imgcls evaluate."
-                * (folder != root)
-            )
-        return beside + (offer("folder", {"root": folder}) if folder != root else "")
-    for pattern in map(re.compile, _PATTERNS):
-        classes = Counter(class_in_name(pattern, name) for name in names)
-        if 1 < len(classes) <= len(names) / 2 and classes.pop("", 0) <= len(names) / 20:
-            found = f"\nThe names of the files seem to hold the classes: {some(sorted(classes))}."
-            return beside + found + offer("folder", {"root": folder, "label_pattern": pattern.pattern})
-    return f"{beside}\nIf the class is in each file's name, set data.label_pattern." if names else beside
-
-
-def complete_keys(keys: dict[str, Any]) -> dict[str, Any] | None:
-    """The keys of `data=csv`, with those that the table seems to need; None if it does not list labelled images.
-
-    They are empty if several columns could hold the labels.
-    """
-    try:
-        table = read_table(keys["table"], keys.get("encoding") or "utf-8")
-        finder = ImageFinder(Path(keys.get("images") or table.path.parent))
-        table, ids = find_ids(table, finder, keys.get("id_column"), "data.id_column")
-        found = [finder.matches(cell) for cell in table.column(ids)]
-        if 2 * sum(len(files) == 1 and not finder.is_mask(files[0]) for files in found) <= len(found):
-            return None
-        table = with_folders_as_labels(table, finder)
-        split_column = keys.get("split_column") or evident_split_column(table, ids, keys.get("label_column"))
-        named = [keys.get("group_column"), split_column, *(keys.get("keep_columns") or ())]
-        labels = label_positions(table, keys.get("label_column"), {ids, *(table.position(n, "") for n in named if n)})
-    except NoFilesError:
-        return None
-    except MissingKeysError as error:
-        return keys | error.keys if error.keys else {}
-    except (UserError, OSError, ModuleNotFoundError):
-        return None
-    if len(labels) == 1 and len(set(table.column(labels[0]))) < 2:  # the table of one class's folder
-        return None
-    return keys | reading_of_minus_one(table, labels) if len(labels) > 1 and not keys.get("uncertain") else keys
+    if folder != root and (command := offer("folder", {"root": folder})):
+        held_out = [each.name for each in children_of(root)[0] if split_in_name(each.name) in ("val", "test")]
+        note = f"\nThe command below leaves out {some(held_out)}. Score that afterwards, with imgcls evaluate."
+        yield note + command if held_out else command
+    if not names or (len(_top_folders(names)) > 1 and (folder != root or any(name.count("/") > 1 for name in names))):
+        return  # the folders mean something, so a pattern in the names would be chance
+    for pattern in _PATTERNS:
+        classes = Counter(class_in_name(re.compile(pattern), name) for name in names)
+        is_likely = 1 < len(classes) <= len(names) / 2 and classes.pop("", 0) <= len(names) / 20
+        if is_likely and (command := offer("folder", {"root": folder, "label_pattern": pattern})):
+            yield f"\nThe names of the files seem to hold the classes: {some(sorted(classes))}.{command}"
+    yield "\nIf the class is in each file's name, set data.label_pattern."
 
 
 def refuse_listed_splits(root: Path, splits: dict[str, str], listing: Listing) -> None:
@@ -115,17 +109,32 @@ def refuse_listed_splits(root: Path, splits: dict[str, str], listing: Listing) -
     }
     classes = labels.get("train", set())
     keys: dict[str, Path] = {}
-    for folder, split in splits.items():
+    for split in splits.values():
         if classes and classes.isdisjoint(labels[split]):
-            tables = [table for table in tables_near(root / folder) if split_of(table) == split]
-            for table in tables[:_MOST_TABLES_TRIED]:
+            for table in [table for table in _tables_in(root) if _split_of(table) == split][:_MOST_TRIED]:
                 with suppress(UserError):
                     if column_of_classes(read_table(table), classes) is not None:
                         keys.setdefault(f"{split}_table", table)
     if keys:
         training = root / next(folder for folder, split in splits.items() if split == "train")
-        problem = f"{root} has the labels of some images in a list: {some(map(_short, keys.values()))}."
-        raise UserError(problem + offer("folder", {"root": training, **keys}))
+        raise UserError(
+            f"{root} has the labels of some images in a list: {some(map(_short, keys.values()))}. Give it as "
+            f"data.{min(keys)}, and the training folder as data.root.{offer('folder', {'root': training, **keys})}"
+        )
+
+
+def _tables_in(root: Path) -> list[Path]:
+    """In the root and in its folders. Those named after training come first."""
+    folders = [root, *children_of(root)[0]][:_MOST_FOLDERS_SEARCHED]
+    files = [file for folder in folders for file in children_of(folder)[1] if file.suffix.lower() in _TABLE_SUFFIXES]
+    tables = [
+        file for file in files if not (_NO_LABELS.search(file.name) or is_run(file.parent) or holds_guesses(file))
+    ]
+    return sorted(tables, key=lambda table: ["train", None, "val", "test"].index(_split_of(table)))
+
+
+def _split_of(table: Path) -> str | None:
+    return split_in_name(table.stem) or split_in_name(table.parent.name)
 
 
 def _unused_splits(table: Path, tables: list[Path]) -> str:
@@ -143,27 +152,30 @@ def _packed_data_in(root: Path) -> list[Path]:
 
 
 def _tables_of_other_splits(table: Path, tables: list[Path]) -> dict[str, Path]:
-    if split_of(table) != "train":
+    if _split_of(table) != "train":
         return {}
     alike = [
         other
         for other in tables
         if other.suffix == table.suffix and (other.parent == table.parent or other.name == table.name)
     ]
-    firsts = {split_of(other): other for other in reversed(alike)}
+    firsts = {_split_of(other): other for other in reversed(alike)}
     return {f"{split}_table": firsts[split] for split in ("val", "test") if split in firsts}
 
 
-def _image_folders(root: Path, names: list[str]) -> list[Path]:
-    children = Counter(name.partition("/")[0] for name in names if "/" in name)
-    likely = [name for name in children if split_in_name(name) == "train" or name.lower() in ("images", "imgs")]
-    return [root, *(root / name for name in likely[:2])]
+def _top_folders(names: list[str]) -> list[str]:
+    return sorted({name.partition("/")[0] for name in names if "/" in name})
+
+
+def _likely_folders(names: list[str]) -> list[str]:
+    """Those of the top folders whose names suggest the images to train on."""
+    return [top for top in _top_folders(names) if split_in_name(top) == "train" or top.lower() in ("images", "imgs")]
 
 
 def _training_folder(root: Path, names: list[str]) -> tuple[Path, list[str]]:
     """Go down through any folder that is alone, or that is the one to train on. Returns it, and the images below it."""
-    while children := {name.partition("/")[0] for name in names if "/" in name}:
-        likely = [name for name in children if split_in_name(name) == "train" or name.lower() in ("images", "imgs")]
+    while children := _top_folders(names):
+        likely = _likely_folders(names)
         inner = {name.split("/")[1] for name in names if name.count("/") > 1 and name.partition("/")[0] in likely}
         is_readable = len(inner) > 1 and all(name.lower() in SPLIT_SPELLINGS for name in children)
         if len(likely or children) > 1 or is_readable:

@@ -12,8 +12,9 @@ from ...system.file_names import is_image_name
 from ...tables.formats import workbook_sheets
 from ...tables.reader import WORKBOOK_SUFFIXES, Table, read_table, table_of
 from ..finder import each_file
-from ..samples import split_in_name
+from ..samples import raise_or_warn, split_in_name
 from .id_finder import ImageFinder
+from .masks import without_masks
 
 _SHARD_SUFFIXES = (".parquet", ".pq", ".tar", ".npz")
 _SHARD_NUMBER = re.compile(r"(.*)-\d+-of-(\d+)")
@@ -57,6 +58,10 @@ def packed_sources(path: Path, split: str | None = None) -> list[TableSource]:
         rows = [
             [name, *(cell.strip() for cell in cells)] for name, *cells in zip(names, *columns.values(), strict=True)
         ]
+        photos, masks = without_masks(shard, names)  # a.png shares the label file of a.jpg
+        raise_or_warn(masks, skip_bad_images=False)
+        kept = set(photos)
+        rows = [row for row in rows if row[0] in kept]
         table = Table(shard, ["(picture)", *columns], rows, list(range(1, len(rows) + 1)), [])
         prefix = "" if shards == [path] else f"{shard.relative_to(folder).as_posix()}/"
         sources.append(TableSource(table, shard, splits[shard], prefix))

@@ -103,9 +103,7 @@ def _why_too_high(root: Path, children: set[str], nested: dict[str, set[str]], c
         )
     for name, inner in nested.items():
         if (len(children) == 1 and class_depth in (1, "auto")) or name in with_splits:
-            return (
-                f'{root} looks one level too high: {name}/ holds {some(sorted(inner))}. Try data.root="{root / name}".'
-            )
+            return f"{root} looks one level too high for data.root: {name}/ holds {some(sorted(inner))}."
     return ""
 
 

@@ -3,6 +3,7 @@
 Under `data.targets` it has a third column, `target`.
 """
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from decimal import Decimal
@@ -13,6 +14,7 @@ from ...spec import LONE
 from ...system.console import log
 from ...tables.reader import Table, read_table
 from ...tables.writer import NUMBER
+from ..detection.own_guesses import refuse_guesses
 from ..listing.labels import read_numbers
 from ..samples import Correction, Listing, Sample, listed_classes
 from .exclusion import IdIndex
@@ -23,6 +25,7 @@ _SHOWN = 50
 
 def apply_corrections(listing: Listing, path: Path, encoding: str, merged: Mapping[str, Mapping[str, str]]) -> None:
     """Change the samples' labels, or refuse with every row that is wrong. `merged` has each target's new names."""
+    refuse_guesses(path)
     table = read_table(path, encoding, may_be_empty=True)
     names = table.column(table.position("target", "data.corrections")) if listing.targets else [LONE] * len(table.rows)
     if unknown := sorted(set(names) - set(listing.target_names)):
@@ -89,10 +92,13 @@ def _read_classes(
 
 def _match_ids(rows: list[Sample], listing: Listing) -> dict[str, Sample]:
     """The row for each id of the data that has one."""
-    index, resaved = IdIndex(listing.samples), _by_spreadsheet_value(sample.id for sample in listing.samples)
+    index = IdIndex(listing.samples, [row.id for row in rows])
+    resaved = _by_spreadsheet_value(sample.id for sample in listing.samples)
     chosen: dict[str, Sample] = {}
     for row in rows:
-        found = index.matches(row.id) or resaved.get(_spreadsheet_value(row.id), set())
+        found = index.matches(row.id)
+        if not found and not re.match(r"0\d", row.id):  # a spreadsheet makes 7 of 007, and never the reverse
+            found = resaved.get(_spreadsheet_value(row.id), set())
         if not found:
             row.mark("missing", f"the data has no image {row.id!r}. Ids are written as in a run's split.csv")
         elif len(found) > 1:

@@ -19,11 +19,12 @@ def doubtful_classes(listing: Listing, target: str = "", can_edit: bool = True) 
     in_cells = {name for sample in listing.samples if sample.row for name in sample.labels} - set(listing.classes)
     if missing := sorted(name for name in in_cells if name.lower() in _MAY_BE_MISSING):
         dropped = ",".join(_quoted(prefix + name) if target else name for name in missing)
-        fix = f"set data.drop_classes={shlex.quote('[' + dropped + ']')}" if can_edit else "empty those cells"
-        detail = (
-            f"The label {some(missing)} may be a class, or may mean that the label is missing. For a class, set "
-            f"data.classes_as_typed=true. To leave it out, {fix}."
+        fix = (
+            "For a class, set data.classes_as_typed=true. To leave it out, set "
+            f"data.drop_classes={shlex.quote('[' + dropped + ']')}."
         )
+        detail = f"The label {some(missing)} may be a class, or may mean that the label is missing. "
+        detail += fix if can_edit else "To leave it out, empty those cells."
         yield Finding("class_spelling", detail, severity="fatal")
 
     by_meaning: dict[str | float, list[str]] = defaultdict(list)
@@ -32,11 +33,12 @@ def doubtful_classes(listing: Listing, target: str = "", can_edit: bool = True) 
         by_meaning[float(name) if NUMBER.fullmatch(name) else plain].append(name)
     if groups := [names for names in by_meaning.values() if len(names) > 1]:
         pairs = ",".join(f"{_quoted(prefix + name)}:{_quoted(usual)}" for usual, *others in groups for name in others)
-        fix = f"set data.merge_classes={shlex.quote('{' + pairs + '}')}" if can_edit else "spell them alike."
-        detail = (
-            f"{some(' and '.join(map(repr, names)) for names in groups)} may be one class or several. "
-            f"For several, set data.classes_as_typed=true. For one, {fix}"
+        fix = (
+            "For several, set data.classes_as_typed=true. For one, set "
+            f"data.merge_classes={shlex.quote('{' + pairs + '}')}"
         )
+        detail = f"{some(' and '.join(map(repr, names)) for names in groups)} may be one class or several. "
+        detail += fix if can_edit else "For one, spell them alike."
         yield Finding("class_spelling", detail, severity="fatal")
 
 

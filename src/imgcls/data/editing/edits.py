@@ -4,9 +4,10 @@ from collections.abc import Collection, Mapping
 from contextlib import nullcontext, suppress
 from pathlib import Path
 
-from ...errors import UserError
+from ...errors import UserError, some
 from ...spec import LONE
 from ...system.console import log
+from ...system.file_names import as_utf8
 from ...system.files import existing_path
 from ...tasks.targets import find_class
 from ..detection.evident_groups import group_augmented_versions
@@ -33,6 +34,7 @@ def complete_listing(
         raise UserError("data.task=targets goes with a table. Name its columns with data=csv data.targets=[A,B].")
     if options.extra:
         add_extra(listing, options, images_folder)
+    _require_utf8(listing)
     merged = options.merge_classes or {}
     new_names = {
         target: {name: merged[typed] for typed, name in named.items()}
@@ -61,6 +63,17 @@ def complete_listing(
     listing.check_numbers()
     raise_or_warn(check_class_limit(listing), skip_bad_images=False)
     return listing
+
+
+def _require_utf8(listing: Listing) -> None:
+    """An id can do with %E9 for a byte in another encoding. A class needs its true name."""
+    for sample in listing.samples:
+        sample.id = as_utf8(sample.id)
+    if unreadable := sorted(as_utf8(name) for name in listed_classes(listing) if as_utf8(name) != name):
+        raise UserError(
+            f"The classes {some(unreadable)} have names that are not UTF-8, as after unpacking a zip from Windows. "
+            "Rename those folders or files, or convert their names, as with: convmv -r -f gbk -t utf8 --notest FOLDER"
+        )
 
 
 def _find_classes(

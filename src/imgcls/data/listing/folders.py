@@ -12,7 +12,7 @@ from ...errors import UserError, some
 from ...system.console import log
 from ...system.file_names import why_not_read
 from ..detection.layout_advice import advise_on_folder, refuse_listed_splits
-from ..detection.masks import find_masks
+from ..detection.masks import without_masks
 from ..detection.split_folders import LAYOUT, evident_class_depth, find_splits, refuse_annotations
 from ..finder import find_images, packed_folder
 from ..samples import PART_NAME, SPLIT_SPELLINGS, Finding, Listing, Sample, split_in_name
@@ -33,14 +33,12 @@ def list_folder(root: Path, class_depth: int | str = "auto", label_pattern: str 
     contents = some(sorted(path.name for paths in children_of(root) for path in paths))
     listing = Listing([], findings=findings, layout_help=f"{root} holds {contents}. {LAYOUT}")
 
-    splits: dict[str, str] = {}
-    if not _has_only_class_folders(names):
-        refuse_annotations(root, names)
-        splits = {} if label_pattern else find_splits(root, names, class_depth)
-    guesses = class_depth == "auto"  # a run of an earlier release has a number here, and must list what it did
-    if guesses and (masks := find_masks(names)):
-        names = [name for name in names if name not in masks]
-        findings.append(Finding("masks", f"{len(masks):,} masks are left out, such as {some(sorted(masks), 2)}."))
+    refuse_annotations(root, names)
+    names, masks = without_masks(root, names)
+    listing.findings += masks
+    is_plain = label_pattern or _has_only_class_folders(names)
+    splits = {} if is_plain else find_splits(root, names, class_depth)
+    guesses = class_depth == "auto"
     if label_pattern:
         label_by_name(listing, root, names, label_pattern)
     else:
