@@ -24,6 +24,7 @@ resize: auto # how an image is fitted to that size: stretch, pad or crop; auto i
 normalize: auto # whose mean and deviation to use: weights, data or none; auto is weights if the model is pretrained
 value_range: auto # [black,white] in images of over 8 bits; auto measures it, for each band if there are over three; null takes the type's whole range
 bands: [] # the bands or pages of a file to read, counted from 1, or all; up to three become red, green and blue
+pixel_order: null # of the colours in a flat row of pixels: planes (all red first) or interleaved; null lets the pictures decide
 can_flip: auto # whether augmentation may mirror images; auto does so only if a quick test shows that it does no harm
 
 batch_size: 32 # how many images are in a batch on each device; auto fits it to the memory

@@ -8,6 +8,7 @@ from omegaconf import DictConfig
 
 from ..config.nodes import plain
 from ..config.values import require_bool, require_choice, require_int
+from ..data.detection.pixel_order import settle_pixel_order
 from ..data.preparing.input_columns import cells_of
 from ..data.samples import Sample
 from ..errors import UserError
@@ -49,6 +50,8 @@ def run(cfg: DictConfig) -> Path:
     )
     names = [column.name for column in predictor.inputs]
     samples, folder = list_inputs(source, images, cfg.id_column, cfg.data.encoding, names)
+    if order := predictor.tasks.spec.decisions.get("pixel_order"):
+        settle_pixel_order(samples, order, is_typed=False)
     for line in describe_gaps(predictor.inputs, cells_of(samples, names)):
         log.warning(line)
 

@@ -60,9 +60,3 @@ def own_ids(columns: TextColumns) -> list[str] | None:
         if ID_TITLE.fullmatch(title) and len({member_name(cell) for cell in cells} - {""}) == len(cells):
             return [member_name(cell) for cell in columns.pop(title)]
     return None
-
-
-def distinct_names(names: dict[Any, str]) -> dict[Any, str]:
-    """Two classes may share a name, as ImageNet's bird and machine called crane do. Each then gets its number too."""
-    counts = Counter(names.values())
-    return {number: name if counts[name] == 1 else f"{name} ({number})" for number, name in names.items()}

@@ -13,7 +13,8 @@ from typing import Any
 
 from ..errors import UserError, some
 from ..spec import check_image_limit, check_table_size
-from .container import ID_TITLE, TextColumns, as_cell, check_index, distinct_names, member_name, own_ids
+from .class_names import distinct_names
+from .container import ID_TITLE, TextColumns, as_cell, check_index, member_name, own_ids
 
 _READING = threading.Lock()  # or several threads would unpack the same row group
 
@@ -68,7 +69,7 @@ def open_parquet(path: Path, content: bytes | None = None) -> Iterator[Any]:
     try:
         with pyarrow.parquet.ParquetFile(path if content is None else pyarrow.BufferReader(content)) as file:
             yield file
-    except (pyarrow.ArrowException, OSError) as error:
+    except (pyarrow.ArrowException, OSError, UnicodeDecodeError) as error:
         raise UserError(f"{path} is not a readable Parquet file ({error}). Fetch or save it again.") from error
 
 
@@ -98,23 +99,30 @@ def text_columns(file: Any, path: Path, without: list[str]) -> TextColumns:
     check_table_size(
         path, sum(chunk.total_uncompressed_size for chunk in chunks if chunk.path_in_schema.partition(".")[0] in names)
     )
-    features = json.loads((schema.metadata or {}).get(b"huggingface", "{}")).get("info", {}).get("features", {})
+    try:
+        about = json.loads((schema.metadata or {}).get(b"huggingface", "{}"))
+        features = (about.get("info") or {}).get("features") or {}
+        classes = {name: _class_names(features.get(name)) for name in names}
+    except (ValueError, AttributeError, TypeError, RecursionError) as error:
+        raise UserError(
+            f"{path} has Hugging Face metadata, which holds the names of the classes, and it is malformed ({error}). "
+            "Fetch the file again, or save it without that metadata."
+        ) from error
     table = file.read(names)
-    classes = {name: _class_names(features.get(name)) for name in names}
     return {name: [as_cell(_meant(value, classes[name])) for value in table[name].to_pylist()] for name in names}
 
 
 def _class_names(feature: Any) -> dict[int, str]:
     """Of a ClassLabel, or of a list of them."""
-    if isinstance(feature, list):
+    if feature and isinstance(feature, list):
         return _class_names(feature[0])
     if not isinstance(feature, dict):
         return {}
-    return (
-        distinct_names(dict(enumerate(feature["names"])))
-        if "names" in feature
-        else _class_names(feature.get("feature"))
-    )
+    if "names" not in feature or feature.get("_type", "ClassLabel") != "ClassLabel":
+        return _class_names(feature.get("feature"))
+    if not isinstance(feature["names"], list):
+        raise TypeError("the names are no list")
+    return distinct_names(dict(enumerate(map(as_cell, feature["names"]))))
 
 
 def _meant(value: Any, classes: dict[int, str]) -> Any:

@@ -11,16 +11,20 @@ from functools import lru_cache
 from pathlib import Path
 from typing import BinaryIO
 
+import numpy as np
+
 from ..system.file_names import is_clutter
 from .arrays import Arrays
 from .container import Container
 from .parquet import Parquet, holds_pictures
 from .pixel_table import PixelTable, holds_pixels
+from .stack import Stack, StackedPictures
 from .tar import Tar
 from .zip import Zip
 
 _KINDS: dict[str, Callable[[Path], Container]] = {
     ".zip": Zip,
+    ".tm": Zip,
     ".tar": Tar,
     ".parquet": Parquet,
     ".pq": Parquet,
@@ -64,6 +68,23 @@ def read_bytes(path: str | Path) -> bytes:
     raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(path))
 
 
+def place_in_stack(path: str | Path) -> tuple[Stack, int, str | None] | None:
+    """For a picture of an array or of a table of pixels: its stack, its row, and any order that the path gives."""
+    file, name = split_at_container(path)
+    if name and isinstance(container := _open(file), StackedPictures):
+        with suppress(LookupError):
+            return container.find(name)
+    return None
+
+
+def stored_values(path: str | Path) -> np.ndarray | None:
+    """The numbers of such a picture, H×W×channels, unless their type makes it an ordinary one of 8 bits."""
+    if (place := place_in_stack(path)) is None:
+        return None
+    stack, row, order = place
+    return None if stack.is_8_bit else stack.picture(row, order)
+
+
 def open_file(path: str | Path) -> str | BinaryIO:
     """What to give a library that takes either a path or an open file."""
     return io.BytesIO(read_bytes(path)) if split_at_container(path)[1] else str(path)
@@ -81,7 +102,7 @@ def members_below(folder: Path) -> list[str] | None:
 def is_folder(path: Path) -> bool:
     """On disk, or inside an archive, or the archive itself."""
     file = split_at_container(path)[0]
-    return path.is_dir() or (file.lower().endswith((".zip", ".tar")) and bool(members_below(path)))
+    return path.is_dir() or (file.lower().endswith((".zip", ".tm", ".tar")) and bool(members_below(path)))
 
 
 def children_of(folder: Path) -> tuple[list[Path], list[Path]]:

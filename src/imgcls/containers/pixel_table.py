@@ -1,7 +1,6 @@
 """Tables of pixels, as Kaggle ships them: a column for each pixel, or all of an image's pixels in one cell."""
 
 import itertools
-import math
 import re
 from pathlib import Path
 
@@ -10,15 +9,15 @@ import numpy as np
 from ..errors import UserError
 from ..spec import check_table_size
 from ..system.file_names import is_image_name
-from .arrays import as_file, in_8_bits
 from .container import TextColumns, own_ids
+from .stack import Stack, StackedPictures, side_of
 
 _PIXEL_TITLE = re.compile(r"(pixel|pix|px)[ _]?\d+|\d+x\d+", re.IGNORECASE)
 _FEWEST_PIXELS = 64
 _PIXELS_IN_A_CELL = re.compile(rf"(\d{{1,3}} +){{{_FEWEST_PIXELS - 1},}}\d{{1,3}}")
 
 
-class PixelTable:
+class PixelTable(StackedPictures):
     """Each row is a square picture, grey or RGB. It is named by its id, or else by its row, from 1, as on Kaggle."""
 
     def __init__(self, path: Path) -> None:
@@ -37,13 +36,13 @@ class PixelTable:
             raise UserError(
                 f"{path} is a table of pixels, and each row needs the same count of numbers: {error}."
             ) from error
-        self.pixels = in_8_bits(values).reshape(len(values), *_shape(values.shape[1], path))
+        if not side_of(values.shape[1], channels=1) and not side_of(values.shape[1], channels=3):
+            raise UserError(
+                f"{path} has {values.shape[1]} pixels in a row, which make no square. Save the images as an .npz, N×H×W."
+            )
         self.columns = {header[at]: frame[at].str.strip().tolist() for at in kinds if at not in pixels}
-        self.names = own_ids(self.columns) or [str(row + 1) for row in range(len(values))]
-        self.rows = {name: row for row, name in enumerate(self.names)}
-
-    def read(self, name: str) -> bytes:
-        return as_file(self.pixels[self.rows[name]])
+        stack, names = Stack(values), own_ids(self.columns) or [str(row + 1) for row in range(len(values))]
+        super().__init__({name: (stack, row) for row, name in enumerate(names)})
 
     def table(self) -> tuple[list[str], TextColumns]:
         return self.names, self.columns
@@ -65,7 +64,9 @@ def _layout(path: Path) -> tuple[str, list[str], list[int]]:
         return separator, header, []
     named = [at for at, title in enumerate(header) if _PIXEL_TITLE.fullmatch(title)]
     if len(named) >= _FEWEST_PIXELS:
-        return separator, header, named
+        # A program that sorts the titles puts pixel10 before pixel2.
+        numbers = {at: [int(number) for number in re.findall(r"\d+", header[at])] for at in named}
+        return separator, header, sorted(named, key=numbers.__getitem__) if len(numbers[named[0]]) == 1 else named
     # Numbered columns may also be classes, and a long list of numbers in a cell may be a run-length code.
     numbered = [at for at, title in enumerate(header) if title.isdecimal()]
     if len(numbered) >= 4 * _FEWEST_PIXELS and _is_square(len(numbered)) and len(set(header)) == len(header):
@@ -75,11 +76,4 @@ def _layout(path: Path) -> tuple[str, list[str], list[int]]:
 
 
 def _is_square(count: int) -> bool:
-    return math.isqrt(count) ** 2 == count
-
-
-def _shape(count: int, path: Path) -> tuple[int, ...]:
-    for channels in (1, 3):
-        if (side := math.isqrt(count // channels)) ** 2 * channels == count:
-            return side, side, channels
-    raise UserError(f"{path} has {count} pixels in a row, which make no square. Save the images as an .npz, N×H×W.")
+    return bool(side_of(count, channels=1) or side_of(count, channels=3))

@@ -1,10 +1,14 @@
 """Zip archives."""
 
+import re
 import zipfile
 from pathlib import Path
 
 from ..errors import UserError
-from .container import check_index, member_name
+from ..system.file_names import is_image_name
+from .container import TextColumns, check_index, member_name
+
+_TEACHABLE_MACHINE = re.compile(r"(.+)-!-\d+\.\w+")  # its project file is a zip, with names such as cat-!-0.jpg
 
 
 class Zip:
@@ -27,5 +31,8 @@ class Zip:
     def read(self, name: str) -> bytes:
         return self.archive.read(self.entries[name])
 
-    def table(self) -> None:
-        return None
+    def table(self) -> tuple[list[str], TextColumns] | None:
+        images = [name for name in self.names if is_image_name(name)]
+        labels = [found[1] for name in images if (found := _TEACHABLE_MACHINE.fullmatch(name))]
+        is_project = "manifest.json" in self.entries and len(labels) == len(images) > 0
+        return (images, {"label": labels}) if is_project else None

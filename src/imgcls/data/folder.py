@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from ..containers.paths import is_folder
 from ..errors import SettingError, UserError
 from ..spec import DataSpec, Preprocess
 from ..system.files import existing_path
@@ -64,6 +65,9 @@ class FolderDataModule(ImageDataModule):
 
     def _list_packed(self) -> Listing | None:
         """Containers that hold their own labels are read as tables are."""
+        has_folder_keys = self.label_pattern or self.class_depth != "auto"
+        if has_folder_keys and self.root.is_file() and is_folder(self.root):
+            return None
         if not (sources := packed_sources(self.root)):
             return None
         keys = TableKeys(finds_groups=self.options.group_column == "auto", finds_splits=True)

@@ -55,6 +55,7 @@ class DataOptions:
     bands: (
         Literal["all"] | Annotated[tuple[PositiveInt, ...], BeforeValidator(_as_list), Field(max_length=MAX_BANDS)]
     ) = ()
+    pixel_order: Literal["planes", "interleaved"] | None = None
     can_flip: StrictBool | Literal["auto"] = (
         "auto"  # Hydra reads `no` as text, which the augmentation would take for true
     )

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 from PIL import Image, ImageOps
 
-from ..containers.paths import open_file, read_bytes
+from ..containers.paths import open_file, read_bytes, stored_values
 from ..spec import Scale
 from .picture import (
     EXIF_ORIENTATION,
@@ -80,8 +80,10 @@ def render(values: Values, value_range: Scale | None, on_loss: Callable[[str], o
         )
     scaled = (numbers - low if np.any(low) else numbers) * np.float32(255 / (high - low))
     pixels = np.rint(np.nan_to_num(scaled).clip(0, 255)).astype(np.uint8)
-    is_dark = tuple(scale) == values.full_range and np.nanmax(numbers, initial=0) > 0 and pixels.max() <= _NEARLY_BLACK
-    if values.is_deep and (is_dark or outside > 0.9):
+    darkest = _NEARLY_BLACK if tuple(scale) == values.full_range else 1  # on a measured scale, dim pictures are usual
+    is_dark = np.nanmax(numbers, initial=0) > max(0, np.max(low)) and pixels.max() <= darkest
+    is_in_other_units = outside > 0.05 and (scaled > 50 * 255).mean() > 0.05  # such as 0..255 on a scale of 0..1
+    if values.is_deep and (is_dark or is_in_other_units or outside > 0.9):
         on_loss(_off_the_scale(np.min(low), np.max(high)))
 
     if pixels.shape[2] > 3:
@@ -119,6 +121,8 @@ def _report_lost_bands(tiff: Any, on_loss: Callable[[str], object]) -> None:
 
 
 def _read_other_format(path: Path, bands: tuple[int, ...], on_loss: Callable[[str], object]) -> Values:
+    if (stored := stored_values(path)) is not None:
+        return _read_array(stored, bands)
     start = read_bytes(path)[:132]
     if start[128:] == b"DICM" or (start and path.suffix.lower() in (".dcm", ".dicom")):
         from .dicom import read_dicom
@@ -129,6 +133,15 @@ def _read_other_format(path: Path, bands: tuple[int, ...], on_loss: Callable[[st
     if path.suffix.lower() in (".heic", ".heif"):
         raise BadImageError("to read HEIC photos, run `pip install pillow-heif`")
     raise BadImageError("not an image in a format that is read (an empty file, or a saved web page?)")
+
+
+def _read_array(stored: np.ndarray, bands: tuple[int, ...]) -> Values:
+    """Only uint16 has a range of its own. For a model with no stored scale, others are 8-bit levels or fractions."""
+    numbers = stored.astype(np.float32)
+    are_levels = numbers.max() > 1 and np.array_equal(numbers, np.rint(numbers))
+    white = 65535 if stored.dtype.name == "uint16" else 255 if are_levels else 1
+    alpha = _alpha_of(numbers[..., 3], white) if numbers.shape[2] == 4 and not bands else None
+    return Values(choose_bands(numbers, bands) if bands else numbers[..., :3], (0, white), stored.dtype.name, alpha)
 
 
 def _read_with_pillow(image: Image.Image, bands: tuple[int, ...]) -> Values:
@@ -223,11 +236,13 @@ def _values_of(
 ) -> Values:
     bits = bits or 8 * stored.itemsize
     white = 1 if stored.dtype.kind == "f" else 2 ** min(bits, 16) - 1
-    alpha = None
-    if has_alpha and not bands:
-        alpha = np.rint((stored[..., colours] / white).clip(0, 1) * 255).astype(np.uint8)
+    alpha = _alpha_of(stored[..., colours], white) if has_alpha and not bands else None
     numbers = choose_bands(stored, bands) if bands else stored[..., :colours]
     return Values(numbers, (0, white), f"{mode}, {bits}-bit", alpha, is_deep=bits > 8)
+
+
+def _alpha_of(band: np.ndarray, white: float) -> np.ndarray:
+    return np.rint((band / white).clip(0, 1) * 255).astype(np.uint8)
 
 
 def _without_no_data(stored: np.ndarray, no_data: str | None, white: float) -> np.ndarray:

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
-from ..containers.paths import open_file
+from ..containers.paths import open_file, stored_values
 from ..spec import Preprocess, Scale, Size
 from ..system.file_names import IMAGE_SUFFIXES
 from .deep_images import count_tiff_bands, read_deep_image, render
@@ -80,6 +80,8 @@ def read_for(
 
 def count_bands(path: str) -> int:
     """Of all its pages."""
+    if (values := stored_values(path)) is not None:
+        return values.shape[2]
     with open_image(path) as image:
         if image is None or image.format == "TIFF":
             return count_tiff_bands(Path(path))
@@ -88,6 +90,8 @@ def count_bands(path: str) -> int:
 
 def open_image(source: ImageSource) -> AbstractContextManager[Image.Image | None]:
     """The image with its header read; or None for a format that Pillow does not read for us."""
+    if isinstance(source, str | Path) and stored_values(source) is not None:
+        return nullcontext()
     try:
         image = source if isinstance(source, Image.Image) else Image.open(open_file(str(source)), formats=_FORMATS)
     except UnidentifiedImageError:

@@ -23,6 +23,11 @@ def measure_value_range(sources: Sequence[ImageSource], bands: tuple[int, ...]) 
         return None
     lows, highs, black, white = np.array(measured).T
 
+    # Whole numbers that fit 8 bits, in an array or a table, stay the picture that they came from, however dim it is.
+    are_levels = (white == 255).sum() > ((white == 1) & (highs > 0)).sum()
+    if are_levels and lows.min() >= 0 and highs.max() <= 255:
+        return 0.0, 255.0
+
     # Ordinary 16-bit photographs stay as a viewer shows them, and so match any 8-bit ones beside them.
     darkest, brightest = (lows - black) / (white - black), (highs - black) / (white - black)
     fills_its_type = np.median(brightest) > 1 / 4 and np.median(brightest - darkest) > 1 / 8

@@ -7,7 +7,8 @@ from pathlib import Path
 from ..containers.paths import is_folder, members_below
 from ..data.detection.columns import find_ids
 from ..data.detection.id_finder import ImageFinder
-from ..data.detection.sources import shards_at, table_sources
+from ..data.detection.shards import shards_at
+from ..data.detection.sources import table_sources
 from ..data.finder import find_images, packed_folder, walk_files
 from ..data.samples import Sample, raise_or_warn
 from ..errors import UserError, some

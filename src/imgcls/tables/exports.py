@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
-from ..containers.container import distinct_names
-from ..errors import UserError
+from ..containers.class_names import distinct_names
+from ..errors import UserError, some
 
 Records = list[dict[str, Any]]
 
@@ -14,7 +14,10 @@ Records = list[dict[str, Any]]
 def coco_rows(path: Path, document: dict[str, Any]) -> Records:
     """An image's labels are the categories of its annotations. Its other fields become columns."""
     try:
-        names = {category["id"]: str(category["name"]) for category in document.get("categories", [])}
+        categories = [(category["id"], str(category["name"])) for category in document.get("categories", [])]
+        names = dict(categories)
+        if twice := [f"{number} is {name} and {names[number]}" for number, name in categories if name != names[number]]:
+            raise UserError(f"In {path}, categories share an id: {some(twice, 3)}. Give each an id of its own.")
         used = {annotation["category_id"] for annotation in document.get("annotations", [])}
         names = distinct_names({number: names[number] for number in used})  # Roboflow adds an unused twin of one
         labels: dict[Any, set[str]] = defaultdict(set)
@@ -33,7 +36,7 @@ def coco_rows(path: Path, document: dict[str, Any]) -> Records:
 
 
 def cvat_rows(path: Path, content: bytes) -> Records:
-    """From "CVAT for images". An image's labels are its tags."""
+    """From "CVAT for images". An image's labels are its tags, and a project's subsets become a column."""
     try:
         images = ElementTree.fromstring(content).findall("image")
     except ElementTree.ParseError as error:
@@ -41,7 +44,11 @@ def cvat_rows(path: Path, content: bytes) -> Records:
     tags = [{tag.get("label", "") for tag in image.findall("tag")} for image in images]
     if not any(tags):
         raise UserError(f"{path} has no <image> with a <tag>. Of XML, only the tags of 'CVAT for images' are read.")
-    return _with_labels([{"name": image.get("name")} for image in images], tags)
+    rows: Records = [{"name": image.get("name")} for image in images]
+    if len({image.get("subset") or "default" for image in images}) > 1:
+        for row, image in zip(rows, images, strict=True):  # "default" is that of a task which was given none
+            row["subset"] = "train" if (subset := image.get("subset") or "default") == "default" else subset
+    return _with_labels(rows, tags)
 
 
 def label_studio_rows(path: Path, tasks: Records) -> Records:

@@ -12,6 +12,8 @@ def migrate_config(cfg: DictConfig, version: int) -> None:
         _from_format_1(cfg)
     if version < 3:
         _from_format_2(cfg)
+    if "group_duplicates" in cfg.get("data", {}) and "pixel_order" not in cfg.data:
+        cfg.data.pixel_order = "interleaved"  # the only order that was read
     cfg.get("data", {}).pop("grouping_version", None)  # the run's split.csv says what that did
     cfg.record.format_version = FORMAT_VERSION
 

@@ -61,6 +61,8 @@ def _is_split_column(table: Table, position: int) -> bool:
     is_flag = _FLAG_TITLE.fullmatch(table.header[position]) and len(set(splits_in_flags(table, position))) > 1
     # A few cells of another kind are refused later. Passed over, the column would let its test rows train.
     named = [split for cell in table.column(position) if (split := SPLIT_SPELLINGS.get(cell.lower()))]
-    return bool(is_flag or splits_in_numbers(table, position)) or (
+    cells = set(table.column(position))
+    is_subset = table.header[position] == "subset" and len(cells) > 1 and any(map(split_in_name, cells))  # as in CVAT
+    return bool(is_flag or is_subset or splits_in_numbers(table, position)) or (
         len(set(named)) > 1 and 2 * len(named) > len(table.rows)
     )

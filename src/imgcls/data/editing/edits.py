@@ -10,6 +10,7 @@ from ...system.console import log
 from ...system.files import existing_path
 from ...tasks.targets import find_class
 from ..detection.evident_groups import group_augmented_versions
+from ..detection.pixel_order import settle_pixel_order
 from ..options import DataOptions, Order
 from ..samples import Finding, Listing, listed_classes, raise_or_warn
 from .class_changes import drop_classes, merge_classes, order_classes
@@ -33,6 +34,8 @@ def complete_listing(
         raise UserError("data.task=targets goes with a table. Name its columns with data=csv data.targets=[A,B].")
     if options.extra:
         add_extra(listing, options, images_folder)
+    if order := settle_pixel_order(listing.samples, options.pixel_order, is_typed="pixel_order" not in inherited):
+        listing.decisions["pixel_order"] = order
     merged = options.merge_classes or {}
     new_names = {
         target: {name: merged[typed] for typed, name in named.items()}

@@ -16,6 +16,7 @@ _CALL = re.compile(r"(?:array|tensor|list|set|frozenset)\(([\[{].*[\]}])(?:,\s*d
 _SURELY_A_LIST = re.compile(
     r"""\[\s*\]|[\[({]\s*(np\.\w+\(|u)?['"{].*[\])}]|\[.*,.*\]|\{.*,.*\}|\(\d+,[\d, ]*\)""", re.DOTALL
 )
+_FLAGS = dict.fromkeys(["1", "1.", "1.0", "true"], True) | dict.fromkeys(["0", "0.", "0.0", "false"], False)
 _CLOSING = {"[": "]", "(": ")", "{": "}"}
 
 
@@ -29,12 +30,18 @@ def holds_lists(cells: set[str]) -> bool:
 def read_lists(listing: Listing, cells: list[str], column: str, task: str) -> list[str]:
     """Set the samples' labels, and the task if it is multi-label. Returns the first label of each sample."""
     distinct = [_without_call(cell) for cell in dict.fromkeys(cells) if cell]
-    if set(distinct) == {"[0, 1]", "[1, 0]"} or any(map(is_vector, distinct)):
+    flags = {cell: _flags_in(_without_call(cell)) for cell in set(cells) - {""}}
+    lists: dict[str, list[str] | None]
+    if len(widths := {len(row) for row in flags.values()}) == 1 and min(widths) > 1:
+        listing.classes = tuple(map(str, range(min(widths))))  # named by their places
+        lists = {cell: [str(at) for at, flag in enumerate(flags.get(cell, ())) if flag] for cell in set(cells)}
+    elif vector := next(filter(is_vector, distinct), None):
         raise UserError(
-            f"{column} holds {next(filter(is_vector, distinct), distinct[0])}, a number for each class, and no names. "
-            "Give each class a column of its own, or list the names of each image's classes."
+            f"{column} holds {vector}, a number for each class, and no names. Give each class a column of its own, "
+            "or list the names of each image's classes."
         )
-    lists = {cell: read_list(_without_call(cell)) for cell in set(cells)}
+    else:
+        lists = {cell: read_list(_without_call(cell)) for cell in set(cells)}
     has_one_each = all(len(labels) == 1 for cell, labels in lists.items() if cell and labels is not None)
     if task == "multilabel" or (task == "auto" and not has_one_each):
         listing.task = "multilabel"
@@ -59,6 +66,12 @@ def read_list(cell: str) -> list[str] | None:
     except (ValueError, RecursionError):
         labels = _python_items(cell) if cell.endswith(_CLOSING[cell[0]]) else None
     return None if labels is None else list(dict.fromkeys(label.strip() for label in labels if label.strip()))
+
+
+def _flags_in(cell: str) -> list[bool]:
+    """Of a cell such as `[0, 1, 0]`. Empty if it holds anything else."""
+    items = cell[1:-1].replace(",", " ").lower().split()
+    return [_FLAGS[item] for item in items] if _FLAGS.keys() >= set(items) else []
 
 
 def is_vector(cell: str) -> bool:
