@@ -72,7 +72,7 @@ def test_other_cells_with_brackets(cells, task, labels):
     assert listed() == (task, list(zip(FILES, labels, strict=False)))
 
 
-@pytest.mark.parametrize("cells", [["[0, 1, 0]", "[1, 0, 0]"], ["[0, 1]", "[1, 0]"], ["0,1,1", "1,0,0"]])
+@pytest.mark.parametrize("cells", [["[0, 1, 0]", "[1, 0, 0, 0]"], ["[0.2, 0.8]", "[1, 0]"], ["0,1,1", "1,0,0"]])
 def test_a_vector_in_a_cell_is_refused(cells):
     with_cells(cells * 3)
     with pytest.raises(UserError, match="a number for each class"):

@@ -9,11 +9,9 @@ import numpy as np
 from ..errors import UserError, some
 from ..spec import check_image_limit
 from ..system.hardware import usable_memory
-from .class_names import name_classes
-from .container import TextColumns, as_cell
+from .container import Listed, as_cell
 from .stack import Stack, StackedPictures, side_of
 
-ARRAY_SUFFIXES = (".npz", ".npy")
 _CHANNELS = (1, 3, 4)
 _SMALLEST_SIDE = 16  # a shorter row of numbers is more likely to be labels or features
 _IMAGE_WORDS = {"x", "image", "images", "img", "imgs", "data"}
@@ -51,12 +49,29 @@ class Arrays(StackedPictures):
             }
         )
 
-    def table(self) -> tuple[list[str], TextColumns]:
-        """The arrays' names tell the splits, and which labels go with which images."""
-        others = {key: array for key, array in self.arrays.items() if key not in self.images and array.size}
+    @property
+    def others(self) -> dict[str, np.ndarray]:
+        """All but the images, and with them those of a file of labels."""
+        others = {key: array for key, array in self.arrays.items() if key not in self.images}
         if file := label_file_of(self.path):
             beside = _load(file)
             others |= {"labels": beside.popitem()[1]} if len(beside) == 1 else beside
+        return {key: array for key, array in others.items() if array.size}
+
+    @property
+    def name_lists(self) -> dict[str, dict[int, str]]:
+        """The arrays that name the classes, such as class_names."""
+        counts = set(map(len, self.images.values()))
+        return {
+            key: dict(enumerate(map(as_cell, array.tolist())))
+            for key, array in self.others.items()
+            if _is_name_list(key, array) and (len(self.images) > 1 or len(array) not in counts)
+        }
+
+    def table(self) -> Listed:
+        """The arrays' names tell the splits, and which labels go with which images."""
+        lists = self.name_lists
+        others = {key: array for key, array in self.others.items() if key not in lists}
         found = f"{self.path} has images in {_shapes({key: self.arrays[key] for key in self.images})}"
         rows: list[dict[str, str]] = []
         splits, unpaired = [], dict(others)
@@ -74,16 +89,10 @@ class Arrays(StackedPictures):
             splits += [split] * len(stack)
             unpaired = {other: array for other, array in unpaired.items() if other not in own}
 
-        lists = {key: array for key, array in unpaired.items() if _is_name_list(key, array)}
-        if lost := {key: array for key, array in unpaired.items() if key not in lists and _are_labels(key, array)}:
+        if lost := {key: array for key, array in unpaired.items() if _are_labels(key, array)}:
             raise UserError(f"{found}, and the labels in {_shapes(lost)} fit none of them. {_NAMING}")
         titles = dict.fromkeys(title for row in rows for title in row)
         columns = {title: [row.get(title, "") for row in rows] for title in titles}
-        for key, array in lists.items():
-            about = set(_words(key)) - _LABEL_WORDS - _LIST_WORDS  # as in fine_label_names
-            meant = {title: cells for title, cells in columns.items() if about <= set(_words(title))} or columns
-            named = name_classes(meant, dict(enumerate(map(as_cell, array.tolist()))), f"{key} of {self.path}")
-            columns = {title: cells for title, cells in columns.items() if title not in meant} | named
         if len(set(splits)) > 1:
             if "" in splits:
                 raise UserError(f"{found}, and only some are named by their split. {_NAMING}")
@@ -93,7 +102,10 @@ class Arrays(StackedPictures):
 
 def label_file_of(path: Path) -> Path | None:
     """Such as y_train.npy beside x_train.npy, or set-test-labels.npz beside set-test-imgs.npz."""
-    if path.suffix.lower() not in ARRAY_SUFFIXES or _LABEL_WORDS & set(_words(path.stem)):
+    words, suffix = set(_words(path.stem)), path.suffix.lower()
+    # A folder may have thousands of single pictures, and is not searched for each.
+    may_be_a_stack = not path.stem[-1].isdecimal() and bool(words & {*_IMAGE_WORDS, *_SPLITS})
+    if words & _LABEL_WORDS or not (suffix == ".npz" or (suffix == ".npy" and may_be_a_stack)):
         return None
 
     def rest(file: Path) -> list[str]:
@@ -152,7 +164,7 @@ def _as_stack(array: np.ndarray) -> Stack | None:
 
 def _words(name: str) -> list[str]:
     """In lower case, with one spelling for each split: trainY, Y_training and ytrain all have y and train."""
-    words = []
+    words: list[str] = []
     for word in map(str.lower, re.findall(r"[A-Z]?[^\W\d_A-Z]+|[A-Z]+(?![a-z])|\d+", name)):
         joined = _RUN_TOGETHER.fullmatch(word)
         words += filter(None, joined.groups()) if joined else [word]
@@ -164,7 +176,7 @@ def _title(key: str, part: set[str]) -> str:
     words = [word for word in _words(key) if word not in part]
     if set(words) <= _LABEL_WORDS:
         return "label"
-    return "_".join(words) if part & _SPLITS.keys() or len(words) < len(_words(key)) - 1 else key.lower()
+    return key.lower() if key.startswith("arr_") or words == _words(key) else "_".join(words)
 
 
 def _is_name_list(key: str, array: np.ndarray) -> bool:

@@ -9,7 +9,8 @@ from ..errors import UserError, some
 from .container import TextColumns
 
 LABEL_TITLE = re.compile(r"(label|target|tag)s?|cls|(class|label|category)([ _]?(id|idx|index|name))?|classes", re.I)
-_NUMBERS = re.compile(r"(-?\d+)?|\[(\d(\d*|\.0)(, \d(\d*|\.0))*)?\]")  # a class's number, no label, or a list
+_NUMBER = r"((0|[1-9][0-9]*)(\.0)?|true|false)"
+_NUMBERS = re.compile(rf"(-?\d+)?|\[({_NUMBER}(, {_NUMBER})*)?\]")  # a class's number, no label, or a list
 
 
 def distinct_names(names: dict[Any, str]) -> dict[Any, str]:
@@ -19,8 +20,11 @@ def distinct_names(names: dict[Any, str]) -> dict[Any, str]:
 
 
 def name_classes(columns: TextColumns, names: dict[int, str], source: str) -> TextColumns:
-    """The columns, with names in place of the labels' numbers. Labels that are names already stay as they are."""
-    names = distinct_names(names)
+    """The columns, with names in place of the labels' numbers. Labels that are names already stay as they are.
+
+    `source` is the file or the array that holds the names.
+    """
+    names, subject = distinct_names(names), re.split(r"[\W_]", source.lower())[0]
     in_order = [names[number] for number in sorted(names)]
     if len(places := [title for title in columns if title.isdecimal()]) > 1:  # a column for each class
         if len(places) != len(names):
@@ -39,12 +43,14 @@ def name_classes(columns: TextColumns, names: dict[int, str], source: str) -> Te
     def named(cell: str) -> str:
         if not cell.startswith("["):
             return "" if cell in ("", "-1") else name_of(int(cell))
-        numbers = [int(float(number)) for number in re.findall(r"[\d.]+", cell)]
+        numbers = [int(number) for number in json.loads(cell)]
         if len(numbers) == len(names) and set(numbers) <= {0, 1}:  # a flag for each class
             return json.dumps([name for name, flag in zip(in_order, numbers, strict=True) if flag])
         return json.dumps([name_of(number) for number in numbers])
 
-    labels = [title for title in columns if LABEL_TITLE.fullmatch(title)] or list(columns)
+    # fine_label_names goes with fine_labels.
+    labels = [title for title in columns if subject and title.startswith(f"{subject}_label")]
+    labels = labels or [title for title in columns if LABEL_TITLE.fullmatch(title)] or list(columns)
     numbered = [title for title in labels if all(map(_NUMBERS.fullmatch, set(columns[title])))]
     if len(numbered) > 1:
         raise UserError(f"{source} could name the numbers of {some(numbered)}. Call one of them label, or remove it.")

@@ -13,6 +13,7 @@ from ..spec import check_image_limit
 MAX_MEMBER_BYTES = 2_000_000_000  # of what is unpacked at once: an archive's file, or a row group of Parquet
 ID_TITLE = re.compile(r"((image|img)[ _]?)?id", re.IGNORECASE)
 TextColumns = dict[str, list[str]]  # text, as a table's cells are
+Listed = tuple[list[str], TextColumns]  # the pictures, and a cell for each in every column
 
 
 class Container(Protocol):
@@ -23,8 +24,8 @@ class Container(Protocol):
     def read(self, name: str) -> bytes:
         """A member, as the content of a file."""
 
-    def table(self) -> tuple[list[str], TextColumns] | None:
-        """The images, and a cell for each in every other column. None for a plain archive, which is like a folder."""
+    def table(self) -> Listed | None:
+        """None for a plain archive, which is like a folder."""
 
 
 def check_index(path: Path, names: list[str], sizes: list[int]) -> None:

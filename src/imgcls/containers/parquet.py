@@ -14,7 +14,7 @@ from typing import Any
 from ..errors import UserError, some
 from ..spec import check_image_limit, check_table_size
 from .class_names import distinct_names
-from .container import ID_TITLE, TextColumns, as_cell, check_index, member_name, own_ids
+from .container import ID_TITLE, Listed, TextColumns, as_cell, check_index, member_name, own_ids
 
 _READING = threading.Lock()  # or several threads would unpack the same row group
 
@@ -50,7 +50,7 @@ class Parquet:
             value = _row_group(self, group)[row - self.starts[group]].as_py()
         return (value["bytes"] if isinstance(value, dict) else value) or b""
 
-    def table(self) -> tuple[list[str], TextColumns]:
+    def table(self) -> Listed:
         with open_parquet(self.path) as file:
             return self.names, text_columns(file, self.path, without=picture_columns(file))
 

@@ -9,7 +9,7 @@ import numpy as np
 from ..errors import UserError
 from ..spec import check_table_size
 from ..system.file_names import is_image_name
-from .container import TextColumns, own_ids
+from .container import Listed, own_ids
 from .stack import Stack, StackedPictures, side_of
 
 _PIXEL_TITLE = re.compile(r"(pixel|pix|px)[ _]?\d+|\d+x\d+", re.IGNORECASE)
@@ -44,8 +44,8 @@ class PixelTable(StackedPictures):
         stack, names = Stack(values), own_ids(self.columns) or [str(row + 1) for row in range(len(values))]
         super().__init__({name: (stack, row) for row, name in enumerate(names)})
 
-    def table(self) -> tuple[list[str], TextColumns]:
-        return self.names, self.columns
+    def table(self) -> Listed:
+        return self.names, dict(self.columns)
 
 
 def holds_pixels(path: Path) -> bool:

@@ -9,7 +9,7 @@ from typing import Any
 
 from ..errors import UserError, some
 from ..system.file_names import is_clutter, is_image_name
-from .container import TextColumns, as_cell, check_index, member_name
+from .container import Listed, as_cell, check_index, member_name
 
 _LABEL_SUFFIXES = (".cls", ".cls2", ".class", ".label", ".txt", ".json")
 _LONGEST_END = 2 * tarfile.BLOCKSIZE + tarfile.RECORDSIZE  # two empty blocks, and the padding of the last record
@@ -38,7 +38,7 @@ class Tar:
             file.seek(start)
             return file.read(size)
 
-    def table(self) -> tuple[list[str], TextColumns] | None:
+    def table(self) -> Listed | None:
         """A column for each kind of small file beside the pictures, and for each key of a JSON file."""
         samples: dict[str, list[str]] = defaultdict(list)
         for name in self.names:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ..errors import UserError
 from ..system.file_names import is_image_name
-from .container import TextColumns, check_index, member_name
+from .container import Listed, check_index, member_name
 
 _TEACHABLE_MACHINE = re.compile(r"(.+)-!-\d+\.\w+")  # its project file is a zip, with names such as cat-!-0.jpg
 
@@ -31,7 +31,7 @@ class Zip:
     def read(self, name: str) -> bytes:
         return self.archive.read(self.entries[name])
 
-    def table(self) -> tuple[list[str], TextColumns] | None:
+    def table(self) -> Listed | None:
         images = [name for name in self.names if is_image_name(name)]
         labels = [found[1] for name in images if (found := _TEACHABLE_MACHINE.fullmatch(name))]
         is_project = "manifest.json" in self.entries and len(labels) == len(images) > 0

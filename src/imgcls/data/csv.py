@@ -96,7 +96,9 @@ class CsvDataModule(ImageDataModule):
         sources = [
             source
             for split, path in [(None, self.table), *self.split_tables.items()]
-            for source in table_sources(path, self.images, split, self.options.encoding, self.sheet)
+            for source in table_sources(
+                path, self.images, split, self.options.encoding, self.sheet, self.keys.known_classes
+            )
         ]
         try:
             listing = list_tables(sources, self.options.task, self.keys)

@@ -47,11 +47,12 @@ class FolderDataModule(ImageDataModule):
         if label_pattern and class_depth not in ("auto", 1):
             raise SettingError("data.label_pattern and data.class_depth both say what the class is. Remove one.")
         self.class_depth, self.label_pattern = class_depth, label_pattern
+        self.known_classes: set[str] = set()  # a model's
 
     def follow(self, spec: DataSpec, preprocess: Preprocess) -> None:
         """Also find the classes as they were found for the model, unless these folders are named after them."""
         super().follow(spec, preprocess)
-        known = {*spec.classes, *(self.options.merge_classes or {}), *self.options.drop_classes}
+        self.known_classes = known = {*spec.classes, *(self.options.merge_classes or {}), *self.options.drop_classes}
         folders = class_folder_names(self.root)
         if self.class_depth in ("auto", 1) and not self.label_pattern and not (folders and folders <= known):
             self.class_depth = spec.decisions.get("class_depth", self.class_depth)
@@ -68,7 +69,7 @@ class FolderDataModule(ImageDataModule):
         has_folder_keys = self.label_pattern or self.class_depth != "auto"
         if has_folder_keys and self.root.is_file() and is_folder(self.root):
             return None
-        if not (sources := packed_sources(self.root)):
+        if not (sources := packed_sources(self.root, known_classes=self.known_classes)):
             return None
         keys = TableKeys(finds_groups=self.options.group_column == "auto", finds_splits=True)
         try:

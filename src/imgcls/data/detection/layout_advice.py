@@ -27,8 +27,8 @@ from .nearby import split_of, tables_near
 from .shards import shards_at
 from .split_columns import evident_split_column
 
-# For cat-!-0.jpg; cat.0.jpg and great_dane_12.jpg; cat12.jpg; 3_a7f.jpg; and 0001_cat.jpg.
-_PATTERNS = (r"(.+)-!-\d+\.", r"(.+)[._ -]\d+\.", r"^(\D+?)[ (]*\d", r"^[^._ -]+", r"([A-Za-z]+)\.\w+$")
+# For cat.0.jpg and great_dane_12.jpg; cat12.jpg; 3_a7f.jpg; and 0001_cat.jpg.
+_PATTERNS = (r"(.+)[._ -]\d+\.", r"^(\D+?)[ (]*\d", r"^[^._ -]+", r"([A-Za-z]+)\.\w+$")
 _MOST_TABLES_TRIED = 5
 _FEW_IMAGES = 10  # such as those of a README
 

@@ -23,6 +23,8 @@ def settle_pixel_order(samples: list[Sample], order: str | None, is_typed: bool)
                 )
             if file not in orders:
                 log.info(f"{file} is read with data.pixel_order={own}")
+                if order and evident and order != evident:
+                    log.warning(f"The pictures of {file} look like {evident}, and the run's pixel order is {order}.")
             orders[file] = own
             sample.path += "" if own == evident else f"@{own}"
     return next(iter(orders.values()), None)

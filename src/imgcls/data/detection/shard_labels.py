@@ -1,34 +1,32 @@
-"""The labels of containers: their own columns, and what their folders, their names and a list of names add."""
+"""The labels of containers: their own columns, and those that their folders and their names add."""
 
-import json
-import posixpath
 import re
+from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
+from posixpath import basename, dirname
 
-from ...containers.class_names import LABEL_TITLE, name_classes
-from ...containers.container import TextColumns
+from ...containers.class_names import LABEL_TITLE
+from ...containers.container import Listed
 from ...containers.paths import children_of, is_folder
 from ...errors import UserError, some
-from ...system.console import log
-from ...system.file_names import is_image_name, why_not_read
-from ...tables.text import read_text
+from ...system.file_names import why_not_read
 from ..finder import find_images
-from ..samples import split_in_name
-from .shards import listed_in, partitions_of, plain_folders
+from ..samples import SPLIT_SPELLINGS, split_in_name
+from .name_lists import with_class_names
+from .shards import listed_in, names_a_split, partitions_of, plain_folders
 
-Listed = tuple[list[str], TextColumns]
-_NAME_LIST = re.compile(r"((class|label|category)[ _-]?names|classes|labels|categories)\.(txt|json)|.+\.names", re.I)
-_NUMBERED_NAME = re.compile(r"(\d+)(?:\s*[,;:=]\s*|\s+)(.+)")
-_NO_CLASS = re.compile(
-    r"(.*[\W_])?(images?|imgs?|photos|pictures|masks?|data(set)?|archive|shard|part|batch|chunk|fold)([\W_\d].*)?", re.I
+FOLDER = "folder"  # the column that holds the name of a picture's folder or archive
+_PART = re.compile(
+    r"(.*[\W_])?(shard|part|batch|chunk|fold)([\W_\d].*)?|(images?|imgs?|photos|masks?|data(set)?|archive|)[\W_\d]*",
+    re.IGNORECASE,
 )
 _NUMBERED_CLASS = re.compile(r"(class|label|grade)[\W_]?\d+|n\d{8}", re.IGNORECASE)  # the last is ImageNet's
 
 
-def holds_class_folders(shard: Path) -> bool:
+def holds_class_folders(shard: Path, known_classes: Collection[str]) -> bool:
     """Whether it is an archive to read as its folder would be, whatever lies beside the pictures."""
-    if not is_folder(shard) or len(_folders_in(shard)) < 2:
+    if not _has_named_folders(shard):
         return False
     listed = None
     with suppress(UserError):  # in a folder, nobody would read those files
@@ -36,10 +34,10 @@ def holds_class_folders(shard: Path) -> bool:
     names, columns = listed or ([], {})
     if not (title := next(filter(LABEL_TITLE.fullmatch, columns), None)):
         return True
-    folders = [posixpath.basename(posixpath.dirname(name)) for name in names]
-    if len(set(zip(folders, columns[title], strict=True))) == len(set(folders)) == len(set(columns[title])):
-        return True  # they agree
-    if shard.suffix.lower() != ".tar" or not _may_be_classes(set(folders)):
+    folders, labels = [basename(dirname(name)) for name in names], columns[title]
+    if len(set(zip(folders, labels, strict=True))) == len(set(folders)) == len(set(labels)):  # they agree
+        return not set(labels) <= set(known_classes)
+    if not _may_be_classes(set(folders)):
         return False
     raise UserError(
         f"In {shard}, the folders ({some(sorted(set(folders)), 4)}) and {title!r} beside the pictures give different "
@@ -47,100 +45,76 @@ def holds_class_folders(shard: Path) -> bool:
     )
 
 
-def labelled_shards(path: Path, folder: Path, shards: list[Path]) -> dict[Path, Listed]:
-    """The pictures and the columns of each shard that has any. With no column for the labels, it may be a class."""
-    listed = {shard: listed_in(shard) for shard in shards}
-    tables = {shard: own for shard, own in listed.items() if own}
+def labelled_shards(folder: Path, shards: list[Path], known_classes: Collection[str]) -> dict[Path, Listed]:
+    """The pictures and the columns of each shard that has any."""
+    tables = {shard: listed for shard in shards if (listed := listed_in(shard))}
+    for shard, (names, columns) in tables.items():
+        splits = [next((part for part in name.split("/") if part.lower() in SPLIT_SPELLINGS), "") for name in names]
+        if is_folder(shard) and len(set(splits)) > 1:  # a tar with train/ and test/
+            columns.setdefault("split", splits)
     for shard in shards:
-        if partitions := partitions_of(folder, shard):
-            names, columns = tables.get(shard) or (find_images(shard)[0], {})
-            tables[shard] = names, {title: [cell] * len(names) for title, cell in partitions.items()} | columns
-    if file := _name_list(path, folder, shards) if tables else None:
-        tables = _with_class_names(tables, file)
+        for title, cell in partitions_of(folder, shard).items():
+            if not names_a_split(title, cell):
+                names, columns = tables.setdefault(shard, (find_images(shard)[0], {}))
+                columns.setdefault(title, [cell] * len(names))
 
     titles = {title for _, columns in tables.values() for title in columns}
-    if not any(LABEL_TITLE.fullmatch(title) or title in ("0", "folder") for title in titles):
-        classes = _class_of_each(folder, shards)
-        for shard in shards:
-            if classes or (shard in tables and is_folder(shard) and _may_be_classes(_folders_in(shard))):
-                names, columns = tables.get(shard) or (find_images(shard)[0], {})
-                cells = [classes.get(shard) or posixpath.basename(posixpath.dirname(name)) for name in names]
-                tables[shard] = names, columns | {"folder": cells}
-    return tables
+    if not any(LABEL_TITLE.fullmatch(title) or title in ("0", FOLDER) for title in titles):
+        _add_folder_column(tables, folder, shards)
+    return with_class_names(tables, folder, known_classes) if tables else {}
+
+
+def _add_folder_column(tables: dict[Path, Listed], folder: Path, shards: list[Path]) -> None:
+    """Where no column is called the label, the name of a shard, or of a folder in it, may be the class."""
+    beside = [file for parent in {folder, *(shard.parent for shard in shards)} for file in children_of(parent)[1]]
+    if len(shards) > 1 and any(file.suffix in (".csv", ".tsv", ".xlsx") for file in beside):
+        return  # that table may have the labels
+    classes = _class_of_each(folder, shards)
+    if classes and (reason := next(filter(None, (why_not_read(str(file)) for file in beside)), "")):
+        raise UserError(reason)  # it may be one more class
+    are_splits = len(shards) > 1 and all(split_in_name(shard.stem) for shard in shards)
+    for shard in shards:
+        is_one_level = are_splits and len(set(map(dirname, _folders_in(shard)))) == 1  # as in train.zip/cat/1.jpg
+        if classes or ((shard in tables or is_one_level) and _has_named_folders(shard)):
+            names, columns = tables.setdefault(shard, (find_images(shard)[0], {}))
+            columns[FOLDER] = [classes.get(shard) or basename(dirname(name)) for name in names]
+    are_flat = (len(_folders_in(shard)) == 1 and not split_in_name(shard.stem) for shard in shards)
+    if not tables and len(shards) > 1 and all(are_flat):
+        raise UserError(
+            f"{some(shards, 3)} have no label beside their pictures, and are not named like classes. Add the labels, "
+            "name each archive by its class, as in cat.zip or class_0.zip, or unpack them."
+        )
 
 
 def _class_of_each(folder: Path, shards: list[Path]) -> dict[Path, str]:
-    """As in cat.zip or cat/part-0.parquet. Empty where the names may be those of splits, of parts or of sources."""
-    if len(shards) < 2 or any(split_in_name(shard.stem) for shard in shards):
+    """As in cat.zip or cat/part-0.parquet. Empty where the names may be those of splits or of parts."""
+    if any(split_in_name(shard.stem) or (is_folder(shard) and len(_folders_in(shard)) != 1) for shard in shards):
         return {}
-    places = {shard: [name for name in plain_folders(folder, shard) if not split_in_name(name)] for shard in shards}
-    if all(len(place) == 1 for place in places.values()) and len({place[0] for place in places.values()}) > 1:
-        classes = {shard: place[0] for shard, place in places.items()}
-    elif len({tuple(place) for place in places.values()}) == 1:
+    places = {
+        shard: tuple(name for name in plain_folders(folder, shard) if not split_in_name(name)) for shard in shards
+    }
+    if len(set(places.values())) == 1:
         classes = {shard: shard.stem for shard in shards}
     else:
-        return {}
-    beside = [file for parent in {folder, *(shard.parent for shard in shards)} for file in children_of(parent)[1]]
-    if not _may_be_classes(set(classes.values())) or any(file.suffix in (".csv", ".tsv", ".xlsx") for file in beside):
-        return {}
-    if any(is_folder(shard) and len(_folders_in(shard)) != 1 for shard in shards):  # those may be the classes
-        return {}
-    if reason := next(filter(None, (why_not_read(str(file)) for file in beside)), ""):  # it may be one more class
-        raise UserError(reason)
-    return classes
+        classes = {shard: place[0] for shard, place in places.items() if len(place) == 1}
+    return classes if len(classes) == len(shards) and _may_be_classes(set(classes.values())) else {}
 
 
-def _folders_in(archive: Path) -> set[str]:
-    return {posixpath.dirname(name) for name in find_images(archive)[0]}
+def _folders_in(shard: Path) -> set[str]:
+    return set(map(dirname, find_images(shard)[0])) if is_folder(shard) else set()
 
 
-def _may_be_classes(folders: set[str]) -> bool:
-    """And not splits, or the parts of a download, such as shard-0 or day1 and day2."""
-    names = {posixpath.basename(folder) for folder in folders}
-    if len(names) < 2 or all(map(split_in_name, names)) or all(map(_NO_CLASS.fullmatch, names)) or "masks" in names:
-        return False
+def _has_named_folders(shard: Path) -> bool:
+    """Whether its pictures lie in folders that differ in more than a split or the part of a download."""
+    paths = {
+        tuple(name for name in folder.split("/") if name.lower() not in SPLIT_SPELLINGS and not _PART.fullmatch(name))
+        for folder in _folders_in(shard)
+    }
+    return len(paths - {()}) > 1
+
+
+def _may_be_classes(names: set[str]) -> bool:
+    """And not the parts of a download, such as shard-a and shard-b, or day1 and day2."""
     only_numbers_differ = len({re.sub(r"\s*\(\d+\)|[\W_]*\d+", "", name) for name in names}) == 1
-    return not only_numbers_differ or all(map(_NUMBERED_CLASS.fullmatch, names))
-
-
-def _name_list(path: Path, folder: Path, shards: list[Path]) -> Path | None:
-    """It lies with the shards, in one of them, or beside the folders of the splits."""
-    places = [*shards[:1], shards[0].parent, folder, *([folder.parent] if split_in_name(folder.name) else [])]
-    for place in places:
-        files = [file for file in children_of(place)[1] if _NAME_LIST.fullmatch(file.name)]
-        files = [file for file in files if _read_names(file)]
-        if len({tuple(_read_names(file).items()) for file in files}) > 1:
-            raise UserError(f"Any of {some(files)} could name the classes of {path}. Keep one there.")
-        if files:
-            return files[0]
-    return None
-
-
-def _read_names(file: Path) -> dict[int, str]:
-    """A name on each line, perhaps after its number, or the same in JSON. Empty for a file of anything else."""
-    text = read_text(file, "utf-8")
-    lines = [line.strip() for line in text.strip().splitlines()]
-    if file.suffix.lower() == ".json":
-        try:
-            content = json.loads(text)
-        except ValueError as error:
-            raise UserError(f"{file} may name the classes, and cannot be read: {error}. Mend or remove it.") from error
-        pairs = (
-            content.items() if isinstance(content, dict) else enumerate(content if isinstance(content, list) else [])
-        )
-        lines = [f"{value} {key}" if isinstance(value, int) else f"{key} {value}" for key, value in pairs]
-        if not all(map(_NUMBERED_NAME.fullmatch, lines)) or any(line.endswith(("}", "]")) for line in lines):
-            log.warning(f"{file} is no plain list of class names, and is not used.")
-            return {}
-    if all(map(str.isdecimal, lines)) or any(is_image_name(word) for word in re.split(r"[\s,;]", " ".join(lines))):
-        return {}
-    numbered = {int(found[1]): found[2] for line in lines if (found := _NUMBERED_NAME.fullmatch(line))}
-    return numbered if len(numbered) == len(lines) else dict(enumerate(lines))
-
-
-def _with_class_names(tables: dict[Path, Listed], file: Path) -> dict[Path, Listed]:
-    classes = _read_names(file)
-    named = {shard: (names, name_classes(columns, classes, str(file))) for shard, (names, columns) in tables.items()}
-    if named != tables:
-        log.info(f"{file} names the classes: {some(f'{number} is {name}' for number, name in classes.items())}")
-    return named
+    are_parts = any(map(_PART.fullmatch, names)) and sum(not _PART.fullmatch(name) for name in names) < 2
+    return len(names) > 1 and not are_parts and (not only_numbers_differ or all(map(_NUMBERED_CLASS.fullmatch, names)))

@@ -2,11 +2,13 @@
 
 import re
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 from urllib.parse import unquote
 
 from ...containers.arrays import label_file_of
-from ...containers.paths import children_of, container_at, is_folder
+from ...containers.container import Listed
+from ...containers.paths import children_of, container_at, is_folder, members_below
 from ...errors import UserError, some
 from ...system.console import log
 from ...system.file_names import is_image_name
@@ -42,22 +44,26 @@ def _shards_below(folder: Path) -> list[Path]:
         if is_image_name(name):  # so it is a folder of images, whatever else lies in it
             return []
         files.append(folder / name)
-    # Other .npy files are single pictures, and a zip beside labelled shards is the download that they came in.
-    has_npy_labels = any(file.suffix == ".npy" and label_file_of(file) for file in files if _may_be_a_stack(file))
-    shards = [file for file in files if file.suffix.lower() in (*_SHARD_SUFFIXES, *[".npy"] * has_npy_labels)]
+    shards = [file for file in files if file.suffix.lower() in _SHARD_SUFFIXES]
+    arrays = sorted(file for file in files if file.suffix.lower() == ".npy")
+    if any(map(label_file_of, arrays)) or (arrays and not shards and _is_a_stack(arrays[0])):
+        shards += arrays
     shards = sorted(set(shards) - set(map(label_file_of, shards)))
+    # A zip beside labelled shards is the download that they came in.
     zips = [file for file in files if file.suffix.lower() == ".zip"]
     if zips and all(is_folder(shard) and listed_in(shard) is None for shard in shards):
         shards += zips
     return shards
 
 
-def _may_be_a_stack(file: Path) -> bool:
-    return bool(split_in_name(file.stem) or not re.search(r"\d", file.stem))
+def _is_a_stack(file: Path) -> bool:
+    """And not a single picture, or another array."""
+    with suppress(UserError):
+        return len(members_below(file) or []) > 1
+    return False
 
 
-def listed_in(shard: Path) -> tuple[list[str], dict[str, list[str]]] | None:
-    """Its pictures and its columns."""
+def listed_in(shard: Path) -> Listed | None:
     container = container_at(shard)
     return container.table() if container else None
 
@@ -66,6 +72,11 @@ def partitions_of(folder: Path, shard: Path) -> dict[str, str]:
     """The columns that Spark and Arrow keep in the names of folders, as in label=cat/."""
     found = filter(None, map(_PARTITION.fullmatch, shard.relative_to(folder).parts[:-1]))
     return {each[1]: unquote(each[2]).replace("__HIVE_DEFAULT_PARTITION__", "") for each in found}
+
+
+def names_a_split(title: str, value: str) -> bool:
+    """As split=train does, and label=train does not."""
+    return title.lower() in _SPLIT_TITLES and bool(split_in_name(value))
 
 
 def _set_of(shard: Path) -> tuple[str, ...] | None:
@@ -78,7 +89,7 @@ def splits_of(folder: Path, shards: list[Path], has_class_folders: bool) -> dict
     places = {shard: plain_folders(folder, shard) for shard in shards}
     splits = {}
     for shard in shards:
-        named = [value for title, value in partitions_of(folder, shard).items() if title.lower() in _SPLIT_TITLES]
+        named = [value for title, value in partitions_of(folder, shard).items() if names_a_split(title, value)]
         splits[shard] = next(filter(None, map(split_in_name, (*named, shard.stem, *reversed(places[shard])))), None)
     if any(splits.values()) and (unnamed := [shard.name for shard in shards if not splits[shard]]):
         raise UserError(

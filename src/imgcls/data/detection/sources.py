@@ -1,5 +1,6 @@
 """From the path that the user gave to its tables: one file, the sheets of a workbook, or shards that hold pictures."""
 
+from collections.abc import Collection
 from pathlib import Path
 from typing import NamedTuple
 
@@ -8,7 +9,7 @@ from ...tables.formats import workbook_sheets
 from ...tables.reader import WORKBOOK_SUFFIXES, Table, read_table, table_of
 from ..samples import split_in_name
 from .id_finder import ImageFinder
-from .shard_labels import holds_class_folders, labelled_shards
+from .shard_labels import FOLDER, holds_class_folders, labelled_shards
 from .shards import shards_at, splits_of
 
 
@@ -22,9 +23,14 @@ class TableSource(NamedTuple):
 
 
 def table_sources(
-    path: Path, images: Path | None, split: str | None, encoding: str, sheet: str | None
+    path: Path,
+    images: Path | None,
+    split: str | None,
+    encoding: str,
+    sheet: str | None,
+    known_classes: Collection[str] = (),
 ) -> list[TableSource]:
-    if sources := packed_sources(path, split, is_table=True):
+    if sources := packed_sources(path, split, known_classes, is_table=True):
         if images:
             raise UserError(f"{path} holds the pictures itself. Remove data.images.")
         return sources
@@ -35,18 +41,20 @@ def table_sources(
     return [TableSource(read_table(path, encoding), images or path.parent, split)]
 
 
-def packed_sources(path: Path, split: str | None = None, is_table: bool = False) -> list[TableSource]:
+def packed_sources(
+    path: Path, split: str | None = None, known_classes: Collection[str] = (), is_table: bool = False
+) -> list[TableSource]:
     """A table for each container at the path that lists its own images. The training shards come first.
 
     There is none for an archive of class folders, unless `is_table` says that its columns were asked for.
     """
     folder, shards = shards_at(path)
-    if len(shards) == 1 and not is_table and holds_class_folders(shards[0]):
+    if not shards or (len(shards) == 1 and not is_table and holds_class_folders(shards[0], known_classes)):
         return []
-    if not (tables := labelled_shards(path, folder, shards)):
+    if not (tables := labelled_shards(folder, shards, known_classes)):
         return []
     is_named = split or not path.is_dir()
-    splits = dict.fromkeys(shards, split) if is_named else splits_of(folder, shards, "folder" in tables[min(tables)][1])
+    splits = dict.fromkeys(shards, split) if is_named else splits_of(folder, shards, FOLDER in tables[min(tables)][1])
     sources = []
     for shard in sorted(shards, key=lambda shard: splits[shard] is not None):
         if shard not in tables:

@@ -56,9 +56,10 @@ def list_tables(sources: Sequence[TableSource], task: str, keys: TableKeys) -> L
     """The first table says which columns hold the labels. Those of all the tables are then read together."""
     finders = {source.images: ImageFinder(source.images) for source in sources}
     main, ids = _with_ids(sources[0], finders[sources[0].images], keys)
+    whole = _with_other_shards(main, sources)
     if keys.finds_splits and not any(source.split == "val" for source in sources):
-        keys = replace(keys, split_column=evident_split_column(main, ids, keys.label_column), has_folds=False)
-    labels, probabilities = _label_columns(main, ids, keys)
+        keys = replace(keys, split_column=evident_split_column(whole, ids, keys.label_column), has_folds=False)
+    labels, probabilities = _label_columns(whole, ids, keys)
     joined = Table(main.path, [main.header[at] for at in labels + probabilities], [], [], [])
     others = [title for at, title in enumerate(main.header) if at not in (ids, *labels) and title != keys.split_column]
     subjects: dict[str, dict[str, str]] = {
@@ -127,6 +128,15 @@ def _with_ids(source: TableSource, finder: ImageFinder, keys: TableKeys) -> tupl
         return source.table, 0
     table, ids = find_ids(source.table, finder, keys.id_column, "data.id_column")
     return table if keys.label_column else with_folders_as_labels(table, finder), ids
+
+
+def _with_other_shards(main: Table, sources: Sequence[TableSource]) -> Table:
+    """One shard may hold a single class or split, so only all of them show what a column is."""
+    shards = [each.table for each in sources if each.id_prefix and not each.split and each.table.header == main.header]
+    if len(shards) < 2:
+        return main
+    numbers = [number for table in shards for number in table.numbers]
+    return replace(main, rows=[row for table in shards for row in table.rows], numbers=numbers)
 
 
 def _give_own_ids(samples: list[Sample], prefix: str | None, used: set[str]) -> None:

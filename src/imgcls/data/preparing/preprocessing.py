@@ -93,7 +93,7 @@ def choose_reading(preprocess: Preprocess, samples: list[Sample], options: DataO
                 f"data.value_range={typed} must be [BLACK,WHITE], the lower value first, or a list with such a pair "
                 "for each of data.bands."
             )
-        log.info(f"Images of over 8 bits are scaled from black to white by data.value_range={typed}")
+        log.info(f"Images that are not stored in 8 bits are scaled from black to white by data.value_range={typed}")
     if len(bands) > 3:
         log.info(f"data.bands: the network takes {len(bands)} bands. The pages show band {some(bands[:3])}")
         mean, std = ((float(np.mean(values)),) * len(bands) for values in (preprocess.mean, preprocess.std))
