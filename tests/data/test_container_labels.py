@@ -115,6 +115,7 @@ def test_arrays_that_do_not_pair_are_refused(arrays):
 def test_other_arrays_do_not_become_labels_or_images():
     npz(x=X, y=np.eye(3)[Y], boxes=np.ones((6, 3)), features=np.ones((6, 768)))
     assert counts(CsvDataModule("set.npz", label_column=["0", "1", "2"])) == NUMBERED
+    assert "Which column" in refusal(npz(x=X, y=Y, lbl=Y + 3))
     assert counts(npz(arr_0=X, arr_1=Y)) == NUMBERED
     assert counts(npz(x=X, y=np.eye(256)[Y])) == NUMBERED
 
@@ -262,7 +263,16 @@ def test_an_archive_of_class_folders_for_each_split():
     assert counts("set") == with_test(NAMED)
 
 
-@pytest.mark.parametrize("names", [("000", "001"), ("shard-a", "shard-b"), ("day1", "day2"), ("images", "masks")])
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("000", "001"),
+        ("shard-a", "shard-b"),
+        ("day1", "day2"),
+        ("9f8e7d6c5b4a-0", "0a1b2c3d4e5f-0"),
+        ("images", "masks"),
+    ],
+)
 def test_the_parts_of_a_download_are_no_classes(names):
     for name in names:
         pack(f"set/{name}.tar", {"1.jpg": ""})

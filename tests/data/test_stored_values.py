@@ -130,6 +130,7 @@ def test_8_bit_pictures_in_a_wider_type_keep_their_pixels(stored):
     assert np.array_equal(pixels_of(as_arrays(stored)), COLOUR)
     assert np.array_equal(pixels_of("set.npz", Preprocess((16, 16))), COLOUR)
     assert np.array_equal(pixels_of(as_table(COLOUR // 8)), COLOUR // 8)
+    assert np.array_equal(pixels_of(as_arrays(COLOUR // 8 / 255, "dim.npz")), COLOUR // 8)
 
 
 def test_stored_runs_know_an_array_by_the_same_bytes():

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..errors import UserError, some
 from ..spec import check_image_limit
+from ..system.console import log
 from ..system.hardware import usable_memory
 from .container import Listed, as_cell
 from .stack import Stack, StackedPictures, side_of
@@ -85,12 +86,15 @@ class Arrays(StackedPictures):
             }
             if len(self.images) > 1 and not ((own or split == "test") and (split or any(map(str.isdecimal, part)))):
                 raise UserError(f"{found}, and the names do not tell the split and the labels of {key}. {_NAMING}")
-            rows += _rows(len(stack), {_title(other, part): array for other, array in own.items()})
+            titled = {_title(other, part): array for other, array in own.items()}
+            rows += _rows(len(stack), titled if len(titled) == len(own) else own)  # y and labels may differ
             splits += [split] * len(stack)
             unpaired = {other: array for other, array in unpaired.items() if other not in own}
 
         if lost := {key: array for key, array in unpaired.items() if _are_labels(key, array)}:
             raise UserError(f"{found}, and the labels in {_shapes(lost)} fit none of them. {_NAMING}")
+        if unpaired:
+            log.info(f"{self.path.name}: not used, as they fit no images: {_shapes(unpaired)}")
         titles = dict.fromkeys(title for row in rows for title in row)
         columns = {title: [row.get(title, "") for row in rows] for title in titles}
         if len(set(splits)) > 1:

@@ -6,6 +6,7 @@ from collections import Counter
 from typing import Any
 
 from ..errors import UserError, some
+from ..system.console import log
 from .container import TextColumns
 
 LABEL_TITLE = re.compile(r"(label|target|tag)s?|cls|(class|label|category)([ _]?(id|idx|index|name))?|classes", re.I)
@@ -48,9 +49,12 @@ def name_classes(columns: TextColumns, names: dict[int, str], source: str) -> Te
             return json.dumps([name for name, flag in zip(in_order, numbers, strict=True) if flag])
         return json.dumps([name_of(number) for number in numbers])
 
+    free = [title for title in columns if title not in ("split", "folder")]
     # fine_label_names goes with fine_labels.
     labels = [title for title in columns if subject and title.startswith(f"{subject}_label")]
-    labels = labels or [title for title in columns if LABEL_TITLE.fullmatch(title)] or list(columns)
+    labels = labels or [title for title in columns if LABEL_TITLE.fullmatch(title)] or (free if len(free) == 1 else [])
+    if free and not labels:
+        log.warning(f"The names in {source} are not used, as none of {some(free)} is called label.")
     numbered = [title for title in labels if all(map(_NUMBERS.fullmatch, set(columns[title])))]
     if len(numbered) > 1:
         raise UserError(f"{source} could name the numbers of {some(numbered)}. Call one of them label, or remove it.")

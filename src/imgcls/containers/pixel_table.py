@@ -76,4 +76,5 @@ def _layout(path: Path) -> tuple[str, list[str], list[int]]:
 
 
 def _is_square(count: int) -> bool:
-    return bool(side_of(count, channels=1) or side_of(count, channels=3))
+    """Fewer numbers, such as 300 or 768, are more often classes or features than a colour picture."""
+    return bool(side_of(count, channels=1)) or side_of(count, channels=3) >= 24

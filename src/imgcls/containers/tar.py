@@ -12,7 +12,6 @@ from ..system.file_names import is_clutter, is_image_name
 from .container import Listed, as_cell, check_index, member_name
 
 _LABEL_SUFFIXES = (".cls", ".cls2", ".class", ".label", ".txt", ".json")
-_LONGEST_END = 2 * tarfile.BLOCKSIZE + tarfile.RECORDSIZE  # two empty blocks, and the padding of the last record
 
 
 class Tar:
@@ -89,8 +88,9 @@ def _key_of(name: str) -> str:
 def _require_end(path: Path, offset: int) -> None:
     """`tarfile` takes a missing or damaged header for the end. A true end is empty blocks, with nothing after them."""
     size = path.stat().st_size
-    # tar -b pads to a larger record. Many more zeros are what is left of a download that took its room in advance.
-    if tarfile.BLOCKSIZE <= size - offset <= _LONGEST_END + min(size & -size, 2**24):
+    # The last record is padded, and `tar -b` makes it larger. More zeros are a download that took its room in advance.
+    record = min(max(tarfile.RECORDSIZE, size & -size), 2**24)
+    if tarfile.BLOCKSIZE <= size - offset <= 2 * tarfile.BLOCKSIZE + record:
         with path.open("rb") as file:
             file.seek(offset)
             if not file.read().strip(b"\0"):

@@ -23,10 +23,8 @@ def measure_value_range(sources: Sequence[ImageSource], bands: tuple[int, ...]) 
         return None
     lows, highs, black, white = np.array(measured).T
 
-    # Whole numbers that fit 8 bits, in an array or a table, stay the picture that they came from, however dim it is.
-    are_levels = (white == 255).sum() > ((white == 1) & (highs > 0)).sum()
-    if are_levels and lows.min() >= 0 and highs.max() <= 255:
-        return 0.0, 255.0
+    if own_white := _white_of_8_bit_pictures(lows, highs, white):
+        return 0.0, own_white
 
     # Ordinary 16-bit photographs stay as a viewer shows them, and so match any 8-bit ones beside them.
     darkest, brightest = (lows - black) / (white - black), (highs - black) / (white - black)
@@ -46,6 +44,18 @@ def measure_each_band(sources: Sequence[ImageSource], bands: tuple[int, ...]) ->
         if measured
         else None
     )
+
+
+def _white_of_8_bit_pictures(lows: np.ndarray, highs: np.ndarray, whites: np.ndarray) -> float | None:
+    """For those kept in a wider type, as they are or divided by 255. However dim, they then match their 8-bit files."""
+    steps = 255 * highs[(whites == 1) & (highs > 0)]
+    if (whites == 255).sum() > len(steps):
+        white = 255.0
+    elif len(steps) and (whites == 1).all() and (abs(steps - steps.round()) < 1e-3).mean() > 0.9:
+        white = 1.0
+    else:
+        return None
+    return white if lows.min() >= 0 and highs.max() <= white else None
 
 
 def _range_of(lows: np.ndarray, highs: np.ndarray) -> ValueRange:

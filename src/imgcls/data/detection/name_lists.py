@@ -24,12 +24,12 @@ def with_class_names(tables: dict[Path, Listed], folder: Path, known_classes: Co
     """A shard's own list comes first. A model whose `known_classes` are the numbers goes on with those."""
     own = {shard: arrays.name_lists for shard in tables if isinstance(arrays := container_at(shard), Arrays)}
     shared = next(filter(None, own.values()), None) or _lists_near(min(tables), folder)
-    named, used = dict(tables), {}
+    knows_numbers = bool(known_classes) and all(map(str.isdecimal, known_classes))
+    named = dict(tables)
+    used: NameLists = {}
     for shard, (pictures, columns) in tables.items():
         for source, names in (own.get(shard) or shared).items():
-            if not (
-                known_classes and all(map(str.isdecimal, known_classes)) and not "".join(names.values()).isdecimal()
-            ):
+            if not knows_numbers or all(map(str.isdecimal, names.values())):
                 named[shard] = pictures, name_classes(named[shard][1], names, source)
                 used |= {source: names} if named[shard][1] != columns else {}
     for source, names in used.items():

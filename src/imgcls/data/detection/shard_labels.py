@@ -18,7 +18,8 @@ from .shards import listed_in, names_a_split, partitions_of, plain_folders
 
 FOLDER = "folder"  # the column that holds the name of a picture's folder or archive
 _PART = re.compile(
-    r"(.*[\W_])?(shard|part|batch|chunk|fold)([\W_\d].*)?|(images?|imgs?|photos|masks?|data(set)?|archive|)[\W_\d]*",
+    r"(.*[\W_])?(shard|part|batch|chunk|fold)([\W_\d].*)?|(images?|imgs?|photos|masks?|data(set)?|archive|)[\W_\d]*"
+    r"|.*(\d-of-\d|[0-9a-f]{12}).*",  # the last is a random code
     re.IGNORECASE,
 )
 _NUMBERED_CLASS = re.compile(r"(class|label|grade)[\W_]?\d+|n\d{8}", re.IGNORECASE)  # the last is ImageNet's
