@@ -15,6 +15,7 @@ from imgcls import CsvDataModule, FolderDataModule
 from imgcls.errors import UserError
 from imgcls.inference.inputs import list_inputs
 from imgcls.spec import DataSpec, Preprocess
+from imgcls.tasks.interface import ModelNeeds
 
 pyarrow, parquet = pytest.importorskip("pyarrow"), pytest.importorskip("pyarrow.parquet")
 TREES = ["oak", "ash", "elm"]
@@ -128,7 +129,7 @@ def test_images_and_labels_in_two_files(names):
         for name, array in zip(names, (X, Y), strict=True):
             (np.save if name.endswith("y") else np.savez)(made(f"set/{name.format(split)}"), array)
     assert counts("set") == with_test(NUMBERED)
-    assert len(list_inputs(Path("set"), None, None, "utf-8")[0]) == 12
+    assert len(list_inputs([Path("set")], None, None, "utf-8", None)[0]) == 12
     (np.save if names[1].endswith("y") else np.savez)(f"set/{names[1].format('test')}", Y[:4])
     assert "fit none" in refusal("set")
 
@@ -162,6 +163,8 @@ def test_a_list_of_names_is_checked_and_leaves_a_model_of_numbers_alone():
     for data in (FolderDataModule("set"), CsvDataModule("set")):
         data.follow(DataSpec("multiclass", ("0", "1", "2")), Preprocess((8, 8)))
         assert counts(data) == NUMBERED
+    resumed = FolderDataModule("set").make_listing(ModelNeeds(Preprocess((8, 8)), classes=("0", "1", "2")))
+    assert resumed.samples[0].labels == ("0",)
 
 
 @pytest.mark.parametrize(
@@ -247,7 +250,7 @@ def test_a_container_for_each_class(name):
     assert counts("set") == with_test(NAMED)
     assert counts("set/train") == NAMED
     listed = [sample.id for sample in FolderDataModule("set").make_listing().samples]
-    assert sorted(sample.id for sample in list_inputs(Path("set"), None, None, "utf-8")[0]) == sorted(listed)
+    assert sorted(sample.id for sample in list_inputs([Path("set")], None, None, "utf-8", None)[0]) == sorted(listed)
 
 
 def test_partitions_give_columns_and_splits():

@@ -141,7 +141,7 @@ def test_no_reading_and_no_printed_command_takes_a_wrong_column(others, kind, se
     except UserError as error:
         messages = [str(error)]
         assert others
-    messages.append(FolderDataModule("images").make_listing().layout_help)
+    messages.append(FolderDataModule(".").make_listing().layout_help)
     for message in messages:
         if "probably work" in message:
             words = shlex.split(message.split("This will probably work:")[1])[3:]
@@ -304,7 +304,7 @@ def test_a_correction_for_a_class_that_ends_in_a_space():
     assert "could be 'cat', 'cat '" in refused(*FOLDER, "data.corrections=fix.csv", "data.classes_as_typed=true")
 
 
-@pytest.mark.parametrize("form", ["{} kg", "${}", "1 {}"])
+@pytest.mark.parametrize("form", ["{} kg", "${}", "{}%"])
 def test_measurements_with_units_are_no_classes(form):
     table(weight=[form.format(100.5 + n) for n in range(24)])
     assert "write plain numbers" in refused(*TABLE)

@@ -48,7 +48,8 @@ class Tar:
         for key, files in samples.items():
             pictures = [name for name in files if is_image_name(name)]
             beside = [name for name in files if name.endswith(_LABEL_SUFFIXES)]
-            crowded += [pictures] if beside and len(pictures) > len(beside) else []
+            stems = {posixpath.splitext(name)[0] for name in pictures}
+            crowded += [pictures] if beside and len(stems) > len(beside) else []
             for name in pictures:  # cat.0.jpg and cat.1.jpg share a key, and each has files of its own
                 stem = posixpath.splitext(name)[0]
                 own = [stem + suffix for suffix in _LABEL_SUFFIXES if stem + suffix in self.places]

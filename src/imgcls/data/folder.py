@@ -9,8 +9,9 @@ from ..spec import DataSpec, Preprocess
 from ..system.files import existing_path
 from ..tables.reader import read_table
 from .datamodule import ImageDataModule
-from .detection.columns import MissingKeysError
+from .detection.columns import MissingKeysError, NoFilesError
 from .detection.layout_advice import offer
+from .detection.own_guesses import refuse_guesses
 from .detection.sources import packed_sources
 from .listing.folders import class_folder_names, list_folder
 from .listing.tables import TableKeys, add_listed_split, list_tables
@@ -47,21 +48,29 @@ class FolderDataModule(ImageDataModule):
         if label_pattern and class_depth not in ("auto", 1):
             raise SettingError("data.label_pattern and data.class_depth both say what the class is. Remove one.")
         self.class_depth, self.label_pattern = class_depth, label_pattern
-        self.known_classes: set[str] = set()  # a model's
 
     def follow(self, spec: DataSpec, preprocess: Preprocess) -> None:
         """Also find the classes as they were found for the model, unless these folders are named after them."""
         super().follow(spec, preprocess)
-        self.known_classes = known = {*spec.classes, *(self.options.merge_classes or {}), *self.options.drop_classes}
         folders = class_folder_names(self.root)
-        if self.class_depth in ("auto", 1) and not self.label_pattern and not (folders and folders <= known):
+        if (
+            self.class_depth in ("auto", 1)
+            and not self.label_pattern
+            and not (folders and folders <= set(self.known_classes))
+        ):
             self.class_depth = spec.decisions.get("class_depth", self.class_depth)
             self.label_pattern = spec.decisions.get("label_pattern")
 
     def list_samples(self) -> Listing:
         listing = self._list_packed() or list_folder(self.root, self.class_depth, self.label_pattern)
         for split, path in self.split_tables.items():
-            add_listed_split(listing, read_table(path, self.options.encoding), split)
+            refuse_guesses(path)
+            try:
+                add_listed_split(listing, read_table(path, self.options.encoding), split)
+            except NoFilesError as error:  # its advice is data.images, which goes with data=csv
+                raise UserError(
+                    f"data.{split}_table: {path} names no image below its folder. Put it beside them."
+                ) from error
         return listing
 
     def _list_packed(self) -> Listing | None:

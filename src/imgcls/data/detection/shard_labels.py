@@ -37,7 +37,7 @@ def holds_class_folders(shard: Path, known_classes: Collection[str]) -> bool:
         return True
     folders, labels = [basename(dirname(name)) for name in names], columns[title]
     if len(set(zip(folders, labels, strict=True))) == len(set(folders)) == len(set(labels)):  # they agree
-        return not set(labels) <= set(known_classes)
+        return set(folders) <= set(known_classes) or not set(labels) <= set(known_classes)  # as a model names them
     if not _may_be_classes(set(folders)):
         return False
     raise UserError(

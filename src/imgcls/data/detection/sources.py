@@ -7,8 +7,9 @@ from typing import NamedTuple
 from ...errors import UserError, some
 from ...tables.formats import workbook_sheets
 from ...tables.reader import WORKBOOK_SUFFIXES, Table, read_table, table_of
-from ..samples import split_in_name
+from ..samples import raise_or_warn, split_in_name
 from .id_finder import ImageFinder
+from .masks import without_masks
 from .shard_labels import FOLDER, holds_class_folders, labelled_shards
 from .shards import shards_at, splits_of
 
@@ -65,6 +66,10 @@ def packed_sources(
         rows = [
             [name, *(cell.strip() for cell in cells)] for name, *cells in zip(names, *columns.values(), strict=True)
         ]
+        photos, masks = without_masks(shard, names)  # a.png shares the label file of a.jpg
+        raise_or_warn(masks, skip_bad_images=False)
+        kept = set(photos)
+        rows = [row for row in rows if row[0] in kept]
         table = Table(shard, ["(picture)", *columns], rows, list(range(1, len(rows) + 1)), [])
         prefix = "" if shards == [path] else f"{shard.relative_to(folder).as_posix()}/"
         sources.append(TableSource(table, shard, splits[shard], prefix))

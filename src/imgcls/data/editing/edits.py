@@ -4,16 +4,17 @@ from collections.abc import Collection, Mapping
 from contextlib import nullcontext, suppress
 from pathlib import Path
 
-from ...errors import UserError
-from ...spec import LONE
+from ...errors import UserError, some
+from ...spec import LONE, DataSpec
 from ...system.console import log
+from ...system.file_names import as_utf8
 from ...system.files import existing_path
 from ...tasks.targets import find_class
 from ..detection.evident_groups import group_augmented_versions
 from ..detection.pixel_order import settle_pixel_order
 from ..options import DataOptions, Order
 from ..samples import Finding, Listing, listed_classes, raise_or_warn
-from .class_changes import drop_classes, merge_classes, order_classes
+from .class_changes import drop_classes, merge_classes, order_classes, spell_alike
 from .corrections import apply_corrections
 from .doubts import doubtful_classes
 from .exclusion import apply_exclusions
@@ -23,17 +24,22 @@ MAX_CLASSES = 10_000
 
 
 def complete_listing(
-    listing: Listing, options: DataOptions, images_folder: Path | None, inherited: Collection[str] = ()
+    listing: Listing,
+    options: DataOptions,
+    images_folder: Path | None,
+    inherited: Collection[str] = (),
+    model: DataSpec | None = None,
 ) -> Listing:
     """Apply the keys that add, relabel and leave out samples to what a source listed.
 
-    `inherited` names the keys that come from a checkpoint. The data may lack the classes that those name.
+    `inherited` names the keys that come from the checkpoint of `model`. The data may lack the classes that those name.
     """
     listing.task = listing.task if options.task == "auto" else options.task
     if listing.task == "targets" and not listing.targets:
         raise UserError("data.task=targets goes with a table. Name its columns with data=csv data.targets=[A,B].")
     if options.extra:
         add_extra(listing, options, images_folder)
+    _require_utf8(listing)
     if order := settle_pixel_order(listing.samples, options.pixel_order, is_typed="pixel_order" not in inherited):
         listing.decisions["pixel_order"] = order
     merged = options.merge_classes or {}
@@ -52,6 +58,10 @@ def complete_listing(
             drop_classes(target, list(named.values()))
     edits = {"merge_classes": dict(merged), "drop_classes": list(options.drop_classes)}
     listing.decisions |= {key: value for key, value in edits.items() if value}  # so that other data is read alike
+    for name in listing.target_names:
+        if listing.targets.get(name, listing).has_classes:
+            with listing.editing(name) as target:
+                spell_alike(target, model.by_target[name].classes if model and name in model.by_target else ())
     if options.exclude:
         apply_exclusions(listing, existing_path(options.exclude, "data.exclude"), options.encoding)
         log.info(f"data.exclude leaves out {len(listing.excluded):,} images")
@@ -64,6 +74,17 @@ def complete_listing(
     listing.check_numbers()
     raise_or_warn(check_class_limit(listing), skip_bad_images=False)
     return listing
+
+
+def _require_utf8(listing: Listing) -> None:
+    """An id can do with %E9 for a byte in another encoding. A class needs its true name."""
+    for sample in listing.samples:
+        sample.id = as_utf8(sample.id)
+    if unreadable := sorted(as_utf8(name) for name in listed_classes(listing) if as_utf8(name) != name):
+        raise UserError(
+            f"The classes {some(unreadable)} have names that are not UTF-8, as after unpacking a zip from Windows. "
+            "Rename those folders or files, or convert their names, as with: convmv -r -f gbk -t utf8 --notest FOLDER"
+        )
 
 
 def _find_classes(
