@@ -13,6 +13,7 @@ from ..spec import check_image_limit
 MAX_MEMBER_BYTES = 2_000_000_000  # of what is unpacked at once: an archive's file, or a row group of Parquet
 ID_TITLE = re.compile(r"((image|img)[ _]?)?id", re.IGNORECASE)
 TextColumns = dict[str, list[str]]  # text, as a table's cells are
+Listed = tuple[list[str], TextColumns]  # the pictures, and a cell for each in every column
 
 
 class Container(Protocol):
@@ -23,8 +24,8 @@ class Container(Protocol):
     def read(self, name: str) -> bytes:
         """A member, as the content of a file."""
 
-    def table(self) -> tuple[list[str], TextColumns] | None:
-        """The images, and a cell for each in every other column. None for a plain archive, which is like a folder."""
+    def table(self) -> Listed | None:
+        """None for a plain archive, which is like a folder."""
 
 
 def check_index(path: Path, names: list[str], sizes: list[int]) -> None:
@@ -60,9 +61,3 @@ def own_ids(columns: TextColumns) -> list[str] | None:
         if ID_TITLE.fullmatch(title) and len({member_name(cell) for cell in cells} - {""}) == len(cells):
             return [member_name(cell) for cell in columns.pop(title)]
     return None
-
-
-def distinct_names(names: dict[Any, str]) -> dict[Any, str]:
-    """Two classes may share a name, as ImageNet's bird and machine called crane do. Each then gets its number too."""
-    counts = Counter(names.values())
-    return {number: name if counts[name] == 1 else f"{name} ({number})" for number, name in names.items()}

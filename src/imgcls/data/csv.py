@@ -85,12 +85,11 @@ class CsvDataModule(ImageDataModule):
     def follow(self, spec: DataSpec, preprocess: Preprocess) -> None:
         """Also read -1, and the names of the classes, as the model's table was read."""
         super().follow(spec, preprocess)
-        known = [*spec.classes, *(self.options.merge_classes or {}), *self.options.drop_classes]
         self.keys = replace(
             self.keys,
             uncertain=self.keys.uncertain or spec.decisions.get("uncertain"),
             votes=self.keys.votes or "votes" in spec.decisions,
-            known_classes=known,
+            known_classes=self.known_classes,
             input_columns=[column.name for column in spec.inputs],
         )
         if self.missing_values is None:
@@ -105,7 +104,7 @@ class CsvDataModule(ImageDataModule):
         sources = [
             source
             for split, path in [(None, self.table), *self.split_tables.items()]
-            for source in table_sources(path, self.images, split, self.options.encoding, self.sheet)
+            for source in table_sources(path, self.images, split, self.options.encoding, self.sheet, self.known_classes)
         ]
         try:
             listing = list_tables(sources, self.options.task, self.keys)

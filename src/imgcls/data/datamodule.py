@@ -63,6 +63,7 @@ class ImageDataModule(LightningDataModule):
         self.loaders = Loaders(self.options)
         self.seed = int(os.environ.get("PL_GLOBAL_SEED", 0)) if seed is None else seed  # seed_everything sets it
         self.resume_at = (0, 0)  # the epoch, and how many of its batches are done
+        self.known_classes: list[str] = []  # a model's, with those that it merged or dropped
         self._model: DataSpec | None = None  # that the data is read for
         self._inherited: list[str] = []  # the options that were taken from it
 
@@ -154,6 +155,10 @@ class ImageDataModule(LightningDataModule):
         taken = self.options.taken_from(spec, preprocess)
         self.options = replace(self.options, classes_as_typed=True, **taken)  # the model's classes settle any doubt
         self._model, self._inherited = spec, [*self._inherited, *taken]
+        self._know(spec.classes)
+
+    def _know(self, classes: tuple[str, ...]) -> None:
+        self.known_classes = [*classes, *(self.options.merge_classes or {}), *self.options.drop_classes]
 
     # What the module and the commands ask
 
@@ -161,6 +166,8 @@ class ImageDataModule(LightningDataModule):
         """The source's samples, after `data.corrections`, `data.exclude` and the like. No image is read."""
         if model and model.spec:
             self.follow(model.spec, model.preprocess)
+        elif model and model.classes:
+            self._know(model.classes)
         return complete_listing(self.list_samples(), self.options, self.images_folder, self._inherited, self._model)
 
     @cached_property

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from ..containers.paths import is_folder
 from ..errors import SettingError, UserError
 from ..spec import DataSpec, Preprocess
 from ..system.files import existing_path
@@ -51,9 +52,12 @@ class FolderDataModule(ImageDataModule):
     def follow(self, spec: DataSpec, preprocess: Preprocess) -> None:
         """Also find the classes as they were found for the model, unless these folders are named after them."""
         super().follow(spec, preprocess)
-        known = {*spec.classes, *(self.options.merge_classes or {}), *self.options.drop_classes}
         folders = class_folder_names(self.root)
-        if self.class_depth in ("auto", 1) and not self.label_pattern and not (folders and folders <= known):
+        if (
+            self.class_depth in ("auto", 1)
+            and not self.label_pattern
+            and not (folders and folders <= set(self.known_classes))
+        ):
             self.class_depth = spec.decisions.get("class_depth", self.class_depth)
             self.label_pattern = spec.decisions.get("label_pattern")
 
@@ -71,7 +75,10 @@ class FolderDataModule(ImageDataModule):
 
     def _list_packed(self) -> Listing | None:
         """Containers that hold their own labels are read as tables are."""
-        if not (sources := packed_sources(self.root)):
+        has_folder_keys = self.label_pattern or self.class_depth != "auto"
+        if has_folder_keys and self.root.is_file() and is_folder(self.root):
+            return None
+        if not (sources := packed_sources(self.root, known_classes=self.known_classes)):
             return None
         keys = TableKeys(finds_groups=self.options.group_column == "auto", finds_splits=True)
         try:

@@ -101,8 +101,9 @@ class ModelPlan:
 
     def needs(self, inherited: ImageSet) -> ModelNeeds:
         """`inherited` is what its starting weights and its teacher have learned from."""
-        columns = self.donor.tasks.spec.inputs if self.donor and self.resuming else ()
-        return ModelNeeds(self.expected_input(), self.has_weights, None, TrainingRecord(inherited), columns)
+        spec = self.donor.tasks.spec if self.donor and self.resuming else None
+        columns, classes = (spec.inputs, spec.classes) if spec else ((), ())
+        return ModelNeeds(self.expected_input(), self.has_weights, None, TrainingRecord(inherited), columns, classes)
 
     def build(self, spec: DataSpec, preprocess: Preprocess, precision: str = "32-true") -> Classifier:
         if self.donor and self.resuming:

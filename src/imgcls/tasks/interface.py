@@ -22,6 +22,7 @@ class ModelNeeds:
     spec: DataSpec | None = None  # None while the network has yet to be sized for the data
     record: TrainingRecord = field(default_factory=TrainingRecord)  # no score may count these images
     input_columns: tuple[InputColumn, ...] = ()  # as the model reads them. Without any, the training rows decide
+    classes: tuple[str, ...] = ()  # of a run that is resumed, which has no `spec` yet
 
 
 class Room(NamedTuple):

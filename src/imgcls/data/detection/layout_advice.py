@@ -21,7 +21,7 @@ from ...tables.reader import read_table
 from ..samples import SPLIT_SPELLINGS, Listing, split_in_name, stops_training
 from .columns import MissingKeysError, column_of_classes
 from .own_guesses import holds_guesses, is_run
-from .sources import shards_at
+from .shards import shards_at
 
 # For Teachable Machine's cat-!-0.jpg; cat.0.jpg and great_dane_12.jpg; cat12.jpg; 3_a7f.jpg; and 0001_cat.jpg.
 _PATTERNS = (r"(.+)-!-", r"(.+)[._ -]\d+\.", r"^(\D+?)[ (]*\d", r"^[^._ -]+", r"([A-Za-z]+)\.\w+$")
