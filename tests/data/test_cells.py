@@ -8,6 +8,7 @@ from helpers import class_folders, cli, loose_images, metrics, train, write
 from hypothesis import given
 from hypothesis import strategies as st
 
+import imgcls
 from imgcls import CsvDataModule, FolderDataModule
 from imgcls.errors import UserError
 from imgcls.spec import DataSpec, Preprocess
@@ -178,3 +179,18 @@ def test_kinds_and_gaps_reach_predict_from_the_command_line():
     assert metrics("again")["val"] == metrics(run)["val"]
     write("new.csv", "image,zip,seen\n0.png,1234,02/01/2024\n")
     assert "not a date" in cli("predict", f"checkpoint={run}", "input=new.csv", "images=images", status=2)
+
+
+def test_a_run_from_before_goes_on_as_it_read_its_cells():
+    table(x=["1.5", "-999", "2.5"], sex=["male", "Male"])
+    as_then = ["data.missing_values=[]", "data.classes_as_typed=true"]
+    run = train(
+        "data=csv", "data.table=t.csv", "data.images=images", "data.label_column=x", "data.input_columns=sex", *as_then
+    )
+    config = (run / "config.yaml").read_text("utf-8")
+    write(
+        run / "config.yaml", config.replace("  missing_values: []\n", "").replace("as_typed: true", "as_typed: false")
+    )
+    assert "missing_values:" not in (run / "config.yaml").read_text("utf-8")
+    cli("train", f"resume={run}", "trainer.max_epochs=2")
+    assert imgcls.load(run).inputs[0].categories == ("Male", "male")

@@ -15,6 +15,8 @@ def migrate_config(cfg: DictConfig, version: int) -> None:
     if "group_duplicates" in cfg.get("data", {}) and "pixel_order" not in cfg.data:
         cfg.data.pixel_order = "interleaved"  # the only order that was read
     cfg.get("data", {}).pop("grouping_version", None)  # the run's split.csv says what that did
+    if "keep_columns" in cfg.get("data", {}):  # a table's run from before this key took -999 for a value
+        cfg.data.setdefault("missing_values", [])
     cfg.record.format_version = FORMAT_VERSION
 
 
