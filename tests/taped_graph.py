@@ -6,7 +6,8 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from imgcls.training import cuda_graph, recording, replay
+from imgcls.training import cuda_graph
+from imgcls.training.graphs import recording, replay
 
 
 class Tape(TorchDispatchMode):

@@ -10,7 +10,21 @@ from pathlib import Path
 import pytest
 import timm
 import torch
-from helpers import assert_same_run, cli, column, finish, log_of, metrics, quick, rows, start, train, wait_for, weights
+from helpers import (
+    assert_same_run,
+    cli,
+    column,
+    finish,
+    log_of,
+    metrics,
+    quick,
+    rows,
+    start,
+    train,
+    wait_for,
+    weights,
+    write,
+)
 
 from imgcls.models.classifier import TIMM_NET, Classifier, Network
 from imgcls.models.sizing import step_memory
@@ -68,6 +82,32 @@ def test_a_cuda_graph_gives_the_loss_of_the_ordinary_path(data, keys):
     assert last_loss(replayed) == pytest.approx(last_loss(ordinary), abs=0.01)
     for run, graph in ((replayed, "true"), (ordinary, "false")):
         cli("train", f"resume={run}", "trainer.max_epochs=7", f"cuda_graph={graph}")
+    assert last_loss(replayed) == pytest.approx(last_loss(ordinary), abs=0.01)
+
+
+OWN_STEP = """
+from imgcls import ClassifierModule
+
+class Changing(ClassifierModule):
+    def compute_loss(self, batch):
+        loss, logits = super().compute_loss(batch)
+        return loss + 0.1 * self.current_epoch * logits.square().mean(), logits
+
+    def optimizer_zero_grad(self, epoch, batch_idx, optimizer):
+        optimizer.zero_grad(set_to_none=False)
+"""
+
+
+@needs(1)
+@pytest.mark.parametrize("keys", ["data.num_workers=2", "trainer.accumulate_grad_batches=2"])
+def test_a_step_that_changes_with_the_epoch_is_recorded_anew(data, keys, monkeypatch):
+    """With SGD, which doubled gradients would lead elsewhere, and with a pinning thread."""
+    monkeypatch.syspath_prepend(write("own/own_step.py", OWN_STEP).resolve().parent)
+    own = ["module._target_=own_step.Changing", "optimizer=sgd", "optimizer.lr=0.003", "trainer.precision=32-true"]
+    words = [*data, *NET, *own, "trainer=gpu", "data.batch_size=4", keys]
+    replayed, ordinary = train(*words), train(*words, "cuda_graph=false")
+    assert log_of(replayed).count("the step is recorded") == 5
+    assert "takes the ordinary path, as" not in log_of(replayed)
     assert last_loss(replayed) == pytest.approx(last_loss(ordinary), abs=0.01)
 
 

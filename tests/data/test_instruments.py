@@ -134,7 +134,7 @@ def write_bands(count, extra):
 def test_lost_content_is_named_by_every_command_and_bands_recover_it(write_one, loss):
     write_set(write_one, ".tif")
     assert all(text in refused(*FOLDER) for text in (loss, "data.bands="))
-    keys = [*FOLDER, "data.on_lost_content=warn", "data.group_duplicates=false"]  # every first page is the same
+    keys = [*FOLDER, "data.on_lost_content=warn", "data.val_fraction=0"]  # every first page is the same
     run = forgetful(train(*keys))
     assert loss in log_of(run)
     assert loss in cli("check", *keys, "data.image_size=8")

@@ -19,9 +19,9 @@ from torch import nn
 from imgcls import ClassifierModule, FolderDataModule
 from imgcls.data.augment import DeviceAugmentation
 from imgcls.system.console import log
-from imgcls.training import recording, replay
 from imgcls.training.checkpoints import Checkpoints
 from imgcls.training.cuda_graph import CudaGraph, why_not_replay
+from imgcls.training.graphs import recording, replay
 
 AGREED = "the step is recorded, and is replayed while it agrees"
 ASIDE = "takes the ordinary path, as"

@@ -257,7 +257,6 @@ def test_mistakes_in_keys_paths_and_tables_are_refused_before_torch_is_imported(
         "train data.batchsize=3": "data.batch_size",
         "train data=folder data.root=nowhere": "does not exist",
         "train -m data=folder data.root=nowhere seed=1,2": "does not exist",
-        "train data=folder data.root=. data.cache=ram": "memory",
         "train data=folder data.root=. init_from=nowhere": "init_from=nowhere",
         "train data=folder data.root=. model.pretrained=nowhere.pth": "model.pretrained=nowhere.pth",
         "evaluate checkpoint=[.,nowhere]": "checkpoint=nowhere",
@@ -272,3 +271,4 @@ def test_mistakes_in_keys_paths_and_tables_are_refused_before_torch_is_imported(
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, encoding="utf-8")
     assert done.stdout.splitlines()[-1] == f"{[2] * len(mistakes)} False"
     assert all(hint in error for hint, error in zip(mistakes.values(), done.stderr.split("Error:")[1:], strict=True))
+    assert "memory" in refused("data=folder", "data.root=.", "data.cache=ram")  # a value is checked later

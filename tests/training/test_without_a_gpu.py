@@ -39,6 +39,7 @@ from imgcls.training.devices import configure_lightning
 from imgcls.training.distil import DistilModule
 from imgcls.training.ema import Ema
 from imgcls.training.frozen_cache import FrozenCache
+from imgcls.training.graphs.recording import capture
 from imgcls.training.guards import StopOnNan
 
 LABELS = {
@@ -347,3 +348,14 @@ def test_the_memory_of_a_step_is_not_underestimated(head_only):
 
     measured = (peak(16) - peak(8)) / 8
     assert measured <= step_memory(classifier, torch.device("cpu"))[1] <= 2.5 * measured
+
+
+def test_a_capture_lets_other_threads_use_the_gpu(monkeypatch):
+    """A loader's pinning thread does, and torch's default mode would take that for a fault."""
+    monkeypatch.setattr(torch, "cuda", MagicMock())
+    forward, result = capture(lambda: 7)
+    capture(lambda: 8, after=forward)
+    assert result == 7
+    calls = torch.cuda.graph.call_args_list
+    assert [call.kwargs["capture_error_mode"] for call in calls] == ["thread_local"] * 2
+    assert [call.args[1] for call in calls] == [None, forward.pool()]

@@ -17,7 +17,7 @@ from ..models.module import ClassifierModule
 from ..system.console import log
 from ..system.wrapping import wrapping
 from ..tasks.batch import Batch, Columns
-from .replay import Replay
+from .graphs.replay import Replay
 
 Step = Callable[[Batch], tuple[Tensor, Tensor]]
 

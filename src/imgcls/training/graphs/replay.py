@@ -7,8 +7,8 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
-from ..errors import some
-from ..system.console import log
+from ...errors import some
+from ...system.console import log
 from .python_state import questions_to_trainer, random_state, settings_of
 from .recording import CannotReplayError, Function, Recording, rehearsal
 

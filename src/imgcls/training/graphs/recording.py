@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor, nn
 
-from ..models.accelerators import usable_gpu_memory
+from ...models.accelerators import usable_gpu_memory
 
 Function = Callable[..., tuple[Tensor, ...]]
 T = TypeVar("T")
