@@ -4,104 +4,123 @@ import math
 import shlex
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
+import numpy as np
 import psutil
+import torch
 from omegaconf import DictConfig
+from torch import Tensor
 
 from ..config.resolve import resolve_seed
 from ..config.stored.config_file import make_paths_absolute, repeat_command, resume_command
+from ..config.stored_data import record_of
 from ..config.values import require_bool, require_choice, require_duration, require_int
-from ..data.datamodule import ImageDataModule
+from ..data.copies.groups import seen_samples
+from ..data.preparing.split_files import save_split
 from ..errors import AllSeenError, JobsFailedError, UserError
 from ..evaluation.intervals import interval
-from ..evaluation.metrics import metric_names
+from ..evaluation.metrics import choose_metric, metric_names
 from ..evaluation.scored import describe_tasks, read_predictions
 from ..evaluation.scorer import FairScore, Model, save_score, score_unseen, summarise
-from ..experiments.auto.contest import CLOSING_SECONDS, Contest
-from ..experiments.auto.leaderboard import Leaderboard
-from ..experiments.auto.planner import Planner
-from ..experiments.auto.speed import Counts
+from ..experiments.auto.contest import Clock, Contest
+from ..experiments.auto.heads import HeadFitter, count_folds
+from ..experiments.auto.leaderboard import Leaderboard, read_attempts
+from ..experiments.auto.planner import Attempt, Planner
+from ..experiments.auto.testing import read_test_predictions, test_samples
 from ..experiments.launchers import OUTPUT
-from ..inference.predictor import Predictor
-from ..runs.groups import read_groups, save_groups
+from ..images.fingerprints import ImageSet
+from ..inference.members import checkpoint_files
+from ..runs.folder import RunFolder
+from ..runs.groups import read_groups
 from ..system.console import log
 from ..system.files import PACKAGE, write_json
 from ..system.processes import Stopped, stop_signal
-from .queueing.auto_jobs import Recipes, read_data
-from .queueing.job_queue import build_slots, open_folder, write_experiment
+from .queueing.auto_data import follow_moved_data, glance_at, read_data
+from .queueing.auto_jobs import Recipes, choose_devices
+from .queueing.job_queue import open_folder, write_experiment
 from .steps.lifecycle import announce, recording
-from .steps.scoring_files import models_of, score_files
-
-_SECONDS_TO_START_JOBS = 6  # their imports
 
 
 def run(cfg: DictConfig) -> Path:
-    """Read the data, run candidates until the time is up, and score their blend."""
+    """Plan the first model, read the data at its size, run candidates until the time is up, and score their blend."""
     began = psutil.Process().create_time() if stop_signal.is_handled else time.time()  # a command's imports count too
     time_limit, max_models = require_duration(cfg, "time_limit"), require_int(cfg, "max_models", 1)
+    refit, with_test = require_bool(cfg, "refit"), require_bool(cfg, "score_test")
+    cross_validate = require_choice(cfg, "cross_validate", ["auto", True, False])
+    if cross_validate == "auto":  # None leaves it to the time
+        cross_validate = None if max_models > 1 and cfg.data.fold is None else False
     resolve_seed(cfg)
     make_paths_absolute(cfg)
-    source = read_data(cfg)
-    data = source.prepared
-    recipes = Recipes(cfg, data)
-    slots = build_slots(cfg, len(recipes.candidates))
-    counts = Counts(
-        data.count("train"), data.count("val"), data.count("test") if require_bool(cfg, "score_test") else 0
-    )
-    planner = Planner(recipes.candidates, recipes.measure, counts, [], cfg.data.folds)
-    if require_choice(cfg, "cross_validate", ["auto", True, False]) == "auto":
-        cfg.cross_validate = max_models > 1 and cfg.data.fold is None and planner.all_fit(time_limit * len(slots))
-    planner.folds = cfg.data.folds if cfg.cross_validate else 1
-    if not cfg.resume:
-        _require_enough_time(cfg, planner, time_limit, began)
+    if cfg.resume and not Path(cfg.record.folder).is_dir():  # it has moved with the data
+        cfg.record.folder = str(Path.cwd())
 
-    metric = str(cfg.metric).removeprefix("val_")
+    device, slots = choose_devices(cfg)
+    recipes = Recipes(cfg, glance := glance_at(cfg), device)
+    spent, attempts = read_attempts(RunFolder(Path(cfg.resume))) if cfg.resume else (0.0, [])
+    clock = Clock(time_limit, began - (spent if attempts else 0), glance.counts)
+    planner = Planner(recipes.candidates, recipes.measure, glance.counts, attempts, cross_validate, len(slots))
+    first = None if attempts else _plan_first(cfg, planner, clock)
+    first = first if first and not first.epochs else None  # a job reads the images for itself
+    source = read_data(cfg, first.size if first else (32, 32))
+
+    data = source.prepared
+    metric = choose_metric(data.tasks, cfg.metric, cfg.metric_mode)[0]
     metric = metric if metric in metric_names(data.tasks.spec) else data.tasks.headline[0]
+    planner.counts = replace(
+        glance.counts,
+        train=data.count("train"),
+        val=data.count("val"),
+        folds=count_folds(data.inventory, source.options),
+    )
     own_files = ["attempts.json", "experiment", *(f"{name}_*" for name in recipes.candidates)]
     with (
         open_folder(cfg, f"auto_{source.name}", data.inventory.listing.class_parents, own_files) as folder,
         recording(cfg, folder, resolve=False),
     ):
-        save_groups(folder, [sample.id for sample in data.samples], data.inventory.groups)
-        board = Leaderboard(folder, metric, max_models)
-        planner.attempts = board.attempts
+        follow_moved_data(cfg, folder)
+        save_split(folder, data.inventory)
+        board = Leaderboard(folder, data, attempts, metric, max_models)
+        heads = HeadFitter(data, source.options, refit, with_test)
         try:
-            Contest(planner, board, recipes.write_job, time_limit, began).run(slots)
+            Contest(planner, board, clock, recipes, source, heads).run(slots, first)
         except Stopped as stop:
             if board.weights:
                 stop.add_note(f"The best model so far is kept: {shlex.quote(f'checkpoint={folder.path}')}")
             raise
         if not board.weights:
-            raise JobsFailedError(f"No candidate finished. Each has its error in {OUTPUT}, in its own folder.")
-        _finish(cfg, board, recipes, source)
+            raise JobsFailedError(
+                f"No candidate finished. The errors are above, and in each one's {OUTPUT}. A resume tries them again."
+            )
+        _finish(cfg, board, recipes)
     return folder.path
 
 
-def _require_enough_time(cfg: DictConfig, planner: Planner, time_limit: float, began: float) -> None:
-    def needed() -> float:
-        return time.time() - began + _SECONDS_TO_START_JOBS + CLOSING_SECONDS
+def _plan_first(cfg: DictConfig, planner: Planner, clock: Clock) -> Attempt:
+    """Before any image is stored, so that a refusal is quick."""
+    if first := planner.next_attempt(clock.left, clock.time_limit):
+        return first
+    if math.isinf(least := planner.least_seconds()):
+        raise UserError("No candidate can be built for this data. The warnings above say why.")
+    raise UserError(
+        f"time_limit={cfg.time_limit} is too short for any model on these images and this machine. The least that "
+        f"would do is time_limit={10 * math.ceil(1.15 * (clock.time_limit - clock.left() + least) / 10)}s."
+    )
 
-    if not planner.next_attempt(lambda: time_limit - needed(), time_limit):
-        if math.isinf(least := planner.least_seconds()):
-            raise UserError("No candidate can be built for this data. The warnings above say why.")
-        raise UserError(
-            f"time_limit={cfg.time_limit} is too short for any model on these images and this machine. The least "
-            f"that would do is time_limit={10 * math.ceil(1.15 * (needed() + least) / 10)}s."
-        )
 
-
-def _finish(cfg: DictConfig, board: Leaderboard, recipes: Recipes, data: ImageDataModule) -> None:
-    folder, tasks = board.folder, data.prepared.tasks
+def _finish(cfg: DictConfig, board: Leaderboard, recipes: Recipes) -> None:
+    folder, tasks = board.folder, board.data.tasks
     metrics = describe_tasks(tasks.spec) | {"metric": board.metric, "blend": board.weights}
-    for split, score in _scores(cfg, board, data):
+    for split, score in _scores(cfg, board):
         metrics[split] = save_score(folder, split, score)
     write_json(folder.metrics, metrics)
+    board.remove_losers()
 
-    winner = min((each for each in board.attempts if each.loss is not None), key=lambda each: each.loss or 0)
+    best = max(board.members, key=lambda each: board.weights[each.name])
+    best = replace(best, epochs=best.epochs and board.epochs_done(best))
     command = write_experiment(
-        cfg, folder, recipes.config_of(winner), f"The best single model that `{PACKAGE.name} auto` found."
+        cfg, folder, recipes.config_of(best), f"The best single model that `{PACKAGE.name} auto` found."
     )
     if cfg.get("report"):
         _write_report(cfg, board)
@@ -113,12 +132,23 @@ def _finish(cfg: DictConfig, board: Leaderboard, recipes: Recipes, data: ImageDa
             f"The model: {blend}",
             *summarise(metrics, [*tasks.headline, board.metric]),
             *_interval_line(board),
+            *_learned_lines(cfg, board),
             f"To predict: {shlex.join([PACKAGE.name, 'predict', f'checkpoint={folder.path}'])} input=NEW_IMAGES",
             "The same checkpoint= works in `serve`, `evaluate` and `export`.",
             f"To search on for longer: {resume_command(cfg, folder)} time_limit=MORE",
             f"To carry on by hand from the best single model: {command}",
         ],
     )
+
+
+def _learned_lines(cfg: DictConfig, board: Leaderboard) -> Iterator[str]:
+    if refitted := [each.name for each in board.members if each.is_refitted]:
+        yield f"Refitted to the validation images too, so that only other images can score it now: {', '.join(refitted)}"
+    for each in board.members:
+        if each.coverage < 1:
+            yield f"{each.name} had time for {math.floor(100 * each.coverage)}% of the images."
+        if cfg.refit and not each.is_refitted and each.folds == 1:
+            yield f"{each.name} had no time to be refitted, and has learned from the training images alone."
 
 
 def _interval_line(board: Leaderboard) -> list[str]:
@@ -130,28 +160,34 @@ def _interval_line(board: Leaderboard) -> list[str]:
     return [f"The 95% interval of that {board.metric} is {low:.4f} to {high:.4f}."]
 
 
-def _scores(cfg: DictConfig, board: Leaderboard, data: ImageDataModule) -> Iterator[tuple[str, FairScore]]:
-    """A member's starting weights or its teacher may have learned from images that no candidate trained on."""
-    inventory, held_out = data.prepared.inventory, board.fair_predictions()
-    predictor = Predictor(board.folder.path, "cpu" if cfg.trainer.accelerator == "cpu" else "auto")
-    store = None if data.prepared.preprocess.takes_points else inventory.store
-    models = models_of(predictor, inventory.samples, store, inventory.rows)
+def _scores(cfg: DictConfig, board: Leaderboard) -> Iterator[tuple[str, FairScore]]:
+    data, inventory = board.data, board.data.inventory
+    # A member's starting weights or its teacher may have learned from images that no candidate trained on.
+    inherited = learned = ImageSet()
+    for record in map(record_of, checkpoint_files(board.folder.path)):
+        inherited, learned = inherited | record.inherited, learned | record.images
 
-    def among(indices: Any) -> list[Model]:
-        return [model._replace(has_seen=model.has_seen[indices]) for model in models]
+    def score(samples: np.ndarray, predictions: Tensor, seen: ImageSet, left_out: int = 0) -> FairScore:
+        model = Model(seen_samples(inventory.samples, inventory.store, inventory.rows, seen)[samples])
+        ids, predictions = [data.samples[at].id for at in samples], data.tasks.rounded(predictions)
+        return score_unseen(
+            data.tasks, ids, data.targets[samples], [model], lambda rows, _: predictions[rows], left_out
+        )
 
-    tasks, ids, predictions, targets = held_out
-    place = {sample.id: at for at, sample in enumerate(inventory.samples)}
-    dealt = [split for split in inventory.assigned if split == "val" or (cfg.cross_validate and split == "train")]
-    members, left_out = among([place[image_id] for image_id in ids]), max(0, len(dealt) - len(ids))
-    yield "val", score_unseen(tasks, ids, targets, members, lambda rows, _: predictions[rows], left_out)
+    rows = board.shared_rows()
+    if cfg.data.fold is not None or any(sample.split == "val" for sample in data.samples):  # the user's own split
+        rows = [row for row in rows if inventory.splits[board.samples[row]] == "val"]
+    yield (
+        "val",
+        score(board.samples[rows], board.fair_predictions().predictions[rows], inherited, inventory.left_out["val"]),
+    )
 
-    if cfg.score_test and (test := [at for at, split in enumerate(inventory.assigned) if split == "test"]):
-        log.info(f"Scoring the blend on {len(test):,} test images")
+    if cfg.score_test and len(test := test_samples(inventory)):
+        shares = [board.weights[each.name] * read_test_predictions(board.run_of(each)) for each in board.members]
         try:
-            yield "test", score_files(predictor, data, [inventory.samples[at] for at in test], among(test))
+            yield "test", score(test, torch.stack(shares).sum(dim=0), learned)
         except AllSeenError:
-            log.warning("There is no test score: starting weights or a teacher have learned from every test image.")
+            log.warning("There is no test score: the model, its starting weights or a teacher know every test image.")
 
 
 def _write_report(cfg: DictConfig, board: Leaderboard) -> None:
@@ -162,5 +198,7 @@ def _write_report(cfg: DictConfig, board: Leaderboard) -> None:
         (ends[name], board.score_of(own), board.score_of(board.fair_predictions(first)))
         for first, (name, own) in enumerate(board.held_out.items(), 1)
     ]
-    write_auto_report(board.folder, repeat_command(cfg), cfg.record.folder, board.rows(), board.members(), progress)
+    write_auto_report(
+        board.folder, repeat_command(cfg), cfg.record.folder, board.rows(), board.describe_members(), progress
+    )
     log.info(f"Report: {board.folder.report}")

@@ -52,6 +52,7 @@ class LocalSlot:
 
     environment: dict[str, str]
     fork_server: ForkServer | None = None
+    seconds_to_stop: float = _SECONDS_TO_STOP  # after which a job that is asked to stop is killed
 
     def start(self, job: RunFolder) -> Running:
         ours = {"PYTHONIOENCODING": "utf-8", PARENT: str(os.getpid())} | OWN_RANKS | SAFE_PATH
@@ -59,9 +60,9 @@ class LocalSlot:
         with (job.path / OUTPUT).open("wb") as output:
             if self.fork_server:
                 pid = self.fork_server.start(command[3:], environment, job.path / OUTPUT)
-                return _Process(pid, partial(self.fork_server.poll, pid))
+                return _Process(pid, partial(self.fork_server.poll, pid), self.seconds_to_stop)
             child = subprocess.Popen(command, stdout=output, stderr=output, env=environment)
-        return _Process(child.pid, child.poll)
+        return _Process(child.pid, child.poll, self.seconds_to_stop)
 
 
 def local_slots(gpus: Sequence[int], jobs: int | None, cores: int) -> list[LocalSlot]:
@@ -84,11 +85,11 @@ def local_slots(gpus: Sequence[int], jobs: int | None, cores: int) -> list[Local
 class _Process:
     """A job on this machine. `poll` gives its status, as that of a `Popen` does."""
 
-    def __init__(self, pid: int, poll: Callable[[], int | None]) -> None:
-        self.status, self.process = poll, psutil.Process(pid)
+    def __init__(self, pid: int, poll: Callable[[], int | None], seconds_to_stop: float) -> None:
+        self.status, self.process, self.seconds_to_stop = poll, psutil.Process(pid), seconds_to_stop
 
     def stop(self) -> None:
-        deadline = time.monotonic() + _SECONDS_TO_STOP
+        deadline = time.monotonic() + self.seconds_to_stop
         with suppress(psutil.NoSuchProcess):
             self.process.terminate()
             while self.status() is None:

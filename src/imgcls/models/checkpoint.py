@@ -7,6 +7,7 @@ as one that has none of these. Format 3 adds `learned_from`, `mismatch`, and the
 import hashlib
 import io
 from dataclasses import asdict
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -93,6 +94,14 @@ def write_checkpoint(path: Path, content: dict[str, Any]) -> None:
     torch.save(content, packed)
     with write_atomically(path, binary=True) as file:
         file.write(packed.getbuffer())
+
+
+def write_classifier(path: Path, classifier: Classifier) -> None:
+    """For a model that no Trainer has made."""
+    weights = {_PREFIX + name: tensor.cpu() for name, tensor in classifier.state_dict().items()}
+    write_checkpoint(
+        path, describe(classifier) | {"state_dict": weights, "pytorch-lightning_version": version("pytorch-lightning")}
+    )
 
 
 def read_checkpoint(path: Path) -> dict[str, Any]:

@@ -202,6 +202,9 @@ class Classifier(nn.Module):
     def freeze(self, layers: list[str], head_only: bool) -> None:
         """Leave the named layers untrained, or all but the output layer."""
         names = {name for name, _ in self.net.named_modules()} | {name for name, _ in self.net.named_parameters()}
+        layers = [
+            f"backbone.{layer}" if layer not in names and f"backbone.{layer}" in names else layer for layer in layers
+        ]
         if unknown := [layer for layer in layers if layer not in names]:
             children = ", ".join(name for name, _ in self.net.named_children())
             raise UserError(f"model.frozen: the network has no {unknown[0]!r}. It has {children}.")

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from .classifier import Classifier, in_evaluation_mode
+from .nets.layer_pool import LayerPool
 
 
 class Halves(NamedTuple):
@@ -18,10 +19,12 @@ class Halves(NamedTuple):
 
 
 def cut_above_frozen_layers(classifier: Classifier) -> Halves | None:
-    """Any network can be cut below its head, and a vision transformer between any two blocks."""
+    """Any network can be cut below its head, and a vision transformer or a `LayerPool` between any two blocks."""
     trained = {name for name, parameter in classifier.net.named_parameters() if parameter.requires_grad}
     if trained <= classifier.head_names():
         return _cut_below_head(classifier)
+    if isinstance(classifier.net, LayerPool):
+        return _cut_between_depths(classifier, classifier.net, trained)
     if type(classifier.net).__name__ == "VisionTransformer":
         return _cut_between_blocks(classifier, trained)
     return None
@@ -53,6 +56,30 @@ def _cut_between_blocks(classifier: Classifier, trained: set[str]) -> Halves | N
         return frozen_blocks(net.norm_pre(net.patch_drop(tokens)))
 
     return Halves(frozen, lambda tokens: net.forward_head(net.norm(top_blocks(tokens))))
+
+
+def _cut_between_depths(classifier: Classifier, net: LayerPool, trained: set[str]) -> Halves | None:
+    """An image's row holds what has been pooled so far, and then the output of the last frozen layer."""
+    if any(name.count(".") == 1 for name in trained - classifier.head_names()):  # a transformer's positions
+        return None
+    layers = [layer if isinstance(layer, nn.Module) else nn.Identity() for layer in net.layers()]
+    learns = [any(weight.requires_grad for weight in layer.parameters()) for layer in layers]
+    if not (first := [*learns, True].index(True)):
+        return None
+    with torch.no_grad(), in_evaluation_mode(net):
+        blank = torch.zeros(1, *classifier.preprocess.input_shape, device=classifier.scale.device)
+        shape = net.run(blank, [], stop=first)[0].shape[1:]
+
+    def frozen(images: Tensor) -> Tensor:
+        maps, pooled = net.run(classifier.normalise(images), [], stop=first)
+        return torch.cat([*pooled, maps.flatten(1).float()], dim=1)
+
+    def top(rows: Tensor) -> Tensor:
+        pooled, maps = rows[:, : -shape.numel()], rows[:, -shape.numel() :].unflatten(1, shape)
+        layout = classifier.layout if maps.ndim == 4 else torch.contiguous_format
+        return net.finish(*net.run(maps.contiguous(memory_format=layout), [pooled], start=first))
+
+    return Halves(frozen, top)
 
 
 @torch.no_grad()

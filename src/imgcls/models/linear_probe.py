@@ -1,7 +1,7 @@
 """A linear layer that is fitted to fixed features, under an L2 penalty that cross-validation chooses."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
@@ -49,16 +49,20 @@ def choose_penalty(features: Tensor, targets: Tensor, groups: np.ndarray, loss: 
 
 def fit_linear(features: Tensor, targets: Tensor, loss: Loss, penalty: float, layer: nn.Linear) -> nn.Linear:
     """By L-BFGS, from the weights that `layer` has."""
-    optimizer = torch.optim.LBFGS(layer.parameters(), max_iter=50, history_size=10, line_search_fn="strong_wolfe")
+    minimise(lambda: loss(layer(features), targets) + penalty / 2 * layer.weight.square().sum(), [*layer.parameters()])
+    return layer
 
-    def objective() -> Tensor:
+
+def minimise(objective: Callable[[], Tensor], values: Sequence[Tensor], steps: int = 50) -> None:
+    optimizer = torch.optim.LBFGS(values, max_iter=steps, history_size=10, line_search_fn="strong_wolfe")
+
+    def value_and_gradient() -> Tensor:
         optimizer.zero_grad()
-        value = loss(layer(features), targets) + penalty / 2 * layer.weight.square().sum()
-        value.backward(inputs=list(layer.parameters()))
+        value = objective()
+        value.backward(inputs=values)
         return value.detach()
 
-    optimizer.step(objective)
-    return layer
+    optimizer.step(value_and_gradient)
 
 
 def zero_layer(features: Tensor, outputs: int) -> nn.Linear:

@@ -17,7 +17,7 @@ from ..tasks.interface import ModelNeeds, TrainingData
 from .checkpoint import read_checkpoint, restore_classifier
 from .classifier import NETS, TIMM_NET, Classifier, Network, in_evaluation_mode
 from .hub_models import ORIGINALS, find_on_hub, normalisation_of
-from .weights import load_from_run, load_pretrained
+from .weights import load_from_run, load_pretrained, published_config
 
 _SMALL_SIZE, _USUAL_SIZE = (32, 32), (224, 224)
 
@@ -188,7 +188,7 @@ def _check_output(classifier: Classifier) -> None:
         if classifier.network.builder != TIMM_NET:  # the user's own network keeps its traceback
             error.add_note(f"The network was given two images of {shape}. data.image_size and data.channels set that.")
             raise
-        size = classifier.net.pretrained_cfg["input_size"][-1]  # type: ignore[index]
+        size = published_config(classifier.network)["input_size"][-1]
         raise UserError(f"The network cannot take inputs of {shape}: {error}\nTry data.image_size={size}.") from error
     if logits.shape != (2, classifier.tasks.outputs):
         raise UserError(f"The network gives {tuple(logits.shape)} for 2 images, not (2, {classifier.tasks.outputs}).")

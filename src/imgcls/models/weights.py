@@ -15,6 +15,7 @@ from ..tasks.targets import Tasks
 from .classifier import TIMM_NET, Classifier, Network
 from .hub import OTHERWISE, download
 from .hub_models import with_timm_names
+from .nets.layer_pool import LayerPool
 
 
 def published_config(network: Network) -> dict[str, Any]:
@@ -39,6 +40,8 @@ def load_pretrained(classifier: Classifier, file: Path | None, repository: str |
     if "timm_backbone" in classifier.network.arguments:
         _backbone_of(classifier).load_state_dict(weights)
     else:
+        if isinstance(classifier.net, LayerPool):
+            weights = {f"backbone.{name}": tensor for name, tensor in weights.items()}
         _copy_body(classifier, weights, f"model.pretrained={file or 'true'}")
     log.info(f"Pretrained weights: {source or config.get('hf_hub_id') or config['url']}")
 

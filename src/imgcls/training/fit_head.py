@@ -10,13 +10,17 @@ from torch import Tensor, nn
 from ..data.datamodule import ImageDataModule, data_of
 from ..models.linear_probe import fit_probe
 from ..models.module import ClassifierModule
+from ..models.nets.layer_pool import LayerPool
 from ..models.parallel import gather
+from ..models.ridge_head import Design, Fold, Head, fit_head
+from ..runs.groups import deal_groups
 from ..system.console import log, progress
 from ..tasks.input_columns import as_inputs
 from .embeddings import embeddings_of
 from .frozen_cache import FrozenCache
 
 _MOST_IMAGES = 20_000  # the epochs that follow learn from the rest
+_FOLDS = 5
 _MOST_WORK_FOR_A_CPU = 200_000_000  # images × features × outputs
 
 
@@ -25,6 +29,7 @@ class FitHead(Callback):
 
     The penalty is chosen by cross-validation on the training images. A head that is already right sends no
     noise into the blocks that are tuned after it. It needs one of our DataModules.
+    Under `model.global_pool=layers` it is the ridge head that `imgcls auto` fits.
     """
 
     def on_train_start(self, trainer: Trainer, module: ClassifierModule) -> None:
@@ -35,6 +40,10 @@ class FitHead(Callback):
         distinct, repeats = np.unique(indices, return_inverse=True)
         features = _features_of(distinct, trainer, module)[repeats]
         targets = module.task.loss_targets(data.training_targets[indices])
+        if isinstance(module.classifier.net, LayerPool):
+            _fit_ridge(features, targets, indices, trainer, module)
+            log.info(f"Fitted the head to {len(distinct):,} training images")
+            return
         # L-BFGS reads several numbers at each step. A GPU would wait for each, so only a large fit goes there.
         device = module.device if features.numel() * targets.shape[1] > _MOST_WORK_FOR_A_CPU else features.device
         features, targets, loss = features.to(device), targets.to(device), copy.deepcopy(module.loss).to(device)
@@ -56,6 +65,17 @@ class FitHead(Callback):
 
             weight, bias, _ = fit_probe(expanded, both, groups, loss_beside_head, classifier.tasks.outputs)
             _load(classifier.fusion.output, weight, bias, trainer)
+
+
+def _fit_ridge(
+    features: Tensor, targets: Tensor, indices: np.ndarray, trainer: Trainer, module: ClassifierModule
+) -> None:
+    data, rows = data_of(trainer).prepared, np.arange(len(indices))
+    parts = deal_groups(np.unique(data.inventory.groups[indices], return_inverse=True)[1], _FOLDS)
+    folds = [Fold(parts != part, parts == part) for part in range(_FOLDS)]
+    design = Design(module.classifier, features, data.inputs[indices])
+    head, _ = fit_head(design, targets, folds, rows >= 0, module.loss, rows)
+    Head(*trainer.strategy.broadcast((head.weight.cpu(), head.bias.cpu()))).load_into(module.classifier)
 
 
 def _load(layer: nn.Module, weight: Tensor, bias: Tensor, trainer: Trainer) -> None:

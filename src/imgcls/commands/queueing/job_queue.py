@@ -31,7 +31,7 @@ _ONE_GPU = ("cuda", "auto", 1)
 # In the order of train.yaml. An experiment names each choice, so it stands without the command line.
 _GROUPS = ("module", "loss", "optimizer", "scheduler", "augment", "trainer", "logger", "model", "data")
 _NOT_FOR_JOBS = re.compile(
-    r"run_dir|resume|trials|prune|time_limit|max_models|cross_validate|(queue|space|candidates)(\..*)?"
+    r"run_dir|resume|trials|prune|time_limit|max_models|cross_validate|refit|(queue|space|candidates)(\..*)?"
 )
 
 
@@ -87,9 +87,11 @@ def write_experiment(
     cfg: DictConfig, folder: RunFolder, job: DictConfig, about: str, chosen: Collection[str] = ()
 ) -> str:
     """experiment/best.yaml, with the job's groups and every key that differs from them. Returns the command to run it."""
-    choices = {group: job.record.choices[group] for group in _GROUPS}
+    choices = {group: job.record.choices.get(group) for group in _GROUPS}  # None after ~logger
     flags = [word for word in job_arguments(cfg) if "=" not in word and not word.startswith("~")]
-    plain_choices = compose_job(cfg, [*(f"{group}={choice}" for group, choice in choices.items()), *flags])
+    plain_choices = compose_job(
+        cfg, [*(f"{group}={name}" if name else f"~{group}" for group, name in choices.items()), *flags]
+    )
     before, after = (flatten(OmegaConf.to_container(each)) | references(each) for each in (plain_choices, job))
     content: Any = OmegaConf.create({"defaults": [{f"override /{group}": name} for group, name in choices.items()]})
     for key, value in after.items():

@@ -17,6 +17,8 @@ def migrate_config(cfg: DictConfig, version: int) -> None:
     cfg.get("data", {}).pop("grouping_version", None)  # the run's split.csv says what that did
     if "keep_columns" in cfg.get("data", {}):  # a table's run from before this key took -999 for a value
         cfg.data.setdefault("missing_values", [])
+    if "candidates" in cfg:
+        cfg.setdefault("refit", False)
     cfg.record.format_version = FORMAT_VERSION
 
 

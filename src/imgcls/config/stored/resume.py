@@ -15,20 +15,23 @@ from ..overrides import PATH_KEYS, override_value, quote_override, split_overrid
 from .config_file import RESUMABLE, load_config
 from .received import require_harmless_to_resume
 
+DATA_PATHS = (
+    *("data.root", "data.table", "data.images", "data.exclude", "data.extra"),
+    *("data.val_table", "data.test_table", "data.corrections"),
+)
 # What may change without changing what is learned, beside the run's length. Moved data is checked by content.
 _MAY_CHANGE = {
     "train": (
         *("trainer.max_epochs", "trainer.accelerator", "trainer.devices", "trainer.precision", "note"),
         *("data.num_workers", "data.cache", "data.batch_size", "checkpoint_minutes"),
         *("data.on_device", "cuda_graph", "trainer.benchmark"),
-        *("data.root", "data.table", "data.images", "data.exclude", "data.extra"),
-        *("data.val_table", "data.test_table", "data.corrections"),
+        *DATA_PATHS,
         *("module.teacher", "module.unlabelled", "score_test", "check_predict"),
     ),
     "grid": ("queue.jobs",),
     "crossval": ("queue.jobs",),
     "tune": ("queue.jobs", "trials"),
-    "auto": ("queue.jobs", "time_limit", "max_models"),
+    "auto": ("queue.jobs", "time_limit", "max_models", *DATA_PATHS),
 }
 # With another value of these, a resumed run is no longer what one unbroken command would give.
 _AFFECT_THE_RESULT = ("trainer.max_epochs", "trainer.devices", "trainer.precision", "data.batch_size")

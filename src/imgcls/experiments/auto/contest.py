@@ -1,79 +1,154 @@
-"""Runs the planner's attempts in the queue, against the clock."""
+"""Runs the planner's attempts against the clock: heads in this process, and tuned candidates in the queue."""
 
 import os
 import time
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Protocol
 
+import torch
+
+from ...data.datamodule import ImageDataModule
+from ...errors import UserError
+from ...models.classifier import Classifier
+from ...models.linear_probe import Loss
 from ...runs.folder import RunFolder
 from ...system.console import log
 from ...system.processes import setting_environment
 from ..launchers import Slot
 from ..queue import Queue
 from .deadline import DEADLINE
+from .heads import HeadFitter
 from .leaderboard import Leaderboard
 from .planner import Attempt, Planner
+from .refit import take_over
+from .speed import Counts
+from .testing import TEST_PREDICTIONS, predict_test
 
-CLOSING_SECONDS = 6  # for the last blend, the report and the exit
-_GRACE = 0.04  # of the time limit, for an attempt that is late to finish in
+SECONDS_TO_STOP = 2  # for a job that is out of time. Its last checkpoint is at most a minute old
+_KNOWN_IMAGES = 800  # that a refitted member embeds
+
+
+class Maker(Protocol):
+    """Turns an attempt into what runs it."""
+
+    device: torch.device
+
+    def make_head(self, attempt: Attempt, data: ImageDataModule, run: RunFolder) -> tuple[Classifier, Loss]: ...
+
+    def write_job(self, attempt: Attempt, run: RunFolder, folds: int, refit: bool = False) -> None: ...
+
+
+@dataclass
+class Clock:
+    """`began` is the `time.time()` of this command's start, less what it had spent before it was resumed."""
+
+    time_limit: float
+    began: float
+    counts: Counts
+    slowness: float = 1.0  # how much longer work has taken of late than it was timed at
+
+    def spent(self) -> float:
+        return time.time() - self.began
+
+    def left(self) -> float:
+        """The rest is kept for the last blend, the scores, the report and the exit."""
+        images = self.counts.train + self.counts.val + self.counts.test
+        return self.time_limit - self.spent() - self.slowness * (4 + images * (2e-4 + 4e-6 * self.counts.outputs))
 
 
 @dataclass
 class Contest:
-    """`write_job` writes an attempt's config into its folder. `began` is the `time.time()` of this command's start."""
+    """When `run` returns, the board's blend is final, and each member has predicted the test images."""
 
     planner: Planner
     board: Leaderboard
-    write_job: Callable[[Attempt, RunFolder], object]
-    time_limit: float
-    began: float
+    clock: Clock
+    maker: Maker
+    data: ImageDataModule
+    heads: HeadFitter
     running: dict[str, tuple[Attempt, float]] = field(default_factory=dict)  # each with the time at which it started
 
-    def seconds_spent(self) -> float:
-        return self.board.seconds_before + time.time() - self.began
-
-    def seconds_left(self) -> float:
-        """For training. The rest is kept for scoring the blend on the test images."""
-        members = [each for each in self.board.attempts if each.name in self.board.weights]
-        testing = sum(map(self.planner.testing_seconds, members))
-        return self.time_limit - self.seconds_spent() - testing - CLOSING_SECONDS
-
-    def run(self, slots: Sequence[Slot]) -> None:
+    def run(self, slots: Sequence[Slot], first: Attempt | None) -> None:
         self.board.update()
-        queue = Queue(slots, None, 0, self._on_epoch, self._on_end, self._is_out_of_time)
         with setting_environment(**{DEADLINE: "inf"}):
             try:
-                queue.run(self._jobs())
+                Queue(slots, None, 0, self._on_epoch, self._on_end, self._is_out_of_time).run(self._jobs(first))
+                if self.heads.refit:
+                    Queue(slots, None, 0, on_end=self._on_refitted, should_stop=self._is_out_of_time).run(
+                        self._refits()
+                    )
+                self._test()
             finally:
-                self.board.save(self.seconds_spent())
+                self.board.save(self.clock.spent())
 
-    def _jobs(self) -> Iterator[RunFolder | None]:
+    def seconds_left(self) -> float:
+        """For training. The rest is kept for the members' predictions of the test images."""
+        untested = [
+            each for each in self.board.members if not (self.board.run_of(each).path / TEST_PREDICTIONS).exists()
+        ]
+        return self.clock.left() - sum(map(self.planner.testing_seconds, untested))
+
+    def _seconds_for_more(self) -> float:
+        """Refitting the members comes before a further candidate, if it fits."""
+        refitting = sum(map(self._refit_seconds, self.board.members)) if self.heads.refit else 0
+        return self.seconds_left() - refitting if refitting < self.seconds_left() else self.seconds_left()
+
+    def _jobs(self, planned: Attempt | None) -> Iterator[RunFolder | None]:
         """Those that were stopped, and then new ones. None leaves a slot empty until a running one has ended."""
         stopped = [each for each in self.board.attempts if not each.outcome]
         while True:
-            if stopped and (self.seconds_left() > stopped[0].finishing_seconds or not self.board.weights):
-                attempt = stopped.pop(0)
-            elif planned := self.planner.next_attempt(self.seconds_left, self.time_limit):
-                self.write_job(attempt := planned, self.board.run_of(planned))
+            if stopped and (self.seconds_left() > 2 * stopped[0].finishing_seconds or not self.board.weights):
+                yield self._started(stopped.pop(0))
+            elif attempt := planned or self.planner.next_attempt(self._seconds_for_more, self.clock.time_limit):
+                planned = None
                 self.board.attempts.append(attempt)
-                log.info(
-                    f"Next: {attempt.name}, for about {attempt.planned_seconds:,.0f} of the {self.seconds_left():,.0f} s left"
-                )
+                seconds = f"{attempt.planned_seconds:,.0f} of the {self.seconds_left():,.0f} s left"
+                log.info(f"Next: {attempt.name}, for about {seconds}")
+                if attempt.epochs:
+                    self.maker.write_job(attempt, self.board.run_of(attempt), self.planner.counts.folds)
+                    yield self._started(attempt)
+                else:
+                    self._fit_head(attempt)
             elif waited_for := len(self.running):
                 while len(self.running) == waited_for:
                     yield None
-                continue
             else:
                 return
-            self.board.save(self.seconds_spent())
-            testing = self.planner.testing_seconds(attempt)
-            slack = self.seconds_left() + _GRACE * self.time_limit / 2 - attempt.finishing_seconds - testing
-            os.environ[DEADLINE] = str(time.time() + slack)
-            self.running[attempt.name] = attempt, time.time()
-            yield self.board.run_of(attempt)
+
+    def _fit_head(self, attempt: Attempt) -> None:
+        counts, run, started = self.planner.counts, self.board.run_of(attempt), time.time()
+        total, is_first = counts.train + counts.val, not self.board.weights
+
+        def may_go_on(done: int, seconds_an_image: float) -> bool:
+            """The first model is always let finish, on as few images as will do."""
+            self.clock.slowness = max(1.0, seconds_an_image / (attempt.seconds_an_image + counts.seconds_to_decode))
+            fitting = self.clock.slowness * attempt.finishing_seconds * max(done / total, min(1, 3000 / total))
+            return self.seconds_left() > fitting or (is_first and done < counts.fewest)
+
+        try:
+            done = self.heads.fit(*self.maker.make_head(attempt, self.data, run), run, may_go_on)
+            attempt.outcome, attempt.coverage = "finished" if done else "dropped", done / total
+        except (
+            UserError,
+            RuntimeError,
+            MemoryError,
+        ) as error:  # such as a full GPU, which is no reason to lose the rest
+            log.warning(f"{attempt.name} failed; the others go on.\n  {error}")
+            attempt.outcome = "failed"
+        attempt.is_refitted = self.heads.refit
+        torch.cuda.empty_cache()
+        self._record(attempt, started)
+
+    def _started(self, attempt: Attempt) -> RunFolder:
+        self.board.save(self.clock.spent())
+        spare = self.seconds_left() - self.planner.testing_seconds(attempt) - SECONDS_TO_STOP
+        os.environ[DEADLINE] = str(time.time() + spare - 1.25 * attempt.finishing_seconds)
+        self.running[attempt.name] = attempt, time.time()
+        return self.board.run_of(attempt)
 
     def _on_epoch(self, run: RunFolder) -> bool:
-        self.board.save(self.seconds_spent())
+        self.board.save(self.clock.spent())
         attempt, _ = self.running[run.path.name]
         if is_dropped := self.board.is_far_behind(run, attempt.epochs):
             attempt.outcome = "dropped"
@@ -81,18 +156,64 @@ class Contest:
 
     def _is_out_of_time(self, run: RunFolder) -> bool:
         """The first model is always let finish."""
-        attempt, _ = self.running[run.path.name]
-        testing = self.planner.testing_seconds(attempt)
-        return bool(self.board.weights) and self.seconds_left() - testing < -_GRACE * self.time_limit
+        return bool(self.board.weights) and self.seconds_left() < SECONDS_TO_STOP
 
     def _on_end(self, run: RunFolder) -> None:
-        was_stopped = self._is_out_of_time(run)  # then a resume with more time carries it on
         attempt, started = self.running.pop(run.path.name)
-        attempt.seconds, attempt.ended_at = attempt.seconds + time.time() - started, self.seconds_spent()
         if run.metrics.exists():
             attempt.outcome = "finished"
-        elif not was_stopped:
+        elif not self._is_out_of_time(run):  # otherwise a resume with more time carries it on
             attempt.outcome = attempt.outcome or "failed"
+        self._record(attempt, started)
+
+    def _record(self, attempt: Attempt, started: float) -> None:
+        attempt.seconds, attempt.ended_at = attempt.seconds + time.time() - started, self.clock.spent()
         self.board.update()
-        self.board.save(self.seconds_spent())
+        self.board.save(self.clock.spent())
         self.board.show()
+
+    def _refit_seconds(self, attempt: Attempt) -> float:
+        return attempt.refit_seconds and attempt.refit_seconds + self._embedding_seconds(attempt)
+
+    def _embedding_seconds(self, attempt: Attempt) -> float:
+        counts = self.planner.counts
+        return min(_KNOWN_IMAGES, counts.train + counts.val) * attempt.seconds_an_image / attempt.folds
+
+    def _refits(self) -> Iterator[RunFolder]:
+        """A head has learned from all the images already. A tuned member needs a second run."""
+        os.environ[DEADLINE] = "inf"  # one that is cut short would be worse than the member is now
+        for attempt in sorted(self.board.members, key=lambda each: -self.board.weights[each.name]):
+            if 0 < self._refit_seconds(attempt) < self.seconds_left():
+                run = RunFolder(self.board.folder.path / f"{attempt.name}_refit")
+                if not run.config.exists():
+                    done = replace(attempt, epochs=self.board.epochs_done(attempt), folds=1)
+                    self.maker.write_job(done, run, self.planner.counts.folds, refit=True)
+                self.running[run.path.name] = attempt, time.time()
+                yield run
+
+    def _on_refitted(self, run: RunFolder) -> None:
+        attempt, _ = self.running.pop(run.path.name)
+        if run.metrics.exists() and self.seconds_left() > self._embedding_seconds(attempt):
+            take_over(self.board.run_of(attempt), run, self.data, self._device_name)
+            attempt.is_refitted, attempt.seconds_an_image = True, attempt.seconds_an_image / attempt.folds
+            attempt.folds = 1
+
+    def _test(self) -> None:
+        """A member that cannot be tested in time leaves the blend, unless there is no other model."""
+
+        def has_time() -> bool:
+            return self.clock.left() > 0 or len(self.board.usable()) == 1
+
+        while self.heads.with_test:
+            for member in self.board.members:
+                if not predict_test(self.board.run_of(member), self.data, self._device_name, has_time):
+                    log.warning(f"There is no time to test {member.name}, so it is left out. A resume can add it.")
+                    self.board.untested.add(member.name)
+                    self.board.update()
+                    break
+            else:
+                return
+
+    @property
+    def _device_name(self) -> str:
+        return str(self.maker.device).replace("mps:0", "mps")

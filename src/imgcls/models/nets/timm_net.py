@@ -6,14 +6,19 @@ import timm
 from torch import nn
 
 from ...errors import UserError, did_you_mean
+from .layer_pool import LayerPool
 from .token_pool import pool_token_and_mean
 
 # A checkpoint stores these arguments, and must not be able to make timm read a file or the network.
 _FORBIDDEN = ("pretrained", "checkpoint_path", "cache_dir", "pruned")
+_OUR_POOLS = ("token+avg", "layers")
 
 
 def timm_net(input_shape: tuple[int, int, int], outputs: int, name: str, **arguments: Any) -> nn.Module:
     """With random weights."""
+    if arguments.get("global_pool") == "layers":
+        backbone = timm.create_model(name, num_classes=0, **timm_arguments(input_shape, name, arguments))
+        return LayerPool(backbone, input_shape, outputs)
     net = timm.create_model(name, num_classes=outputs, **timm_arguments(input_shape, name, arguments))
     if arguments.get("global_pool") == "token+avg":
         pool_token_and_mean(net)
@@ -24,7 +29,7 @@ def timm_arguments(input_shape: tuple[int, int, int], name: str, arguments: dict
     if forbidden := [key for key in arguments if key.startswith(_FORBIDDEN)]:
         raise UserError(f"model.{forbidden[0]} is not passed to timm. For weights, use model.pretrained=FILE.")
     size = {"img_size": tuple(input_shape[1:])} if timm_config(name).get("fixed_input_size") else {}
-    for_timm = {key: value for key, value in arguments.items() if (key, value) != ("global_pool", "token+avg")}
+    for_timm = {key: value for key, value in arguments.items() if key != "global_pool" or value not in _OUR_POOLS}
     return {"in_chans": input_shape[0], **size, **for_timm}
 
 

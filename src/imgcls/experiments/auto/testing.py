@@ -1,0 +1,48 @@
+"""Each member's predictions for the test images. They are kept with no labels, so that only the final blend is scored."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ...data.datamodule import ImageDataModule
+from ...data.preparing.input_columns import cells_of
+from ...data.preparing.inventory import Inventory
+from ...errors import UserError
+from ...inference.predictor import Predictor
+from ...models.checkpoint import write_checkpoint
+from ...runs.folder import RunFolder
+from ...system.console import log
+
+TEST_PREDICTIONS = "checkpoints/test_predictions.pt"
+
+
+def test_samples(inventory: Inventory) -> np.ndarray:
+    return np.flatnonzero(np.array(inventory.assigned) == "test")
+
+
+def save_test_predictions(run: RunFolder, predictions: Tensor) -> None:
+    write_checkpoint(run.path / TEST_PREDICTIONS, {"predictions": predictions})
+
+
+def read_test_predictions(run: RunFolder) -> Tensor:
+    return torch.load(run.path / TEST_PREDICTIONS, weights_only=True)["predictions"]
+
+
+def predict_test(run: RunFolder, data: ImageDataModule, device: str, has_time: Callable[[], bool]) -> bool:
+    """As `predict` does, unless they are there already. False if the time ran out."""
+    samples = [data.prepared.samples[at] for at in test_samples(data.prepared.inventory)]
+    if not samples or (run.path / TEST_PREDICTIONS).exists():
+        return True
+    log.info(f"{run.path.name} predicts {len(samples):,} test images")
+    predictor, parts = Predictor(run.path, device, batch_size=8 if device == "cpu" else 32), []
+    cells = cells_of(samples, [column.name for column in predictor.inputs])
+    for predictions, errors in predictor.stream(map(data.source, samples), cells=cells):
+        if any(errors):
+            raise UserError(f"A test image cannot be scored: {max(errors)}.")
+        if not has_time():
+            return False
+        parts.append(predictions)
+    save_test_predictions(run, torch.cat(parts))
+    return True
