@@ -63,7 +63,8 @@ def _write_page(
     metric = metrics["metric"] if metrics["metric"] in metric_names(task.spec) else task.headline[0]
     splits = {split: read_predictions(run, split) for split in _SPLIT_NAMES if split in metrics}
     histories, curve_names = [each.read_history() for each in trained], ["loss", task.headline[0]]
-    plots.save_figure(plots.curves(histories, curve_names), run.plots / "curves")
+    if any(histories):  # a head of `auto` has no epochs
+        plots.save_figure(plots.curves(histories, curve_names), run.plots / "curves")
     page: dict[str, Any] = {
         "title": run.path.name + (f": {metrics['target']}" if "target" in metrics else ""),
         "targets": {name: view.report.name for name, view in whole.targets().items() if name},
@@ -74,12 +75,12 @@ def _write_page(
         "classes": task.classes,
         "results": {
             _SPLIT_NAMES[split]: views.headline(scored, metric, read_groups([run], scored.ids))
-            | {"picked": split in _PICKED, "left_out": metrics[split].get("left_out", 0)}
+            | {"picked": split in _PICKED and any(histories), "left_out": metrics[split].get("left_out", 0)}
             for split, scored in splits.items()
         },
         "advice": advise(run, settings),
         "scores": {_SPLIT_NAMES[split]: metrics[split] for split in splits},
-        "curves": [_uri(plots.curves(histories, [name])) for name in curve_names],
+        "curves": [_uri(plots.curves(histories, [name])) for name in curve_names if any(histories)],
         "model": _describe(model, trained, metrics.get("target", LONE)),
         "note": settings.get("note"),
         "command": command,
