@@ -7,28 +7,25 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 import psutil
 import torch
 from omegaconf import DictConfig
-from torch import Tensor
 
 from ..config.resolve import resolve_seed
 from ..config.stored.config_file import make_paths_absolute, repeat_command, resume_command
 from ..config.stored_data import record_of
 from ..config.values import require_bool, require_choice, require_duration, require_int
-from ..data.copies.groups import seen_samples
 from ..data.preparing.split_files import save_split
 from ..errors import AllSeenError, JobsFailedError, UserError
 from ..evaluation.intervals import interval
 from ..evaluation.metrics import choose_metric, metric_names
 from ..evaluation.scored import describe_tasks, read_predictions
-from ..evaluation.scorer import FairScore, Model, save_score, score_unseen, summarise
+from ..evaluation.scorer import FairScore, save_score, summarise
 from ..experiments.auto.contest import Clock, Contest
 from ..experiments.auto.heads import HeadFitter, count_folds
 from ..experiments.auto.leaderboard import Leaderboard, read_attempts
 from ..experiments.auto.planner import Attempt, Planner
-from ..experiments.auto.testing import read_test_predictions, test_samples
+from ..experiments.auto.testing import read_test_predictions, score_samples, test_samples
 from ..experiments.launchers import OUTPUT
 from ..images.fingerprints import ImageSet
 from ..inference.members import checkpoint_files
@@ -167,25 +164,16 @@ def _scores(cfg: DictConfig, board: Leaderboard) -> Iterator[tuple[str, FairScor
     for record in map(record_of, checkpoint_files(board.folder.path)):
         inherited, learned = inherited | record.inherited, learned | record.images
 
-    def score(samples: np.ndarray, predictions: Tensor, seen: ImageSet, left_out: int = 0) -> FairScore:
-        model = Model(seen_samples(inventory.samples, inventory.store, inventory.rows, seen)[samples])
-        ids, predictions = [data.samples[at].id for at in samples], data.tasks.rounded(predictions)
-        return score_unseen(
-            data.tasks, ids, data.targets[samples], [model], lambda rows, _: predictions[rows], left_out
-        )
-
     rows = board.shared_rows()
     if cfg.data.fold is not None or any(sample.split == "val" for sample in data.samples):  # the user's own split
         rows = [row for row in rows if inventory.splits[board.samples[row]] == "val"]
-    yield (
-        "val",
-        score(board.samples[rows], board.fair_predictions().predictions[rows], inherited, inventory.left_out["val"]),
-    )
+    predictions = board.fair_predictions().predictions[rows]
+    yield "val", score_samples(data, board.samples[rows], predictions, inherited, inventory.left_out["val"])
 
     if cfg.score_test and len(test := test_samples(inventory)):
         shares = [board.weights[each.name] * read_test_predictions(board.run_of(each)) for each in board.members]
         try:
-            yield "test", score(test, torch.stack(shares).sum(dim=0), learned)
+            yield "test", score_samples(data, test, torch.stack(shares).sum(dim=0), learned)
         except AllSeenError:
             log.warning("There is no test score: the model, its starting weights or a teacher know every test image.")
 

@@ -6,11 +6,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
+import torch
 from torch import nn
 
 from ..errors import UserError, some
 from ..models.checkpoint import load_classifier
-from ..models.classifier import Classifier
+from ..models.classifier import TIMM_NET, Classifier
 from ..runs.folder import RunFolder
 from ..spec import InputColumn
 from ..system.console import log
@@ -28,6 +29,7 @@ class Member:
     classifier: Classifier
     weight: float
     entry: int = 0  # its place in the list of checkpoints, which the folds of a cross-validation share
+    body: int | None = None  # the place of an earlier member that differs from it only in its head
 
     @property
     def inputs(self) -> tuple[InputColumn, ...]:
@@ -104,4 +106,21 @@ def load_members(entries: list[tuple[str | Path, float]], net: nn.Module | None 
                 f"These models cannot be averaged: {members[0].path} is {first.describe()}, and {member.path} is "
                 f"{spec.describe()}. Use models that were trained on the same classes."
             )
+    for at, member in enumerate(members):
+        for place, earlier in enumerate(members[:at]):
+            if _share_weights(member.classifier, earlier.classifier) and member.body is None:
+                member.body = place
     return members
+
+
+def _share_weights(classifier: Classifier, earlier: Classifier) -> bool:
+    """Make equal weights one, so that frozen layers are held and exported once. True if only the heads differ."""
+    if classifier.network.builder != TIMM_NET or classifier.network != earlier.network:
+        return False
+    own, theirs = classifier.net.state_dict(keep_vars=True), earlier.net.state_dict(keep_vars=True)
+    same = {name for name in own.keys() & theirs.keys() if torch.equal(own[name], theirs[name])}
+    for name in same:
+        layer, _, attribute = name.rpartition(".")
+        setattr(classifier.net.get_submodule(layer), attribute, theirs[name])
+    is_linear = isinstance(classifier.head, nn.Linear) and len(classifier.head_names()) == 2
+    return is_linear and classifier.preprocess == earlier.preprocess and same >= own.keys() - classifier.head_names()

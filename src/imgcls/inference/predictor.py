@@ -196,17 +196,27 @@ class Predictor:
         self, inputs: list[Tensor], columns: list[Tensor | None], shares: Tensor, with_embeddings: bool
     ) -> tuple[Tensor, list[Tensor]]:
         weighted, embeddings = [], []
-        for member, pixels, cells, share in zip(self.members, inputs, columns, shares.T, strict=True):
+        bodies = {member.body for member in self.members}
+        kept: dict[int | None, list[Tensor]] = {}  # for each view, the features that later members share
+        for at, (member, pixels, cells) in enumerate(zip(self.members, inputs, columns, strict=True)):
             model, images = member.classifier, pixels.to(self.device).permute(0, 3, 1, 2)
             given = {} if cells is None else as_inputs(member.inputs, cells.to(self.device))
+            views = [images, *map(images.flip, self._flipped_views(model))]
             with autocast(self.device.type, model.precision), tf32(False):
-                first, features = (
-                    model.logits_and_features(images, given) if with_embeddings else (model(images, given), None)
-                )
-                logits = [first, *(model(images.flip(view), given) for view in self._flipped_views(model))]
-            weighted.append(share[:, None] * torch.stack([model.activate(each) for each in logits]).mean(dim=0).cpu())
-            if features is not None:
-                embeddings.append(features.float().cpu())
+                if member.body is not None:
+                    features = kept[member.body]
+                    logits = [model.logits_of_features(each, given) for each in features]
+                elif with_embeddings or at in bodies:
+                    logits, features = map(
+                        list, zip(*(model.logits_and_features(view, given) for view in views), strict=True)
+                    )
+                    kept[at] = features
+                else:
+                    logits = [model(view, given) for view in views]
+            predictions = torch.stack([model.activate(each) for each in logits]).mean(dim=0)
+            weighted.append(shares[:, at, None] * predictions.cpu())
+            if with_embeddings:
+                embeddings.append(features[0].float().cpu())
         average = torch.stack(weighted).sum(dim=0).to(self.tasks.dtype)
         if not average.isfinite().all():
             raise UserError("The model's output is NaN or infinite. Try precision=32-true, or another checkpoint.")

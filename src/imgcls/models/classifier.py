@@ -160,6 +160,13 @@ class Classifier(nn.Module):
             logits = self(images, inputs)
         return logits, seen[-1]
 
+    def logits_of_features(self, features: Tensor, inputs: Inputs) -> Tensor:
+        """Where another model has computed those already. It needs a network that ends in one linear layer."""
+        logits = self.head(features).float()
+        if self.fusion:
+            logits = logits + self.fusion(vars(self.head).pop("features"), inputs)
+        return logits
+
     @contextmanager
     def watching_head(self) -> Iterator[list[Tensor]]:
         """A list that gets the output layer's input at each pass."""

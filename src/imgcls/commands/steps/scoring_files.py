@@ -1,4 +1,4 @@
-"""Stored models on labelled files, for `evaluate` and for the test of `auto`."""
+"""Stored models on labelled files, for `evaluate`."""
 
 from typing import Any
 

@@ -15,7 +15,7 @@ from ...data.preparing.split_files import save_split
 from ...data.preparing.splits import count_own_folds, in_turns, strata
 from ...data.store.images import ImageStore
 from ...evaluation.scored import describe_tasks
-from ...evaluation.scorer import Model, save_score, score_unseen
+from ...evaluation.scorer import save_score
 from ...images.fingerprints import TrainingRecord
 from ...models.calibration import calibrate
 from ...models.checkpoint import write_classifier
@@ -27,7 +27,7 @@ from ...system.files import write_json
 from ...system.hardware import usable_memory
 from ...training.known_images import write_known_images
 from .frozen_pass import FrozenPass
-from .testing import save_test_predictions, test_samples
+from .testing import save_test_predictions, score_samples, test_samples
 
 
 @dataclass
@@ -121,17 +121,16 @@ class HeadFitter:
         return lambda samples: store.take(inventory.rows[samples], wanted.size)
 
     def _save_scores(self, classifier: Classifier, run: RunFolder, samples: np.ndarray, logits: Tensor) -> None:
-        data, inventory = self.data, self.data.inventory
-        inherited = seen_samples(inventory.samples, inventory.store, inventory.rows, classifier.record.inherited)
+        data = self.data
         metrics = describe_tasks(data.tasks.spec) | {"metric": data.tasks.headline[0]}
         is_scored = ~logits.isnan().any(dim=1).numpy()
         for split, chosen in {"oof": is_scored, "val": is_scored & np.isin(samples, data.indices("val"))}.items():
-            rows = np.flatnonzero(chosen)[np.argsort(samples[chosen])]
-            own, predictions = samples[rows], data.tasks.rounded(classifier.activate(logits[rows]))
-            ids, models = [data.samples[at].id for at in own], [Model(inherited[own])]
-            score = score_unseen(data.tasks, ids, data.targets[own], models, lambda at, _, all=predictions: all[at])
-            metrics[split] = save_score(run, split, score)
-        save_split(run, inventory)
+            if len(rows := np.flatnonzero(chosen)[np.argsort(samples[chosen])]):
+                score = score_samples(
+                    data, samples[rows], classifier.activate(logits[rows]), classifier.record.inherited
+                )
+                metrics[split] = save_score(run, split, score)
+        save_split(run, data.inventory)
         write_json(run.metrics, metrics)
 
 

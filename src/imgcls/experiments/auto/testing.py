@@ -1,4 +1,4 @@
-"""Each member's predictions for the test images. They are kept with no labels, so that only the final blend is scored."""
+"""Scoring, and each member's predictions for the test images. Those have no labels: only the final blend is scored."""
 
 from collections.abc import Callable
 
@@ -6,16 +6,33 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ...data.copies.groups import seen_samples
 from ...data.datamodule import ImageDataModule
 from ...data.preparing.input_columns import cells_of
 from ...data.preparing.inventory import Inventory
+from ...data.preparing.prepared import PreparedData
 from ...errors import UserError
+from ...evaluation.scorer import FairScore, Model, score_unseen
+from ...images.fingerprints import ImageSet
 from ...inference.predictor import Predictor
 from ...models.checkpoint import write_checkpoint
 from ...runs.folder import RunFolder
 from ...system.console import log
 
 TEST_PREDICTIONS = "checkpoints/test_predictions.pt"
+
+
+def score_samples(
+    data: PreparedData, samples: np.ndarray, predictions: Tensor, seen: ImageSet, left_out: int = 0
+) -> FairScore:
+    """Of those of the samples that are not among the `seen` images."""
+    inventory, ids, predictions = (
+        data.inventory,
+        [data.samples[at].id for at in samples],
+        data.tasks.rounded(predictions),
+    )
+    model = Model(seen_samples(inventory.samples, inventory.store, inventory.rows, seen)[samples])
+    return score_unseen(data.tasks, ids, data.targets[samples], [model], lambda rows, _: predictions[rows], left_out)
 
 
 def test_samples(inventory: Inventory) -> np.ndarray:
