@@ -68,7 +68,7 @@ def test_the_head_is_calibrated_and_learns_what_a_column_does_to_the_image(monke
 
 
 def test_heads_on_one_frozen_network_run_it_once_and_export_it_once(keys, photos):
-    onnx, onnxruntime = pytest.importorskip("onnx"), pytest.importorskip("onnxruntime")
+    onnx = pytest.importorskip("onnx")
     runs = [str(train(*keys, "model.head_only=true", f"seed={seed}")) for seed in (1, 2)]
     files, both, calls = sorted(photos.glob("test/*/0.png")), imgcls.load(runs, tta=True), []
     for member in both.members:
@@ -78,12 +78,8 @@ def test_heads_on_one_frozen_network_run_it_once_and_export_it_once(keys, photos
     assert set(calls) == {0}
 
     cli("export", f"checkpoint=[{','.join(runs)}]")
-    options = onnxruntime.SessionOptions()
-    options.optimized_model_filepath = "as_run.onnx"
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
-    onnxruntime.InferenceSession("model.onnx", options)
-    model = both.members[0].classifier
+    model, graph = both.members[0].classifier, onnx.load("model.onnx").graph
     convolutions = sum(isinstance(layer, torch.nn.Conv2d) for layer in model.modules())
-    assert sum(node.op_type == "Conv" for node in onnx.load("as_run.onnx").graph.node) <= convolutions
-    stored = sum(np.prod(tensor.dims) for tensor in onnx.load("model.onnx").graph.initializer)
+    assert sum(node.op_type == "Conv" for node in graph.node) <= convolutions
+    stored = sum(np.prod(tensor.dims) for tensor in graph.initializer)
     assert stored < 1.2 * sum(weight.numel() for weight in model.parameters())

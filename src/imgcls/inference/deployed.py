@@ -11,7 +11,7 @@ from ..images.resizing import stretch
 from ..spec import Size
 from ..tasks.input_columns import UNKNOWN, as_inputs, encode_columns
 from ..tasks.targets import Tasks
-from .members import Member, inputs_of
+from .members import Member, OnePass, inputs_of
 
 
 class Deployed(nn.Module):
@@ -23,7 +23,7 @@ class Deployed(nn.Module):
 
     def __init__(self, members: Sequence[Member], tasks: Tasks) -> None:
         super().__init__()
-        self.tasks, self.weights = tasks, [member.weight for member in members]
+        self.tasks, self.members, self.weights = tasks, members, [member.weight for member in members]
         classifiers = [member.classifier for member in members]
         self.preprocess = max((each.preprocess for each in classifiers), key=lambda each: each.size)
         _require_one_reading(members)
@@ -36,11 +36,11 @@ class Deployed(nn.Module):
 
     def forward(self, images: Tensor, *columns: Tensor) -> Tensor | tuple[Tensor, ...]:
         given = dict(zip((column.name for column in self.inputs), columns, strict=True))
-        shares = []
+        shares, logits_of = [], OnePass(self.members)
         for at, (model, weight) in enumerate(zip(self.models, self.weights, strict=True)):
             places, inputs = self.places[at], self.own_inputs[at]
             own = [places[each.name][given[each.name]] if each.categories else given[each.name] for each in inputs]
-            logits = model(self.resizers[at](images), as_inputs(inputs, torch.stack(own, dim=1)) if own else {})
+            logits = logits_of(at, self.resizers[at](images), as_inputs(inputs, torch.stack(own, dim=1)) if own else {})
             predictions = model.activate(logits)  # type: ignore[operator]
             shares.append(predictions if weight == 1 else weight * predictions)
         outputs = list(self._outputs(sum(shares[1:], shares[0])).values())

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from ..errors import UserError, some
 from ..models.checkpoint import load_classifier
@@ -16,6 +16,7 @@ from ..runs.folder import RunFolder
 from ..spec import InputColumn
 from ..system.console import log
 from ..system.files import existing_path
+from ..tasks.input_columns import Inputs
 
 Checkpoints = str | Path | Sequence[str | Path]
 Weights = Sequence[float] | Literal["auto"] | None
@@ -29,11 +30,29 @@ class Member:
     classifier: Classifier
     weight: float
     entry: int = 0  # its place in the list of checkpoints, which the folds of a cross-validation share
-    body: int | None = None  # the place of an earlier member that differs from it only in its head
+    body: int = -1  # members that differ only in their heads have the same number, of 0 or more
 
     @property
     def inputs(self) -> tuple[InputColumn, ...]:
         return self.classifier.tasks.spec.inputs
+
+
+class OnePass:
+    """Gives each member's logits for one batch, in their order. A frozen network that several share runs only once."""
+
+    def __init__(self, members: Sequence[Member], keeps_features: bool = False) -> None:
+        self.members, self.keeps_features = members, keeps_features
+        self.features: dict[int, Tensor] = {}  # what each member's head was given
+
+    def __call__(self, at: int, images: Tensor, inputs: Inputs) -> Tensor:
+        model, body = self.members[at].classifier, self.members[at].body
+        if body < 0 and not self.keeps_features:
+            return model(images, inputs)
+        if done := [earlier for earlier in self.features if self.members[earlier].body == body >= 0]:
+            self.features[at] = self.features[done[0]]
+            return model.logits_of_features(self.features[at], inputs)
+        logits, self.features[at] = model.logits_and_features(images, inputs)
+        return logits
 
 
 def inputs_of(members: Sequence[Member]) -> list[InputColumn]:
@@ -108,8 +127,8 @@ def load_members(entries: list[tuple[str | Path, float]], net: nn.Module | None 
             )
     for at, member in enumerate(members):
         for place, earlier in enumerate(members[:at]):
-            if _share_weights(member.classifier, earlier.classifier) and member.body is None:
-                member.body = place
+            if _share_weights(member.classifier, earlier.classifier) and member.body < 0:
+                member.body = earlier.body = place
     return members
 
 

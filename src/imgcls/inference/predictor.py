@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from itertools import combinations, islice
 from pathlib import Path
@@ -25,7 +26,7 @@ from ..spec import Preprocess
 from ..system.console import log
 from ..system.cores import in_parallel
 from ..tasks.input_columns import Cells, as_inputs, encode_columns
-from .members import Checkpoints, Member, Weights, inputs_of, load_members, weighted_entries
+from .members import Checkpoints, Member, OnePass, Weights, inputs_of, load_members, weighted_entries
 
 if TYPE_CHECKING:
     import pandas
@@ -195,28 +196,16 @@ class Predictor:
     def _average(
         self, inputs: list[Tensor], columns: list[Tensor | None], shares: Tensor, with_embeddings: bool
     ) -> tuple[Tensor, list[Tensor]]:
-        weighted, embeddings = [], []
-        bodies = {member.body for member in self.members}
-        kept: dict[int | None, list[Tensor]] = {}  # for each view, the features that later members share
+        weighted, passes = [], defaultdict[tuple[int, ...], OnePass](lambda: OnePass(self.members, with_embeddings))
         for at, (member, pixels, cells) in enumerate(zip(self.members, inputs, columns, strict=True)):
             model, images = member.classifier, pixels.to(self.device).permute(0, 3, 1, 2)
             given = {} if cells is None else as_inputs(member.inputs, cells.to(self.device))
-            views = [images, *map(images.flip, self._flipped_views(model))]
+            views = {(): images} | {view: images.flip(view) for view in self._flipped_views(model)}
             with autocast(self.device.type, model.precision), tf32(False):
-                if member.body is not None:
-                    features = kept[member.body]
-                    logits = [model.logits_of_features(each, given) for each in features]
-                elif with_embeddings or at in bodies:
-                    logits, features = map(
-                        list, zip(*(model.logits_and_features(view, given) for view in views), strict=True)
-                    )
-                    kept[at] = features
-                else:
-                    logits = [model(view, given) for view in views]
+                logits = [passes[view](at, flipped, given) for view, flipped in views.items()]
             predictions = torch.stack([model.activate(each) for each in logits]).mean(dim=0)
             weighted.append(shares[:, at, None] * predictions.cpu())
-            if with_embeddings:
-                embeddings.append(features[0].float().cpu())
+        embeddings = [features.float().cpu() for features in passes[()].features.values() if with_embeddings]
         average = torch.stack(weighted).sum(dim=0).to(self.tasks.dtype)
         if not average.isfinite().all():
             raise UserError("The model's output is NaN or infinite. Try precision=32-true, or another checkpoint.")
