@@ -27,6 +27,10 @@ candidates: # add one of your own here, or remove one with ~candidates.NAME
     recipe: [model=dinov2_small, model.global_pool=layers]
     sides: [126, 140, 154, 168, 182, 196, 224]
     share: 0.5
+  efficientnetv2_s_head:
+    recipe: [model=efficientnetv2_s, model.global_pool=layers]
+    sides: [128, 160, 176, 192, 208, 224]
+    share: 0.5
   dinov2_small_6_blocks:
     recipe: [model=dinov2_small, model.tune_top=6, augment=mirror, data.batch_size=16]
     sides: [154, 168, 196, 224]

@@ -22,6 +22,7 @@ from ..evaluation.metrics import choose_metric, metric_names
 from ..evaluation.scored import describe_tasks, read_predictions
 from ..evaluation.scorer import FairScore, save_score, summarise
 from ..experiments.auto.contest import Clock, Contest
+from ..experiments.auto.frozen_pass import THREADS, using_threads
 from ..experiments.auto.heads import HeadFitter, count_folds
 from ..experiments.auto.leaderboard import Leaderboard, read_attempts
 from ..experiments.auto.planner import Attempt, Planner
@@ -40,6 +41,8 @@ from .queueing.job_queue import open_folder, write_experiment
 from .steps.lifecycle import announce, recording
 
 
+# Threads that share small steps wait for each other, and with one core busy they would take many times as long.
+@using_threads(max(1, THREADS // 2))
 def run(cfg: DictConfig) -> Path:
     """Plan the first model, read the data at its size, run candidates until the time is up, and score their blend."""
     began = psutil.Process().create_time() if stop_signal.is_handled else time.time()  # a command's imports count too

@@ -18,6 +18,7 @@ from ...system.processes import setting_environment
 from ..launchers import Slot
 from ..queue import Queue
 from .deadline import DEADLINE
+from .frozen_pass import Pace
 from .heads import HeadFitter
 from .leaderboard import Leaderboard
 from .planner import Attempt, Planner
@@ -46,7 +47,7 @@ class Clock:
     time_limit: float
     began: float
     counts: Counts
-    slowness: float = 1.0  # how much longer work has taken of late than it was timed at
+    slowness: float = 1.0  # how many times longer work takes of late, as other programs use the cores
 
     def spent(self) -> float:
         return time.time() - self.began
@@ -120,10 +121,11 @@ class Contest:
         counts, run, started = self.planner.counts, self.board.run_of(attempt), time.time()
         total, is_first = counts.train + counts.val, not self.board.weights
 
-        def may_go_on(done: int, seconds_an_image: float) -> bool:
+        def may_go_on(done: int, pace: Pace) -> bool:
             """The first model is always let finish, on as few images as will do."""
-            self.clock.slowness = max(1.0, seconds_an_image / (attempt.seconds_an_image + counts.seconds_to_decode))
-            fitting = self.clock.slowness * attempt.finishing_seconds * max(done / total, min(1, 3000 / total))
+            delay = pace.seconds_an_image / (attempt.seconds_an_image + counts.seconds_to_decode)
+            self.clock.slowness = max(1.0, pace.crowding)
+            fitting = max(1.0, delay) * attempt.finishing_seconds * max(done, min(total, 1000)) / total
             return self.seconds_left() > fitting or (is_first and done < counts.fewest)
 
         try:

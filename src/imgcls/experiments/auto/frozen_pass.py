@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -14,6 +15,15 @@ from ...models.accelerators import autocast, tf32
 from ...models.classifier import Classifier
 from ...system.console import progress
 from ...system.hardware import usable_cores
+
+THREADS = min(torch.get_num_threads(), usable_cores())
+
+
+class Pace(NamedTuple):
+    """How a pass has gone of late."""
+
+    seconds_an_image: float
+    crowding: float  # the seconds that pass for each second of computing, which other programs raise above 1
 
 
 class FrozenPass:
@@ -28,8 +38,8 @@ class FrozenPass:
         same = {id(weight): weight for weight in classifier.parameters()}
         self.headless = copy.deepcopy(classifier, same | {id(classifier.head): nn.Identity()}).eval()
         is_cpu = self.device.type == "cpu"
-        self.workers, self.batch_size = (min(torch.get_num_threads(), usable_cores()), 4) if is_cpu else (2, 64)
-        self.seconds_an_image = 0.0  # of late
+        self.workers, self.batch_size = (THREADS, 8) if is_cpu else (2, 64)
+        self.pace = Pace(0.0, 1.0)
 
     def features(
         self,
@@ -44,36 +54,37 @@ class FrozenPass:
         def run(start: int) -> Tensor | None:
             if not has_time(start):
                 return None
-            began, batch = time.perf_counter(), samples[start : start + self.batch_size]
+            began, computed, batch = time.perf_counter(), time.thread_time(), samples[start : start + self.batch_size]
             images = torch.from_numpy(self.pixels(batch)).to(self.device).permute(0, 3, 1, 2)
             with torch.no_grad(), autocast(self.device.type, precision):
                 features = self.headless.image_logits(images).flatten(1).to("cpu", dtype)
-            seconds = (time.perf_counter() - began) / len(batch) / self.workers
-            self.seconds_an_image += (0.1 if self.seconds_an_image else 1) * (seconds - self.seconds_an_image)
+            seconds, computing = time.perf_counter() - began, time.thread_time() - computed
+            now = np.array([seconds / len(batch) / self.workers, min(seconds / (computing + 0.02), 5)])
+            self.pace = Pace(*(0.8 * np.array(self.pace) + 0.2 * now if start else now))
             return features
 
         starts, parts = range(0, len(samples), self.batch_size), []
-        with one_thread_each(), tf32(False), _pool(self.workers) as pool:
+        with using_threads(1), tf32(False), _pool(self.workers) as pool:
             batches = pool.map(run, starts)
-            for part in progress(batches, title, len(starts)) if title else batches:
+            for part in progress(batches, f"Batches of {title}", len(starts)) if title else batches:
                 if part is None:
                     break
                 parts.append(part)
         return torch.cat(parts) if parts else torch.zeros(0, 0)
 
     def time_an_image(self, precision: str) -> float:
-        """After a first round of batches, which sets things up."""
+        """After a first batch, which sets things up."""
         one_round = self.workers * self.batch_size
-        self.features(np.arange(one_round), precision)
+        self.features(np.arange(self.batch_size), precision)
         began = time.perf_counter()
-        self.features(np.arange(3 * one_round), precision)
-        return (time.perf_counter() - began) / (3 * one_round)
+        self.features(np.arange(2 * one_round), precision)
+        return (time.perf_counter() - began) / (2 * one_round)
 
 
 @contextmanager
-def one_thread_each() -> Iterator[None]:
+def using_threads(count: int) -> Iterator[None]:
     threads = torch.get_num_threads()
-    torch.set_num_threads(1)
+    torch.set_num_threads(count)
     try:
         yield
     finally:

@@ -26,30 +26,28 @@ from ...runs.folder import RunFolder
 from ...system.files import write_json
 from ...system.hardware import usable_memory
 from ...training.known_images import write_known_images
-from .frozen_pass import FrozenPass
+from .frozen_pass import FrozenPass, Pace
 from .testing import save_test_predictions, score_samples, test_samples
 
 
 @dataclass
 class HeadFitter:
-    """Fits heads to this data. `may_go_on` is given the images done so far, and the seconds that one takes of late."""
+    """Fits heads to this data. `may_go_on` is given the images done so far, and their pace."""
 
     data: PreparedData
     options: DataOptions
     refit: bool
     with_test: bool
 
-    def fit(self, classifier: Classifier, loss: Loss, run: RunFolder, may_go_on: Callable[[int, float], bool]) -> int:
+    def fit(self, classifier: Classifier, loss: Loss, run: RunFolder, may_go_on: Callable[[int, Pace], bool]) -> int:
         """Write an ordinary run's files. Returns how many images there was time for; with none, nothing is written."""
         data, frozen = self.data, FrozenPass(classifier, self._pixels_for(classifier))
         # The test images go first. If the machine then slows down, the head can make do with fewer of the others.
         test = test_samples(data.inventory)[: None if self.with_test else 0]
-        of_test = frozen.features(
-            test, "32-true", torch.float32, lambda _: may_go_on(0, frozen.seconds_an_image), "Test images"
-        )
+        of_test = frozen.features(test, "32-true", torch.float32, lambda _: may_go_on(0, frozen.pace), "test images")
         samples = self._in_order()[: usable_memory() // (16 * classifier.feature_count)]
         features = frozen.features(
-            samples, classifier.precision, torch.half, lambda done: may_go_on(done, frozen.seconds_an_image), "Images"
+            samples, classifier.precision, torch.half, lambda done: may_go_on(done, frozen.pace), "images"
         )
         if len(of_test) < len(test) or not len(features):
             return 0

@@ -13,9 +13,11 @@ from ...inference.predictor import Predictor
 from ...models.checkpoint import read_checkpoint, write_checkpoint
 from ...runs.folder import RunFolder
 from ...training.known_images import write_known_images
+from .frozen_pass import THREADS, using_threads
 from .testing import TEST_PREDICTIONS
 
 
+@using_threads(THREADS)
 def take_over(run: RunFolder, refitted: RunFolder, data: ImageDataModule, device: str) -> None:
     """The member keeps its held-out scores, and the calibration that they gave. The record of seen images is the new one."""
     before, content = read_checkpoint(checkpoint_files(run.path)[0]), read_checkpoint(refitted.model)

@@ -15,7 +15,7 @@ from ...models.accelerators import autocast
 from ...models.classifier import Classifier
 from ...models.frozen_layers import cut_above_frozen_layers
 from ...models.ridge_head import operations_to_fit
-from .frozen_pass import FrozenPass
+from .frozen_pass import THREADS, FrozenPass, using_threads
 
 _START_SECONDS, _SECONDS_TO_READ = 8, 0.001  # of a run, and of each image in it
 _EPOCH_SECONDS, _SECONDS_TO_LOAD = 0.2, 0.0001  # of an epoch, with its checkpoints, and of each image in it
@@ -57,9 +57,9 @@ class HeadSpeed:
         return pixels * self.exactly
 
     def finishing(self, pixels: int, counts: Counts) -> float:
-        """From the last image to the stored head. Its products reach about two thirds of the network's rate."""
+        """From the last image to the stored head. It has half of the cores."""
         work = operations_to_fit(counts.train + counts.val, self.features, counts.outputs, counts.folds + 2)
-        return _SAVING_SECONDS + 1.5 * work * self.exactly / self.operations
+        return _SAVING_SECONDS + 2 * work * self.exactly / self.operations
 
     def running(self, pixels: int, counts: Counts) -> float:
         passing = pixels * ((counts.train + counts.val) * self.passing + counts.test * self.exactly)
@@ -104,6 +104,7 @@ class Speed:
         return pixels * frozen + folds * (overhead + pixels * (head + training) + self.finishing(pixels, counts))
 
 
+@using_threads(THREADS)
 def measure_speed(classifier: Classifier, device: torch.device, views: int, fits_head: bool) -> Speed:
     """`views` is 0 where the frozen layers run in every epoch. On the meta device it counts operations, not seconds."""
     model, count = classifier.to(device).eval(), {"cpu": 8, "meta": 2}.get(device.type, 32)

@@ -18,6 +18,7 @@ from ...inference.predictor import Predictor
 from ...models.checkpoint import write_checkpoint
 from ...runs.folder import RunFolder
 from ...system.console import log
+from .frozen_pass import THREADS, using_threads
 
 TEST_PREDICTIONS = "checkpoints/test_predictions.pt"
 
@@ -47,6 +48,7 @@ def read_test_predictions(run: RunFolder) -> Tensor:
     return torch.load(run.path / TEST_PREDICTIONS, weights_only=True)["predictions"]
 
 
+@using_threads(THREADS)
 def predict_test(run: RunFolder, data: ImageDataModule, device: str, has_time: Callable[[], bool]) -> bool:
     """As `predict` does, unless they are there already. False if the time ran out."""
     samples = [data.prepared.samples[at] for at in test_samples(data.prepared.inventory)]
