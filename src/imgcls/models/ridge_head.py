@@ -94,7 +94,7 @@ def fit_head(
 def operations_to_fit(images: int, features: int, outputs: int, folds: int) -> float:
     """For planning the time: the products of the images with each other, the solving, and the heads' weights."""
     at_once = min(images, _IMAGES_AT_ONCE)
-    solving = folds * (len(_PENALTIES) + images / max(at_once, 1)) * at_once**3 / 3
+    solving = folds * (len(_PENALTIES) + images / max(at_once, 1)) * at_once**3 / 6  # a fold has four fifths
     return 2 * images * features * (at_once + (folds + 2) * outputs) + solving
 
 

@@ -55,7 +55,7 @@ class Clock:
     def left(self) -> float:
         """The rest is kept for the last blend, the scores, the report and the exit."""
         images = self.counts.train + self.counts.val + self.counts.test
-        return self.time_limit - self.spent() - self.slowness * (4 + images * (2e-4 + 4e-6 * self.counts.outputs))
+        return self.time_limit - self.spent() - self.slowness * (2.5 + images * (2e-4 + 4e-6 * self.counts.outputs))
 
 
 @dataclass
@@ -123,9 +123,9 @@ class Contest:
 
         def may_go_on(done: int, pace: Pace) -> bool:
             """The first model is always let finish, on as few images as will do."""
-            delay = pace.seconds_an_image / (attempt.seconds_an_image + counts.seconds_to_decode)
             self.clock.slowness = max(1.0, pace.crowding)
-            fitting = max(1.0, delay) * attempt.finishing_seconds * max(done, min(total, 1000)) / total
+            delay = max(1.0, pace.seconds_an_image / (attempt.seconds_an_image + counts.seconds_to_decode))
+            fitting = delay * self.planner.finishing_seconds(attempt, max(done, counts.fewest))
             return self.seconds_left() > fitting or (is_first and done < counts.fewest)
 
         try:

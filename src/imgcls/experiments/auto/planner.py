@@ -109,6 +109,11 @@ class Planner:
         """What it adds to the final test, if it joins the blend. A head has seen to that on its way."""
         return attempt.seconds_an_image * self.counts.test if attempt.epochs else 0.0
 
+    def finishing_seconds(self, head: Attempt, images: int) -> float:
+        """To fit and store a head on only so many images."""
+        measured, counts = self.measure(head.candidate, False), replace(self.counts, train=images, val=0)
+        return measured.speed.finishing(math.prod(head.size), counts) if measured else head.finishing_seconds
+
     def _in_order(self) -> list[str]:
         """As they are listed, but those that have an `after` swap places by how well that did, or are left out."""
         losses = {each.candidate: each.loss for each in self.attempts if each.loss is not None}
