@@ -16,7 +16,9 @@ folds: 5 # how many folds the training and validation images are cut into for cr
 fold: null # the fold to validate on, counted from 0; the other folds are trained on
 split_seed: ${seed} # the seed of the split; set it to keep the same split while seed varies
 group_column: auto # a table's column, such as the patient, whose groups no split may part; auto finds it; null uses none
-group_duplicates: true # true keeps all the copies of a picture in the same split
+group_pattern: null # a regular expression, such as 'patient(\d+)'; images whose paths give the same match are one group
+group_shots: true # true finds the shots of one object or scene, by pictures, paths and columns, and keeps them in the same split
+group_duplicates: true # true keeps all the copies of a picture in the same split; false also turns group_shots off
 
 image_size: auto # a side such as 224, or [height,width]; auto is what pretrained weights expect, or 32 without them
 channels: auto # 3 for colour, 1 for grey; with more than three data.bands, their number

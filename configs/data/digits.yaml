@@ -6,3 +6,4 @@ _target_: imgcls.data.digits.DigitsDataModule
 image_size: 28 # enlarged from 8, so that every small net fits
 channels: 1 # grey
 can_flip: false # a mirrored digit is no digit
+group_shots: false # each digit was scanned once

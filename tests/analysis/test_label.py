@@ -117,6 +117,18 @@ def test_copies_come_up_once_and_a_bad_file_costs_only_itself():
     assert len(shown) == len(set(shown)) > 2
 
 
+def test_the_estimate_does_not_train_on_second_shots():
+    lines = ["image_id,label"]
+    for number in range(240):  # an object's colour says nothing of its label
+        left = number % 4
+        save(
+            picture(number // 6, number // 12, (44, 44)).crop((left, left, left + 40, left + 40)), f"shots/{number}.jpg"
+        )
+        lines.append(f"{number}.jpg,{'ab'[number // 6 % 2]}")
+    cli("label", "input=shots", f"labels={write('labels.csv', chr(10).join(lines))}", *MODEL, "run_dir=run")
+    assert json.loads(Path("run/estimate.json").read_bytes())["accuracy"] < 0.7
+
+
 def test_a_rare_kind_comes_up():
     random, truth = np.random.default_rng(0), np.array([0, 1] * 990 + [2] * 20)
     embeddings = (2 * random.normal(size=(3, 32))[truth] + random.normal(size=(2000, 32))).astype(np.float32)

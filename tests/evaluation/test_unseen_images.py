@@ -256,7 +256,7 @@ def test_a_column_of_subjects_is_found_and_never_parted(title):
     run = train(*keys)
     splits = column(run / "split.csv", "split")
     assert all(len({splits[f"{number}.png"] for number in range(first, 56, 15)}) == 1 for first in range(15))
-    assert f"by the column {title}, the images form 15 groups" in log_of(run)
+    assert f"the images form 15 groups that share a value of {title}" in log_of(run)
     assert not (train(*keys, "data.group_column=null") / "groups.csv").exists()
 
 

@@ -38,6 +38,18 @@ def test_the_recall_holds_in_simulation(recall, count, copies):
     assert 0.93 <= np.mean(held) < 0.995
 
 
+def test_the_promise_is_of_images_where_groups_are_uneven():
+    """A tenth of the groups has most of the images, and those are the hard ones."""
+    random, found = np.random.default_rng(0), []
+    for _ in range(200):
+        is_large = random.random(400) < 0.1
+        scores = np.where(is_large, 0.1, 1) * random.random(400)
+        groups = np.arange(400).repeat(np.where(is_large, 20, 1))
+        least = 2 * level_for(recall_levels(positives(scores[groups]), "defect", groups), 0.9).threshold
+        found.append((2 * max(0, 1 - 10 * least) + 0.9 * (1 - least)) / 2.9)
+    assert np.mean(np.array(found) >= 0.9) > 0.92
+
+
 def test_the_count_that_it_asks_for_is_just_enough():
     for recall in (0.8, 0.95, 0.98):
         enough = positives_needed(recall)

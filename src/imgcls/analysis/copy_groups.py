@@ -1,19 +1,20 @@
-"""The groups of copies and of look-alikes that `check`'s page shows side by side."""
+"""The groups of copies, of look-alikes and of second shots that `check`'s page shows side by side."""
 
+import random
 from collections import defaultdict
 from typing import Any
 
 import numpy as np
 
 from ..data.preparing.inventory import Inventory
-from ..runs.groups import connected_groups
+from ..runs.groups import connected_groups, pairs_of
 from ..spec import LONE
 from ..system.cores import in_threads
 from ..tasks.targets import Tasks
 from .pictures import original_picture
 
-_MOST_IN_A_GROUP = 100
-_MOST_COPIES, _MOST_LOOK_ALIKES = 1000, 300  # pictures on the page
+# On the page, and of one group.
+_MOST_PICTURES = {"copies": (1000, 100), "look-alikes": (300, 100), "groups": (200, 12), "second-shots": (60, 6)}
 
 
 def groups_of(count: int, pairs: np.ndarray) -> list[list[int]]:
@@ -28,15 +29,15 @@ def groups_for_the_page(inventory: Inventory, copies: np.ndarray, spare: set[str
     """The cards of each group, with pictures that fill at most `room` bytes."""
     samples, task = inventory.samples, Tasks(inventory.spec).get(LONE)
     picture_of = connected_groups(len(samples), copies)
+    shots = inventory.second_shots(inventory.splits)
     look_alikes = groups_of(len(samples), inventory.grouping.alike)
     found = {
         "copies": groups_of(len(samples), copies),
         "look-alikes": [group for group in look_alikes if len(set(picture_of[group])) > 1],
+        "groups": _other_groups(inventory),
+        "second-shots": groups_of(len(samples), np.array([*shots.items()], int).reshape(-1, 2)),
     }
-    shown = {
-        "copies": _most_urgent(inventory, found["copies"], spare, _MOST_COPIES),
-        "look-alikes": _most_urgent(inventory, found["look-alikes"], spare, _MOST_LOOK_ALIKES),
-    }
+    shown = {kind: _most_urgent(inventory, groups, spare, *_MOST_PICTURES[kind]) for kind, groups in found.items()}
     chosen = sorted({at for groups in shown.values() for group in groups for at in group["rows"]})
 
     def card(at: int) -> dict[str, Any]:
@@ -56,15 +57,26 @@ def groups_for_the_page(inventory: Inventory, copies: np.ndarray, spare: set[str
     }
 
 
-def _most_urgent(inventory: Inventory, groups: list[list[int]], spare: set[str], pictures: int) -> list[dict[str, Any]]:
+def _other_groups(inventory: Inventory) -> list[list[int]]:
+    """Those that are more than look-alikes. They are shuffled, so that the first few stand for all."""
+    count, alike = len(inventory.samples), connected_groups(len(inventory.samples), inventory.grouping.alike)
+    held = [group for group in groups_of(count, pairs_of(inventory.groups)) if len(set(alike[group])) > 1]
+    random.Random(0).shuffle(held)
+    return held
+
+
+def _most_urgent(
+    inventory: Inventory, groups: list[list[int]], spare: set[str], pictures: int, of_a_group: int
+) -> list[dict[str, Any]]:
     """Groups whose labels differ come first, and then those that the split parts. The kept image leads its group."""
     described: list[dict[str, Any]] = [
         {
             "count": len(group),
+            "shares": inventory.grouping.kinds[group[0]],
             "labels_differ": len({inventory.samples[at].all_labels for at in group}) > 1,
             "splits_differ": len({"train" if at in inventory.withheld else inventory.splits[at] for at in group} - {""})
             > 1,
-            "rows": sorted(group, key=lambda at: inventory.samples[at].id in spare)[:_MOST_IN_A_GROUP],
+            "rows": sorted(group, key=lambda at: inventory.samples[at].id in spare)[:of_a_group],
         }
         for group in groups
     ]

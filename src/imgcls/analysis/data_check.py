@@ -1,4 +1,4 @@
-"""`imgcls check`'s files: findings.csv, exclude.txt and report.html."""
+"""`imgcls check`'s files: findings.csv, exclude.txt, the lists of groups and report.html."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -13,7 +13,9 @@ from ..data.datamodule import ImageDataModule
 from ..data.editing.exclusion import write_exclusions
 from ..data.preparing.inventory import Inventory
 from ..data.preparing.prepared import PreparedData
+from ..data.preparing.split_files import save_grouping
 from ..data.samples import Finding, Listing, Sample, stops_training
+from ..evaluation.basis import basis_of, describe_basis
 from ..runs.folder import RunFolder
 from ..runs.groups import connected_groups
 from ..tables.writer import write_table
@@ -38,7 +40,7 @@ _HELP = {
 
 
 def write_check(run: RunFolder, data: ImageDataModule, inventory: Inventory, command: str) -> list[str]:
-    """Write the three files, and return a summary for the log."""
+    """Write the files, and return a summary for the log."""
     preprocess = inventory.store.preprocess
     counts = _class_counts(inventory)
     copies = confirm_copies(inventory.store, inventory.rows, inventory.grouping.alike)
@@ -50,6 +52,8 @@ def write_check(run: RunFolder, data: ImageDataModule, inventory: Inventory, com
     spare = _worth_excluding(inventory, copies, findings)
     excluded = [*inventory.listing.excluded, *spare]
     write_exclusions(run.path / "exclude.txt", excluded)
+
+    save_grouping(run, inventory, [inventory.splits])
 
     by_kind: dict[str, list[Finding]] = defaultdict(list)
     for finding in sorted(findings, key=lambda finding: finding.severity == "warning"):
@@ -85,6 +89,9 @@ def write_check(run: RunFolder, data: ImageDataModule, inventory: Inventory, com
         f"{len(facts):,} usable images ({sizes}); {inventory.spec.task}"
         + (f", {len(counts):,} classes" if counts else "")
     ]
+    for split in [split for split in splits if split != "train"]:
+        ids = [inventory.samples[at].id for at in inventory.indices(split)]
+        lines.append(f"{split}: {describe_basis(basis_of(run, ids, 0)[0], len(ids), 0)}")
     lines += [f"{kind}: {len(group):,}. {_HELP.get(kind, group[0].detail)}" for kind, group in by_kind.items()]
     if excluded:
         lines.append(f"To leave out {len(excluded):,} bad images and copies: data.exclude={run.path / 'exclude.txt'}")
@@ -130,7 +137,7 @@ def _copy_findings(inventory: Inventory, copies: np.ndarray) -> Iterator[Finding
     for one, other in leaks.items():
         detail = f"{placed(inventory.samples, splits, one)} is a copy of {placed(inventory.samples, splits, other)}, or is in the same group"
         yield Finding("leak", detail, ids[one], ids[other])
-    for one, other in across_splits(splits, inventory.groups):
+    for one, other in across_splits(splits, inventory.grouping.close):
         if one not in leaks:
             detail = f"{placed(inventory.samples, splits, one)} looks like {placed(inventory.samples, splits, other)}"
             yield Finding("alike_across_splits", detail, ids[one], ids[other])

@@ -13,9 +13,11 @@ from ..data.batching.batches import plain_batches
 from ..data.datamodule import ImageDataModule
 from ..data.preparing.prepared import PreparedData
 from ..evaluation.advice import advise
+from ..evaluation.basis import without_second_shots
 from ..evaluation.label_support import ranked_suspects
 from ..evaluation.metrics import metric_names
 from ..evaluation.scored import Scored, read_predictions, tasks_of
+from ..evaluation.scorer import remarks_on
 from ..models.checkpoint import read_checkpoint, restore_classifier
 from ..models.classifier import Classifier
 from ..runs.folder import RunFolder
@@ -75,7 +77,11 @@ def _write_page(
         "results": {
             _SPLIT_NAMES[split]: views.headline(scored, metric, read_groups([run], scored.ids))
             | {"picked": split in _PICKED, "left_out": metrics[split].get("left_out", 0)}
+            | {"is_fair": metrics[split].get("rests_on", {}).get("is_fair", True)}
             for split, scored in splits.items()
+        },
+        "remarks": {
+            _SPLIT_NAMES[split]: remarks_on(metrics[split], [metric]) for split in splits if "last_epoch" not in split
         },
         "advice": advise(run, settings),
         "scores": {_SPLIT_NAMES[split]: metrics[split] for split in splits},
@@ -137,8 +143,10 @@ def _confidence(run: RunFolder, splits: dict[str, Scored], split: str) -> dict[s
     """Thresholds are chosen on `split`. Calibration is judged on the test images, or else by cross-fitting."""
     scored, test = splits[split], splits.get("test")
     groups, fold_of = read_groups([run], scored.ids), _fold_of(run)
-    page: dict[str, Any] = {"levels": confidence.levels(scored, groups, None if split == "test" else test)}
-    page["recall"] = confidence.recall_choices(scored, groups) if split != "test" else {}
+    page: dict[str, Any] = {}
+    if (new := without_second_shots([run], scored)).ids:
+        page["levels"] = confidence.levels(new, read_groups([run], new.ids), None if split == "test" else test)
+        page["recall"] = confidence.recall_choices(new, read_groups([run], new.ids)) if split != "test" else {}
     models = np.array([fold_of.get(image_id, 0) for image_id in scored.ids])
     if judged := test or confidence.cross_fitted(scored, groups, models):
         found = confidence.calibration(judged)

@@ -14,6 +14,7 @@ from ..config.resolve import resolve_seed
 from ..config.stored.config_file import make_paths_absolute, repeat_command, resume_command
 from ..config.values import require_bool, require_choice, require_duration, require_int
 from ..data.datamodule import ImageDataModule
+from ..data.preparing.split_files import save_grouping
 from ..errors import AllSeenError, JobsFailedError, UserError
 from ..evaluation.intervals import interval
 from ..evaluation.metrics import metric_names
@@ -25,7 +26,7 @@ from ..experiments.auto.planner import Planner
 from ..experiments.auto.speed import Counts
 from ..experiments.launchers import OUTPUT
 from ..inference.predictor import Predictor
-from ..runs.groups import read_groups, save_groups
+from ..runs.groups import read_groups
 from ..system.console import log
 from ..system.files import PACKAGE, write_json
 from ..system.processes import Stopped, stop_signal
@@ -64,7 +65,7 @@ def run(cfg: DictConfig) -> Path:
         open_folder(cfg, f"auto_{source.name}", data.inventory.listing.class_parents, own_files) as folder,
         recording(cfg, folder, resolve=False),
     ):
-        save_groups(folder, [sample.id for sample in data.samples], data.inventory.groups)
+        save_grouping(folder, data.inventory, [data.inventory.splits])
         board = Leaderboard(folder, metric, max_models)
         planner.attempts = board.attempts
         try:

@@ -10,8 +10,9 @@ from ..config.environment import shareable
 from ..config.nodes import set_text
 from ..config.resolve import resolve_seed
 from ..config.stored.config_file import load_config, make_paths_absolute, typed_keys
-from ..config.stored_data import split_to_resume
+from ..config.stored_data import split_to_resume, splits_of
 from ..data.datamodule import ImageDataModule
+from ..data.preparing.columns_alone import predict_from_columns
 from ..data.preparing.split_files import save_corrections
 from ..data.preparing.splits import count_own_folds
 from ..errors import UserError
@@ -52,14 +53,17 @@ def run(cfg: DictConfig) -> Path:
 
         dealt = zip(inventory.samples, inventory.is_seen, strict=True)
         learned = sum(is_seen and each.split not in ("test", "extra") and each.fold is None for each, is_seen in dealt)
-        metrics = pool_folds(folder, inventory.listing.excluded, int(learned))
+        splits = [[own.get(each.id, "") for each in inventory.samples] for own in map(splits_of, folds)]
+        metrics = pool_folds(
+            folder, inventory.listing.excluded, int(learned), predict_from_columns(data.prepared, splits)
+        )
         write_json(folder.metrics, metrics)
         write_report(cfg, folder, data)
         names = list(dict.fromkeys([*data.prepared.tasks.headline, metrics["metric"]]))
         spreads = [
             f"folds: {name} {over['mean']:.4f} ± {over['std']:.4f} (mean ± sd of {count})"
             for name in names
-            if (over := metrics["folds"].get(name))
+            if (over := metrics["folds"].get(name)) and metrics["oof"]["rests_on"]["is_fair"]
         ]
         hint = "Suspect labels are ranked in label_issues.csv; data.exclude takes exclude.txt."
         to_report = which_to_report(metrics, "early_stopping" in cfg.callbacks)

@@ -15,7 +15,8 @@ from ..config.stored.config_file import load_config, typed_keys
 from ..config.stored.received import require_fitting_targets
 from ..config.stored_data import run_of, splits_of
 from ..config.values import require_bool, require_choice, require_int
-from ..data.copies.groups import find_groups, own_pairs
+from ..data.copies.groups import Grouping, find_groups
+from ..data.copies.stored_sketches import shots_of_training_images
 from ..data.datamodule import ImageDataModule
 from ..data.preparing.input_columns import cells_of
 from ..data.preparing.preparation import survey
@@ -30,7 +31,7 @@ from ..evaluation.scorer import save_score, summarise
 from ..images.fingerprints import TrainingRecord
 from ..inference.predictor import Predictor
 from ..runs.folder import RunFolder, new_run
-from ..runs.groups import connected_groups, save_groups
+from ..runs.groups import read_second_shots, save_groups, save_second_shots
 from ..system.console import keep_quiet, log
 from ..system.files import absolute_path, write_json
 from ..tables.writer import read_written_table
@@ -98,8 +99,10 @@ def run(cfg: DictConfig) -> Path:
     with new_run(cfg.run_dir, f"evaluate_{data.name}", listing.class_parents) as folder, recording(cfg, folder):
         save_skipped(folder, faults)
         save_corrections(folder, listing.corrections)
-        own_groups = connected_groups(len(scored), own_pairs(scored))
-        save_groups(folder, ids, find_groups(scored, store, rows, data.options).numbers if store else own_groups)
+        if store:
+            grouping = find_groups([replace(each, split="test") for each in scored], store, rows, listing, data.options)
+            save_groups(folder, ids, grouping.numbers, grouping.kinds)
+            save_second_shots(folder, _second_shots(cfg, predictor, grouping, listing, score.is_out_of_fold))
         metrics = describe_tasks(tasks.spec) | {"metric": tasks.headline[0], split: save_score(folder, split, score)}
         write_json(folder.metrics, metrics)
         result = [*summarise(metrics, tasks.headline), *_unpicked_scores(plain(cfg.checkpoint), ids, tasks.headline)]
@@ -114,9 +117,24 @@ def _thumbnails(data: ImageDataModule, samples: list[Sample], predictor: Predict
     return None if preprocess.takes_points else load_thumbnails([data.source(each) for each in samples], preprocess)
 
 
+def _second_shots(
+    cfg: DictConfig, predictor: Predictor, grouping: Grouping, listing: Listing, is_out_of_fold: bool
+) -> dict[str, str]:
+    """Of the models' training images. For its own data, a run has listed them."""
+    named = [RunFolder(absolute_path(entry)) for entry in _entries(plain(cfg.checkpoint))]
+    runs = named + [run for member in predictor.members if (run := run_of(member.path))]
+    if is_out_of_fold or not any(key.partition(".")[0] == "data" for key in typed_keys(cfg) - {"data.batch_size"}):
+        return read_second_shots(runs)
+    return shots_of_training_images(runs, grouping, listing)
+
+
+def _entries(checkpoint: str | list[str]) -> list[str]:
+    return checkpoint if isinstance(checkpoint, list) else [checkpoint]
+
+
 def _unpicked_scores(checkpoint: str | list[str], ids: list[str], names: Sequence[str]) -> Iterator[str]:
     """Where these images picked a model's epoch, its run has a score on them that involves no such choice."""
-    for entry in checkpoint if isinstance(checkpoint, list) else [checkpoint]:
+    for entry in _entries(checkpoint):
         run = run_of(absolute_path(entry)) or RunFolder(absolute_path(entry))
         for split in ("val", "oof"):
             picked = (

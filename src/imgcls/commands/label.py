@@ -1,5 +1,6 @@
 """`imgcls label`."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -16,14 +17,19 @@ from ..config.pretrained import pretrained_classifier
 from ..config.stored.config_file import repeat_command
 from ..config.values import require_choice, require_int
 from ..containers.paths import is_folder
+from ..data.copies.groups import find_groups
+from ..data.options import DataOptions
+from ..data.samples import Listing, Sample
+from ..data.store.cache import load_thumbnails
 from ..errors import UserError, some
 from ..inference.inputs import list_inputs
 from ..inference.predictor import Predictor
 from ..runs.folder import new_run
+from ..runs.groups import connected_groups, pairs_of
 from ..spec import DataSpec
 from ..system.console import log
 from ..system.files import existing_path, write_json
-from ..tasks.kinds import task_for
+from ..tasks.kinds import Labels, task_for
 from .steps.lifecycle import announce, recording
 
 _MOST_IN_A_ROUND = 1000
@@ -66,9 +72,8 @@ def run(cfg: DictConfig) -> Path:
         own_labels = {row: labels.pop(sample.path) for row, sample in enumerate(samples) if sample.path in labels}
         if labels:  # the download would lose them
             raise UserError(f"labels= names files that are not among the images of input=: {some(labels, 3)}.")
-        pool = Pool(
-            [sample.id for sample in samples], embeddings[is_read], own_labels, task_for(DataSpec(kind, tuple(classes)))
-        )
+        task, groups = task_for(DataSpec(kind, tuple(classes))), _groups(samples, own_labels, kind, predictor)
+        pool = Pool([sample.id for sample in samples], embeddings[is_read], own_labels, task, groups)
         skipped = [row for row, image_id in enumerate(pool.ids) if mark_of(image_id) in marks]
         queue = choose_round(pool, skipped, count)
 
@@ -83,6 +88,19 @@ def run(cfg: DictConfig) -> Path:
                 )
             announce(cfg, run_folder, [*result, f"Open {run_folder.report} to label the next {len(queue):,}."])
     return run_folder.path
+
+
+def _groups(samples: list[Sample], labels: dict[int, Labels], kind: str, predictor: Predictor) -> dict[int, int]:
+    """For each further labelled row of a group, the first. A series that training cannot hold counts too."""
+    if not labels:
+        return {}
+    labelled = [replace(samples[row], labels=own) for row, own in labels.items()]
+    store = load_thumbnails([sample.path for sample in labelled], predictor.members[0].classifier.preprocess)
+    grouping = find_groups(labelled, store, np.arange(len(labelled)), Listing(labelled, kind), DataOptions())
+    assert grouping.series
+    pairs = np.concatenate([pairs_of(grouping.numbers), pairs_of(grouping.series.numbers)])
+    rows = list(labels)
+    return {rows[at]: rows[first] for first, at in pairs_of(connected_groups(len(rows), pairs))}
 
 
 def _texts(value: object) -> list[str]:

@@ -33,7 +33,10 @@ def is_override(argument: str) -> bool:
 
 def quote_override(argument: str, sweeping: bool = False) -> str:
     key, value = split_override(argument)
-    if key == "data.label_pattern" and value not in ("", "null"):  # it may well start with [ or {
+    if key in ("data.label_pattern", "data.group_pattern") and value not in (
+        "",
+        "null",
+    ):  # it may well start with [ or {
         return argument.removesuffix(value) + _quote(value)
     if key == "data.merge_classes" and value.startswith("{") and value.endswith("}"):
         return argument.removesuffix(value) + _quote_mapping(value)

@@ -42,7 +42,9 @@ class FolderDataModule(ImageDataModule):
             split: existing_path(path, f"data.{split}_table") for split, path in others.items() if path
         }
         if self.options.group_column not in ("auto", None):
-            raise SettingError("data.group_column names a column, and folders have none. List the images in a table.")
+            raise SettingError(
+                "data.group_column names a column, and folders have none. Use data.group_pattern, or a table."
+            )
         if class_depth not in ("auto", "leaf", "path") and not (type(class_depth) is int and class_depth > 0):
             raise SettingError(f"data.class_depth={class_depth} must be a number from 1, auto, leaf or path.")
         if label_pattern and class_depth not in ("auto", 1):

@@ -45,6 +45,8 @@ class DataOptions:
     fold: int | None = Field(default=None, ge=0)
     split_seed: int = 26
     group_duplicates: bool = True
+    group_shots: StrictBool = True
+    group_pattern: Annotated[str, BeforeValidator(str)] | None = None
     group_column: str | int | None = "auto"
 
     image_size: Any = "auto"  # choose_input checks it

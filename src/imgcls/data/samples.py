@@ -66,6 +66,7 @@ class Sample:
     probabilities: dict[str, float] | None = None  # soft labels, which train in place of `labels`
     uncertain: tuple[str, ...] = ()  # in multi-label, the classes that count in no loss and no score
     targets: dict[str, Labels] | None = None  # under data.targets, in place of `labels`: those of each target
+    series: str | None = None  # a group that is only guessed, so that a split of the user's own may part it
 
     @property
     def by_target(self) -> dict[str, Labels]:
@@ -117,7 +118,9 @@ class Listing:
     has_a_row_a_label: bool = False  # so an image is expected in several rows
     corrections: list[Correction] = field(default_factory=list)  # what data.corrections changed
     decisions: dict[str, Any] = field(default_factory=dict)  # for the DataSpec
-    guessed_groups: str = ""  # what the samples' groups were taken from, where no key named them
+    group_kind: str = ""  # what the samples of a group have in common, as in `the column patient`
+    guessed_groups: bool = False  # whether no key named that
+    series_kind: str = ""  # the same, for their series
 
     @property
     def has_classes(self) -> bool:

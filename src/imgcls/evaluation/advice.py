@@ -68,7 +68,7 @@ def _disagreement(run: RunFolder, metrics: dict[str, Any]) -> list[str]:
     return [
         f"{apart} That happens when the validation images share objects, people or scenes with the training images, "
         "or when the test images come from another camera, place or time. Believe the test score. To make validation "
-        "as hard, name what the images share in data.group_column."
+        "as hard, name what the images share in data.group_column or data.group_pattern."
     ]
 
 

@@ -1,7 +1,8 @@
 """`min_recall`: the threshold at which a class is found often enough on new images, with 95% confidence.
 
 Of n held-out positives, the k-th lowest score is a safe threshold if luck alone would hardly put fewer than k of them
-among the share that may be missed. That is a binomial tail, and assumes nothing about the scores.
+among the share that may be missed. That is a binomial tail, and assumes nothing about the scores. The images of a group
+are found or missed together, so they stand for fewer draws: as many as equal groups would need to tell as much.
 """
 
 import math
@@ -31,7 +32,7 @@ def positives_needed(recall: float) -> int:
 
 
 def recall_levels(scored: Scored, name: str, groups: np.ndarray | None = None) -> list[RecallLevel]:
-    """One for each independent positive, from the lowest threshold, which promises the most."""
+    """One for each positive, from the lowest threshold, which promises the most."""
     task, place = scored.task, scored.task.index[name]
     probabilities, answers = scored.predictions[:, place].numpy(), task.decide(scored.predictions)
     if task.several_labels:
@@ -41,13 +42,12 @@ def recall_levels(scored: Scored, name: str, groups: np.ndarray | None = None) -
         is_positive, is_given = (scored.targets == place).numpy(), (answers == place).numpy()
         is_negative = ~is_positive
     positives = np.flatnonzero(is_positive)
-    if groups is not None:  # images of one group are found or missed together, so each group counts once
-        shuffled = np.random.default_rng(0).permutation(positives)
-        positives = shuffled[np.unique(groups[shuffled], return_index=True)[1]]
+    sizes = np.ones(len(positives)) if groups is None else np.bincount(groups[positives])
+    worth = sizes.sum() / max(1, np.square(sizes).sum())  # of an image, in independent draws
 
     thresholds = (np.sort(probabilities[positives]) - _ROUNDING).clip(min=0).round(6)
-    ranks = np.arange(1, len(positives) + 1)
-    promised = betaincinv(len(positives) - ranks + 1, ranks, _RISK)
+    missed = np.arange(len(positives))
+    promised = betaincinv(worth * (len(positives) - missed), worth * missed + 1, _RISK)
     usual, others = int((is_negative & is_given).sum()), np.sort(probabilities[is_negative & ~is_given])
     alarms = usual + len(others) - others.searchsorted(thresholds)
     return [

@@ -36,6 +36,10 @@ class Scored(NamedTuple):
         at = list(rows)
         return Scored(self.tasks, [self.ids[row] for row in at], self.predictions[at], self.targets[at])
 
+    def of_images(self, ids: Sequence[str]) -> "Scored":
+        rows = {image_id: row for row, image_id in enumerate(self.ids)}
+        return self.select([rows[image_id] for image_id in ids])
+
     def blocks(self) -> Iterator["Scored"]:
         """A few rows at a time, for work that would take too much memory on all of them."""
         for start in range(0, len(self.ids), _ROWS_AT_ONCE):

@@ -11,8 +11,11 @@ from torch import Tensor
 
 from ..errors import AllSeenError, some
 from ..runs.folder import SPLITS, RunFolder
+from ..runs.groups import read_groups
 from ..tasks.targets import Tasks
-from .metrics import PER_CLASS, metric_names, score
+from .basis import basis_of, describe_basis
+from .intervals import paired_interval
+from .metrics import PER_CLASS, gain, metric_names, score
 from .scored import Scored, write_predictions
 from .top_classes import Predictions, TopClasses, join_predictions
 
@@ -88,16 +91,28 @@ def score_folds(tables: Sequence[Scored], images: int) -> FairScore:
     return score_unseen(tasks, ids, targets, models, in_blocks, images - len(ids))
 
 
-def save_score(run: RunFolder, split: str, result: FairScore) -> dict[str, Any]:
-    """Write the split's predictions, and return its entry for metrics.json."""
+def save_score(run: RunFolder, split: str, result: FairScore, columns_alone: Scored | None = None) -> dict[str, Any]:
+    """Write the split's predictions, and return its entry for metrics.json. The run has its lists of groups by now.
+
+    `columns_alone` has what the input columns predict with no picture, for these images at least.
+    """
     tasks, ids, predictions, targets = scored = result.scored
     write_predictions(run, split, scored)
-    scores = score(tasks.spec, predictions, targets, metric_names(tasks.spec))
-    entry: dict[str, Any] = {"count": len(ids), "left_out": result.left_out}
-    entry |= {name: value if math.isfinite(value) else None for name, value in scores.items()}
+    entry: dict[str, Any] = {"count": len(ids), "left_out": result.left_out} | _scores(scored)
+    entry["rests_on"], new_rows = basis_of(run, ids, result.left_out)
+    if 0 < len(new_rows) < len(ids):
+        entry["without_second_shots"] = {"count": len(new_rows)} | _scores(scored.select(new_rows))
+    alone = columns_alone.of_images(ids) if columns_alone else None
+    if alone:
+        entry["columns_alone"] = _scores(alone)
+    if alone and not tasks.spec.targets:
+        metric = tasks.headline[0]
+        bounds = paired_interval(metric, alone, scored, read_groups([run], ids))[1:]
+        entry["pictures_help"] = all(gain(metric, bound) > gain(metric, 0) for bound in bounds)
     if tasks.spec.targets:  # each also gets the files that a model of its own would have
+        alone_by_target = alone.by_target() if alone else {}
         entry["targets"] = {
-            name: save_score(run.of_target(number), split, result._replace(scored=own))
+            name: save_score(run.of_target(number), split, result._replace(scored=own), alone_by_target.get(name))
             for number, (name, own) in enumerate(scored.by_target().items())
             if own.ids
         }
@@ -117,20 +132,46 @@ def summarise(metrics: dict[str, Any], names: Sequence[str]) -> list[str]:
     for split in SPLITS:
         if not (entry := metrics.get(split)):
             continue
-        scores = [f"{name} {_figure(entry[name])}" for name in dict.fromkeys(names) if entry.get(name) is not None]
-        line = f"{split}: {', '.join(scores)} on {entry['count']:,} images"
+        is_fair = entry.get("rests_on", {}).get("is_fair", True)
+        line = f"{split}: {_figures(entry, names) if is_fair else 'no fair score'} on {entry['count']:,} images"
         if entry.get("left_out"):
             line += f"; {entry['left_out']:,} more are left out, as the model has learned from them"
-        if split == "val" and "blend" in metrics:
+        if is_fair and split == "val" and "blend" in metrics:
             line += " (no image helped to choose the models that scored it)"
-        elif split == "oof" or (split == "val" and "best_epoch" in metrics):
+        elif is_fair and (split == "oof" or (split == "val" and "best_epoch" in metrics)):
             epoch = f"epoch {metrics['best_epoch']}" if "best_epoch" in metrics else "each fold's best epoch"
             line += f" (at {epoch}, which these images picked, so it may flatter)"
         lines.append(line)
-        absent = [name for name, own in entry.get("per_class", {}).items() if not own["count"]]
-        if absent and not split.endswith("last_epoch"):
+        if split.endswith("last_epoch"):  # the picked epoch has the same images
+            continue
+        remarks += [f"{split}: {remark}" for remark in remarks_on(entry, names)]
+        if absent := [name for name, own in entry.get("per_class", {}).items() if not own["count"]]:
             remarks.append(f"{split}: these classes have no image, and count in no average: {some(absent)}.")
     return lines + remarks
+
+
+def remarks_on(entry: dict[str, Any], names: Sequence[str]) -> list[str]:
+    """What a split's score rests on, and the scores to set beside it. Runs of earlier releases have none."""
+    if not (basis := entry.get("rests_on")):
+        return []
+    remarks = [describe_basis(basis, entry["count"], entry["left_out"])]
+    if (others := entry.get("without_second_shots")) and basis["is_fair"]:
+        remarks[0] += f" On the other {others['count']:,}, the score is {_figures(others, names)}."
+    if alone := entry.get("columns_alone"):
+        remarks.append(f"The columns alone, with no picture, give {_figures(alone, names)}.")
+        if not any(own["pictures_help"] for own in entry.get("targets", {"": entry}).values()):
+            remarks[-1] += " That is as good, so the pictures add nothing that these images can show."
+    return remarks
+
+
+def _scores(scored: Scored) -> dict[str, float | None]:
+    spec = scored.tasks.spec
+    scores = score(spec, scored.predictions, scored.targets, metric_names(spec))
+    return {name: value if math.isfinite(value) else None for name, value in scores.items()}
+
+
+def _figures(entry: dict[str, Any], names: Sequence[str]) -> str:
+    return ", ".join(f"{name} {_figure(entry[name])}" for name in dict.fromkeys(names) if entry.get(name) is not None)
 
 
 def _figure(value: float) -> str:

@@ -4,14 +4,16 @@ import statistics
 from typing import Any
 
 from ..errors import UserError
-from ..evaluation.scored import describe_tasks, read_predictions
+from ..evaluation.scored import Scored, describe_tasks, read_predictions
 from ..evaluation.scorer import save_score, score_folds
 from ..runs.folder import RunFolder
 from ..tables.writer import read_written_table, write_table
 from .suspects import save_suspects
 
 
-def pool_folds(folder: RunFolder, excluded: list[str], learned: int = 0) -> dict[str, Any]:
+def pool_folds(
+    folder: RunFolder, excluded: list[str], learned: int = 0, columns_alone: Scored | None = None
+) -> dict[str, Any]:
     """Write the pooled files, and return the content of metrics.json. `learned` images were dealt to no fold."""
     folds = folder.folds()
     results = [fold.read_metrics() for fold in folds]
@@ -24,10 +26,10 @@ def pool_folds(folder: RunFolder, excluded: list[str], learned: int = 0) -> dict
     images = len(ids) + learned + sum(result["val"].get("left_out", 0) for result in results)
     oof = score_folds(parts, images)
     metrics = describe_tasks(oof.scored.tasks.spec) | {"metric": results[0]["metric"]}
-    metrics["oof"] = save_score(folder, "oof", oof)
+    metrics["oof"] = save_score(folder, "oof", oof, columns_alone)
     if all(fold.predictions("val_last_epoch").exists() for fold in folds):  # folds of format 1 have none
         last = score_folds([read_predictions(fold, "val_last_epoch") for fold in folds], images)
-        metrics["oof_last_epoch"] = save_score(folder, "oof_last_epoch", last)
+        metrics["oof_last_epoch"] = save_score(folder, "oof_last_epoch", last, columns_alone)
     by_fold = {name: [result["val"].get(name) for result in results] for name in metrics["oof"]}
     metrics["folds"] = {
         name: {"mean": statistics.mean(values), "std": statistics.stdev(values), "values": values}
@@ -37,7 +39,7 @@ def pool_folds(folder: RunFolder, excluded: list[str], learned: int = 0) -> dict
     if all("test" in result for result in results):  # scored with the folds' average, as `predict` would
         images = results[0]["test"]["count"] + results[0]["test"].get("left_out", 0)
         test = score_folds([read_predictions(fold, "test") for fold in folds], images)
-        metrics["test"] = save_score(folder, "test", test)
+        metrics["test"] = save_score(folder, "test", test, columns_alone)
     fold_of = ((image_id, number) for number, part in enumerate(parts) for image_id in part.ids)
     write_table(folder.path / "folds.csv", ["image_id", "fold"], fold_of)
     save_suspects(folder, oof.scored, excluded)

@@ -9,7 +9,9 @@ from scipy.spatial import KDTree
 
 FINGERPRINT = np.dtype([("file", "<u4"), ("pixels", "<u4"), ("colour", "u1", 3), ("grey", "u1", (8, 8))])
 _FARTHEST_COPY = 4.0  # in grey levels. JPEG and resizing move a photo's fingerprint by about 1
-_CANDIDATES, _CROWD = 12, 8
+_SAVED_AGAIN, _OTHER_SCENE = 1.25, 8.0  # in grey levels too
+_CANDIDATES, _CROWD = 41, 8
+_LEANING = 0.3
 _NEARER_THAN_CROWD = 0.3
 _ROUNDING = 0.3  # of a fingerprint's grey levels. A smaller distance is no sign of a closer likeness
 _CHUNK = 2048
@@ -66,9 +68,9 @@ def _equals(known: np.ndarray, prints: np.ndarray, checksum: str) -> np.ndarray:
 
 def _is_near(known: np.ndarray, prints: np.ndarray) -> np.ndarray:
     """A copy is close to its original, and far closer than to other images. Under a fixed camera all are close."""
-
     known = known[np.unique(known["pixels"], return_index=True)[1]]
-    tree, found = KDTree(_coarse_frequencies(known)), np.zeros(len(prints), bool)
+    tree = KDTree(_coarse_frequencies(known))
+    is_close, stands_out, leans = np.zeros((3, len(prints)), bool)
     for start in range(0, len(prints), _CHUNK):
         part = prints[start : start + _CHUNK]
         # Two flat pictures differ little even when they are not the same.
@@ -77,11 +79,34 @@ def _is_near(known: np.ndarray, prints: np.ndarray) -> np.ndarray:
         nearest, _ = tree.query(points, eps=1, distance_upper_bound=_FARTHEST_COPY, workers=-1)
         asking = np.flatnonzero(nearest <= allowed)
         _, candidates = tree.query(points[asking], range(1, min(_CANDIDATES, len(known)) + 1), eps=1, workers=-1)
-        distances = np.sort(_distance(known[candidates], part[asking, None]), axis=1)
+        distances = _distance(known[candidates], part[asking, None])
+        order = distances.argsort(axis=1, kind="stable")
+        distances, neighbours = np.take_along_axis(distances, order, 1), known[np.take_along_axis(candidates, order, 1)]
+
+        at, least = start + asking, distances[:, 0]
+        is_close[at] = least <= allowed[asking]
         crowd = distances[:, _CROWD - 1] if len(known) >= _CROWD else np.inf
-        stands_out = np.maximum(distances[:, 0], _ROUNDING) <= _NEARER_THAN_CROWD * crowd
-        found[start + asking] = stands_out & (distances[:, 0] <= allowed[asking])
-    return found
+        stands_out[at] = (np.maximum(least, _ROUNDING) <= _NEARER_THAN_CROWD * crowd) | _is_in_a_burst(distances)
+        leans[at] = _leans_to_one(distances[:, :_CROWD], neighbours[:, :_CROWD])
+    # Under a fixed camera, no single image can be told from a copy. A whole folder that was saved again can.
+    are_copies = (leans & is_close).sum() > max(2 * _CROWD, is_close.sum() / 2)
+    return is_close & (stands_out | are_copies)
+
+
+def _is_in_a_burst(distances: np.ndarray) -> np.ndarray:
+    """The frames of a burst are a crowd too. But it is a small one, and beyond it lies another scene."""
+    nearer, further = distances[:, :-1], distances[:, 1:]
+    has_gap = ((further >= _OTHER_SCENE) & (nearer <= _NEARER_THAN_CROWD * further)).any(axis=1)
+    return has_gap & (distances[:, 0] <= _SAVED_AGAIN)
+
+
+def _leans_to_one(distances: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
+    """A new image lies amid its neighbours. A copy is as much further from the others as its original is."""
+    further = np.square(distances[:, 1:]) - np.square(distances[:, :1])
+    apart = np.square(_distance(neighbours[:, 1:], neighbours[:, :1]))
+    # Images that differ in one way only, as readings of a dial do, lie in a row, where new ones lean by chance.
+    is_scattered = 5 * apart.min(axis=1, initial=np.inf) >= apart.max(axis=1, initial=0)
+    return is_scattered & (further > _LEANING * apart).all(axis=1)
 
 
 def _distance(one: np.ndarray, other: np.ndarray) -> np.ndarray:

@@ -6,6 +6,7 @@ from pathlib import Path
 from torch import Tensor
 
 from ..errors import UserError
+from ..evaluation.basis import without_second_shots
 from ..evaluation.blending import blend, choose_weights
 from ..evaluation.recall import level_for, positives_needed, recall_levels
 from ..evaluation.scored import Scored, read_predictions
@@ -32,10 +33,9 @@ def shared_predictions(entries: Entries, key: str, last_epoch: bool = False) -> 
         is_whole = isinstance(scored.predictions, Tensor)
         found.append(scored if is_whole else scored._replace(predictions=scored.predictions.dense()))
     shared = sorted(set.intersection(*(set(scored.ids) for scored in found)))
-    places = [{image_id: at for at, image_id in enumerate(scored.ids)} for scored in found]
-    found = [scored.select([own[image_id] for image_id in shared]) for scored, own in zip(found, places, strict=True)]
+    fewest, found = min(len(scored.ids) for scored in found), [scored.of_images(shared) for scored in found]
     truths = [scored.tasks.decode(scored.targets) for scored in found]
-    if 2 * len(shared) < min(map(len, places)) or any(truth != truths[0] for truth in truths):
+    if 2 * len(shared) < fewest or any(truth != truths[0] for truth in truths):
         raise UserError(
             f"{key} needs runs that were validated on the same images and labels, and these share {len(shared):,} "
             "images. Train them on the same data with one data.split_seed, or cross-validate them."
@@ -61,12 +61,14 @@ def with_min_recall(
         raise UserError("min_recall takes a share between 0 and 1, and a class: min_recall=0.98 positive=defect.")
     target, name = find_class(str(positive), {name: task.classes for name, task in tasks.items()}, "positive")
     scored = blend(shared_predictions(entries, "min_recall"), weights).by_target()[target]
-    levels = recall_levels(scored, name, read_groups(_runs(entries), scored.ids))
+    scored = without_second_shots(_runs(entries), scored)
+    levels = recall_levels(scored, name, read_groups(_runs(entries), scored.ids) if scored.ids else None)
     if not (level := level_for(levels, recall)):
         most = f" They can promise min_recall={int(1000 * levels[0].promised) / 1000:g}." if levels else ""
         raise UserError(
             f"min_recall={recall:g} takes {positives_needed(recall):,} held-out images of {name!r} to be sure of, and "
-            f"there are {len(levels):,}, counting each group once.{most} `imgcls crossval` holds out every image."
+            f"there are {len(levels):,}. A group of images is worth less than as many single ones, and second shots of "
+            f"training images do not count.{most} `imgcls crossval` holds out every image."
         )
     log.info(
         f"min_recall={recall:g}: the answer is {name!r} wherever its probability is {level.threshold:g} or more. Of "

@@ -23,7 +23,17 @@ SPLITS = ("test", "val_last_epoch", "oof_last_epoch", "val", "oof")  # those tha
 _LOCK_SECONDS = 7  # a killed run's loader workers hold its lock for up to five
 _OUR_FILES = (
     *("README.md", "config.yaml", "log.txt", "history.csv", "metrics.json", "split.csv", "skipped.csv"),
-    *("groups.csv", "environment.json", "report.html", "findings.csv", "exclude.txt", "results.csv", "results.json"),
+    *(
+        "groups.csv",
+        "second_shots.csv",
+        "sketches.npz",
+        "environment.json",
+        "report.html",
+        "findings.csv",
+        "exclude.txt",
+        "results.csv",
+        "results.json",
+    ),
     *(
         "label_issues.csv",
         "corrections.csv",
@@ -48,6 +58,7 @@ class RunFolder:
         self.config, self.log = path / "config.yaml", path / "log.txt"
         self.history, self.split = path / "history.csv", path / "split.csv"
         self.groups, self.blend = path / "groups.csv", path / "blend.json"
+        self.second_shots, self.sketches = path / "second_shots.csv", path / "sketches.npz"
         self.report, self.plots = path / "report.html", path / "plots"
         self.metrics = path / "metrics.json"  # written last, so it marks a finished run
         self.best, self.last = path / "checkpoints/best.ckpt", path / "checkpoints/last.ckpt"

@@ -11,6 +11,7 @@ from pytorch_lightning.plugins import Precision
 
 from ..data.copies.groups import seen_samples
 from ..data.datamodule import ImageDataModule
+from ..data.preparing.columns_alone import predict_from_columns
 from ..errors import UserError
 from ..evaluation.scored import describe_tasks
 from ..evaluation.scorer import FairScore, Model, save_score, score_unseen
@@ -66,8 +67,9 @@ def validate_and_test(
     )
     metrics = describe_tasks(module.task.spec) | {"metric": module.metric, "metric_mode": module.metric_mode}
     metrics["best_epoch"] = best_epoch
+    alone = predict_from_columns(data.prepared, [data.prepared.inventory.splits]) if scored else None
     for split, (score, logged) in scored.items():
-        entry = save_score(run, split, score)
+        entry = save_score(run, split, score, alone)
         metrics[split] = entry | {name: value for name, value in logged.items() if name not in entry and value == value}
     return metrics
 

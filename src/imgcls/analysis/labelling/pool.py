@@ -1,7 +1,7 @@
 """The images of a round of labelling: a head that is fitted to those with labels, and how good it is by now."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -31,6 +31,7 @@ class Pool:
     embeddings: np.ndarray
     labels: dict[int, Labels]
     task: Task
+    groups: dict[int, int] = field(default_factory=dict)  # for labelled rows, the first of their group
 
     @cached_property
     def features(self) -> Tensor:
@@ -53,15 +54,20 @@ class Pool:
         )
 
     def estimate(self) -> dict[str, float] | None:
-        """The share of right answers on the random images, each by a head that was fitted without it."""
-        checked, right = [row for row in self.random_order if row in self.labels], []
-        if len(checked) < _FEWEST_FOR_A_SCORE or not self.task.classes:
+        """The share of right answers on the random images, each by a head that was fitted without its group."""
+        checked = [row for row in self.random_order if row in self.labels]
+        group_of = {row: self.groups.get(row, row) for row in self.labels}
+        groups = list(dict.fromkeys(group_of[row] for row in checked))
+        if len(groups) < _FEWEST_FOR_A_SCORE or not self.task.classes:
             return None
-        for part in filter(None, (checked[start::_PARTS] for start in range(_PARTS))):
-            predictions = self._predict([row for row in self.labels if row not in part], part)
-            right += (~self.task.is_wrong(predictions, self._targets(part))).tolist()
-        low, high = share_interval(np.array(right, float))
-        return {"accuracy": float(np.mean(right)), "low": low, "high": high, "count": len(right)}
+        right: dict[int, bool] = {}
+        for held_out in filter(None, (set(groups[start::_PARTS]) for start in range(_PARTS))):
+            part = [row for row in checked if group_of[row] in held_out]
+            predictions = self._predict([row for row in self.labels if group_of[row] not in held_out], part)
+            right |= zip(part, (~self.task.is_wrong(predictions, self._targets(part))).tolist(), strict=True)
+        hits = np.array([*right.values()], float)
+        low, high = share_interval(hits, np.array([group_of[row] for row in right]))
+        return {"accuracy": float(hits.mean()), "low": low, "high": high, "count": len(right)}
 
     def _targets(self, rows: list[int]) -> Tensor:
         return self.task.encode([self.labels[row] for row in rows])

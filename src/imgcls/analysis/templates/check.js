@@ -1,4 +1,4 @@
-// The page of `check`: each group of copies or look-alikes, side by side.
+// The page of `check`: each group of copies, look-alikes or second shots, side by side.
 
 for (const [kind, groups] of Object.entries(gallery.groups).filter(([, groups]) => groups.length)) {
   // The viewer steps through all the groups, so their cards form one list.
@@ -12,6 +12,7 @@ for (const [kind, groups] of Object.entries(gallery.groups).filter(([, groups]) 
     const first = groupOfCard.indexOf(number);
     const notes = [
       `Group ${number + 1} has ${counted(group.count, "image")}.`,
+      kind === "groups" ? `They share ${group.shares}.` : "",
       group.rows.length < group.count ? `The first ${group.rows.length} are shown.` : "",
       group.labels_differ ? "Their labels differ." : "",
       group.splits_differ ? "They are in different splits." : "",

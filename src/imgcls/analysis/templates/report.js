@@ -73,7 +73,7 @@ function showRecall() {
   showCommand(find("#recall pre"), level ? `imgcls predict ${checkpoint} input=new_images ${keys}` : "");
   const needed = Math.ceil(Math.log(0.05) / Math.log(wanted));
   find("#recall output").textContent = !isValid ? "Type a percentage from 50 to 99.9." : !level
-    ? `To be sure of that takes ${needed} ${split} images of ${name}, and there are ${positives}. imgcls crossval holds out every image.`
+    ? `To be sure of that takes ${needed} ${split} images of ${name}, and there are ${positives}. A group is worth less than as many single images. imgcls crossval holds out every image.`
     : `Answer ${name} wherever its probability is at least ${level.threshold}. Of ${level.negatives} other ${split} images, `
       + `that makes ${counted(level.false_alarms, "false alarm")}, in place of ${level.usual_false_alarms}.`;
 }

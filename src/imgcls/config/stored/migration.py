@@ -14,6 +14,8 @@ def migrate_config(cfg: DictConfig, version: int) -> None:
         _from_format_2(cfg)
     if "group_duplicates" in cfg.get("data", {}) and "pixel_order" not in cfg.data:
         cfg.data.pixel_order = "interleaved"  # the only order that was read
+    if "group_duplicates" in cfg.get("data", {}):  # so that the jobs that have not begun draw the same split
+        cfg.data.setdefault("group_shots", False)
     cfg.get("data", {}).pop("grouping_version", None)  # the run's split.csv says what that did
     if "keep_columns" in cfg.get("data", {}):  # a table's run from before this key took -999 for a value
         cfg.data.setdefault("missing_values", [])

@@ -24,7 +24,7 @@ def tied_to(grouping: Grouping, is_scored: np.ndarray) -> dict[int, int]:
 
     count, alike, own = len(is_scored), grouping.alike, own_pairs(grouping.samples)
     has_own_split = any(sample.split in ("val", "test") or sample.fold is not None for sample in grouping.samples)
-    if not in_groups_of_scored(grouping.numbers) and not has_own_split:
+    if not in_groups_of_scored(grouping.close) and not has_own_split:
         return {}
     tied = in_groups_of_scored(connected_groups(count, np.concatenate([alike, own])))
     if len(tied) <= _FEW_LOOK_ALIKES * (~is_scored).sum():
@@ -34,13 +34,15 @@ def tied_to(grouping: Grouping, is_scored: np.ndarray) -> dict[int, int]:
 
 
 def withhold_extra_copies(grouping: Grouping, splits: list[str]) -> Iterator[Finding]:
-    """An image of `data.extra` that looks like a scored one is taken out of training."""
-    samples, groups = grouping.samples, grouping.numbers
+    """An image of `data.extra` that looks like a scored one, or is a second shot of a validation image, is taken out of training."""
+    samples, groups = grouping.samples, grouping.close
     held_out = {groups[at]: at for at, split in enumerate(splits) if split in ("val", "test")}
-    for at, sample in enumerate(samples):
-        if sample.split == "extra" and splits[at] and groups[at] in held_out:
+    is_extra = np.array([sample.split == "extra" for sample in samples], bool)
+    shots = grouping.series.shots_among(np.array(splits) == "val", is_extra) if grouping.series else {}
+    for at in np.flatnonzero(is_extra).tolist():
+        if splits[at] and (scored := held_out.get(groups[at], shots.get(at))) is not None:
             splits[at] = ""
-            other = samples[held_out[groups[at]]].id
+            sample, other = samples[at], samples[scored].id
             detail = f"The extra image {sample.id!r} is left out: it looks like {other!r}, which is scored"
             yield Finding("extra_is_held_out", detail, sample.id, other)
 
@@ -51,14 +53,14 @@ def copy_findings(grouping: Grouping, splits: list[str], withheld: dict[int, int
     for one, other in withheld.items():
         detail = f"{samples[one].id} is withheld: it looks like {placed(samples, splits, other)}, or is in its group"
         yield Finding("leak", detail, samples[one].id, samples[other].id)
-    for one, other in across_splits(splits, grouping.numbers):
+    for one, other in across_splits(splits, grouping.close):
         detail = f"{placed(samples, splits, one)} looks like {placed(samples, splits, other)}"
         yield Finding("alike_across_splits", detail, samples[one].id, samples[other].id)
     if grouping.unheld and not any(sample.group for sample in samples):
         detail = (
             f"{grouping.unheld:,} images look alike, too many to keep on one side of the split. Under a fixed "
             "camera that does no harm. If they are frames of a video or shots of one object, the validation "
-            "score is too high: list them in a table, and name each one's scene with data.group_column."
+            "score is too high: name each one's scene with data.group_pattern, or in a table with data.group_column."
         )
         yield Finding("many_alike", detail)
 

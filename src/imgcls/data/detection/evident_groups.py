@@ -1,8 +1,8 @@
-"""`data.group_column=auto`: the groups that a column of subject ids, or the names of augmented files, tie together."""
+"""`data.group_column=auto`: the groups that a column, or the names of augmented files, tie together."""
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from ...system.console import log
 from ...tables.cells import is_missing
@@ -17,6 +17,8 @@ _SUBJECT_TITLE = re.compile(
 )
 _LABEL_WORD = re.compile(r"class|label|categ|target|type|species|fold|split")
 _FEWEST_GROUPS = 5
+_FEWEST_GROUPS_OF_NUMBERS = 20  # fewer may be the numbers themselves, in other words
+_MOST_MIXED, _LEAST_EVIDENCE = 0.1, 8  # a share of the rows that chance would mix, and a count of those
 _AUGMENTED_NAME = re.compile(r"([^/\\]+)\.rf\.[0-9a-f]{32}\.\w+$")  # Roboflow's: the photo's name, and a version's code
 
 
@@ -30,12 +32,35 @@ def group_by_subject(listing: Listing, columns: dict[str, list[str]]) -> None:
     """`columns` have a cell for each sample. Of those that hold subjects, the one with the largest groups is used."""
     found = []
     for title, cells in columns.items():
-        subjects = [None if is_missing(cell) or cell == "-1" else cell for cell in cells]
-        if _are_subjects(subjects, listing):
+        if _are_subjects(subjects := _as_subjects(cells), listing):
             found.append((len(set(subjects)) + subjects.count(None), title, subjects))
     if found:
         _, title, subjects = min(found)
-        _set_groups(listing, subjects, f"the column {title}")
+        _set_groups(listing, subjects, f"a value of {title}")
+
+
+def series_by_column(listing: Listing, columns: Iterable[tuple[str, list[str]]]) -> None:
+    """A column of any name holds objects, such as houses, if the rows of each value have one label."""
+    labels = [sample.all_labels for sample in listing.samples]
+    classes = [listing.classes_of(sample) for sample in listing.samples]
+    chance_of_mixing = 1 - sum((count / len(labels)) ** 2 for count in Counter(labels).values())
+    fewest = _FEWEST_GROUPS if any(classes) else _FEWEST_GROUPS_OF_NUMBERS
+    found = []
+    for place, (title, cells) in enumerate(columns):
+        values = _as_subjects(cells)
+        first: dict[str, int] = {}
+        repeats = [(first[value], at) for at, value in enumerate(values) if value and first.setdefault(value, at) != at]
+        mixed, by_chance = sum(labels[one] != labels[other] for one, other in repeats), chance_of_mixing * len(repeats)
+        if len(first) < fewest or by_chance < _LEAST_EVIDENCE or mixed > _MOST_MIXED * by_chance:
+            continue
+        values_in_class = Counter(classes[at] for at in first.values())
+        if 2 * sum(values_in_class[own] > 1 for own in classes) > len(classes):  # else it names the classes again
+            found.append(((mixed / by_chance, -len(repeats), place), title, values))
+    if found:
+        _, title, values = min(found)
+        for sample, value in zip(listing.samples, values, strict=True):
+            sample.series = value
+        listing.series_kind = f"a value of {title}"
 
 
 def group_augmented_versions(listing: Listing) -> None:
@@ -47,7 +72,12 @@ def group_augmented_versions(listing: Listing) -> None:
         f"{name[1]} {each.all_labels}" if name else None for name, each in zip(matches, listing.samples, strict=True)
     ]
     if max(Counter(filter(None, photos)).values(), default=0) > 1:
-        _set_groups(listing, photos, "the names of Roboflow's augmented versions")
+        _set_groups(listing, photos, "a photo that Roboflow augmented")
+
+
+def _as_subjects(cells: list[str]) -> list[str | None]:
+    subjects = {cell: None if is_missing(cell) or cell == "-1" else cell for cell in set(cells)}
+    return [subjects[cell] for cell in cells]
 
 
 def _are_subjects(subjects: Sequence[str | None], listing: Listing) -> bool:
@@ -63,9 +93,9 @@ def _are_subjects(subjects: Sequence[str | None], listing: Listing) -> bool:
     return listing.several_labels or not listing.has_classes or 2 * spread > len(subjects)
 
 
-def _set_groups(listing: Listing, groups: Sequence[str | None], origin: str) -> None:
+def _set_groups(listing: Listing, groups: Sequence[str | None], kind: str) -> None:
     for sample, group in zip(listing.samples, groups, strict=True):
         sample.group = group
-    listing.guessed_groups = origin
+    listing.group_kind, listing.guessed_groups = kind, True
     count = len(set(groups) - {None})
-    log.info(f"data.group_column=auto: by {origin}, the images form {count:,} groups, which no split will part")
+    log.info(f"data.group_column=auto: the images form {count:,} groups that share {kind}. No split will part them")

@@ -19,6 +19,7 @@ from .corrections import apply_corrections
 from .doubts import doubtful_classes
 from .exclusion import apply_exclusions
 from .extra import add_extra
+from .group_pattern import group_by_pattern
 
 MAX_CLASSES = 10_000
 
@@ -66,7 +67,9 @@ def complete_listing(
         apply_exclusions(listing, existing_path(options.exclude, "data.exclude"), options.encoding)
         log.info(f"data.exclude leaves out {len(listing.excluded):,} images")
     _order_grades(listing, options.class_order, must_be_whole="class_order" not in inherited)
-    if options.group_column == "auto":
+    if options.group_pattern:
+        group_by_pattern(listing, options.group_pattern)
+    elif options.group_column == "auto":
         group_augmented_versions(listing)
     for name in [] if options.classes_as_typed else listing.target_names:
         if (target := listing.of_target(name, listing.samples)).has_classes:

@@ -20,7 +20,7 @@ from ..detection.columns import (
     label_positions,
     with_folders_as_labels,
 )
-from ..detection.evident_groups import group_by_subject, may_name_subjects
+from ..detection.evident_groups import group_by_subject, may_name_subjects, series_by_column
 from ..detection.id_finder import ImageFinder
 from ..detection.sources import TableSource
 from ..detection.split_columns import evident_split_column, splits_in_flags, splits_in_numbers
@@ -62,9 +62,7 @@ def list_tables(sources: Sequence[TableSource], task: str, keys: TableKeys) -> L
     labels, probabilities = _label_columns(whole, ids, keys)
     joined = Table(main.path, [main.header[at] for at in labels + probabilities], [], [], [])
     others = [title for at, title in enumerate(main.header) if at not in (ids, *labels) and title != keys.split_column]
-    subjects: dict[str, dict[str, str]] = {
-        title: {} for title in others if keys.finds_groups and may_name_subjects(title)
-    }
+    rows_by_path: dict[str, tuple[dict[str, int], Sequence[str]]] = {}  # each with the places of its table's columns
     listing = Listing([], layout_help=f"Check data.label_column; {main.path} has {some(main.header)}.")
     listing.kept_columns, listing.input_columns = tuple(keys.keep_columns), tuple(keys.input_columns)
 
@@ -80,10 +78,8 @@ def list_tables(sources: Sequence[TableSource], task: str, keys: TableKeys) -> L
         samples = _list_rows(table, ids, source.split, keys if positions else TableKeys())
         finder.locate_all(samples, table.path)
         _give_own_ids(samples, source.id_prefix, used_ids)
-        for title in subjects.keys() & table.header:
-            subjects[title] |= zip(
-                (sample.path for sample in samples), table.column(table.header.index(title)), strict=True
-            )
+        places = {title: at for at, title in enumerate(table.header)}
+        rows_by_path |= {sample.path: (places, row) for sample, row in zip(samples, table.rows, strict=True)}
         listed.update(sample.path for sample in samples)
         unlabelled = _unlabelled_test_rows(listing, table, samples, positions)
         for at in (at for at in range(len(samples)) if at not in unlabelled):
@@ -104,8 +100,10 @@ def list_tables(sources: Sequence[TableSource], task: str, keys: TableKeys) -> L
     if not listing.several_labels:  # an image whose only label is uncertain has nothing to teach
         listing.samples = [sample for sample in listing.samples if not sample.uncertain]
     merge_repeats(listing)
-    cells = {title: [by_path.get(sample.path, "") for sample in listing.samples] for title, by_path in subjects.items()}
-    group_by_subject(listing, cells)
+    if keys.group_column:
+        listing.group_kind = f"a value of {keys.group_column}"
+    elif keys.finds_groups:
+        _find_groups(listing, others, [rows_by_path[sample.path] for sample in listing.samples])
 
     names = " or ".join(list(dict.fromkeys(source.table.path.name for source in sources))[:3])
     listing.findings += [
@@ -120,6 +118,15 @@ def list_tables(sources: Sequence[TableSource], task: str, keys: TableKeys) -> L
     if keys.votes:
         listing.decisions["votes"] = True
     return listing
+
+
+def _find_groups(listing: Listing, titles: list[str], rows: list[tuple[dict[str, int], Sequence[str]]]) -> None:
+    def cells(title: str) -> list[str]:
+        return [row[places[title]] if title in places else "" for places, row in rows]
+
+    group_by_subject(listing, {title: cells(title) for title in titles if may_name_subjects(title)})
+    if not listing.guessed_groups:
+        series_by_column(listing, ((title, cells(title)) for title in titles if title not in listing.input_columns))
 
 
 def _with_ids(source: TableSource, finder: ImageFinder, keys: TableKeys) -> tuple[Table, int]:

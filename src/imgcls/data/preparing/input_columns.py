@@ -10,6 +10,7 @@ import numpy as np
 from torch import Tensor
 
 from ...errors import UserError, some
+from ...runs.groups import deal_groups, numbered
 from ...spec import InputColumn
 from ...system.console import log
 from ...tables.cells import (
@@ -106,14 +107,14 @@ def _with_scale(column: InputColumn, cells: list[str], finds_gaps: bool) -> Inpu
     return replace(column, mean=float(np.mean(values)), std=float(np.std(values)) or 1.0)
 
 
-def give_away_findings(tasks: Tasks, targets: Tensor, cells: Cells) -> Iterator[Finding]:
-    """A column from which a small tree tells the label of rows that it has not seen. Give it the training rows."""
+def give_away_findings(tasks: Tasks, targets: Tensor, cells: Cells, groups: np.ndarray) -> Iterator[Finding]:
+    """A column from which a small tree tells the label of groups that it has not seen. Give it the training rows."""
     for column in tasks.spec.inputs:
         values = encode_columns([column], cells).numpy()
         for name, (truth, known) in tasks.split_targets(targets).items():
             part, rows = tasks[name], np.flatnonzero(known)[:: len(known) // _MOST_ROWS + 1]
             answers = truth.numpy()[rows].reshape(len(rows), -1).T
-            skill = max(_skill(values[rows], each, part.has_classes) for each in answers[:100])
+            skill = max(_skill(values[rows], each, groups[rows], part.has_classes) for each in answers[:100])
             if skill >= _GIVES_AWAY:
                 label, measure = name or "the label", "a balanced accuracy" if part.has_classes else "an R²"
                 detail = (
@@ -123,14 +124,15 @@ def give_away_findings(tasks: Tasks, targets: Tensor, cells: Cells) -> Iterator[
                 yield Finding("column_is_label", detail, severity="fatal")
 
 
-def _skill(values: np.ndarray, truth: np.ndarray, has_classes: bool) -> float:
-    from sklearn.model_selection import KFold, cross_val_predict
+def _skill(values: np.ndarray, truth: np.ndarray, groups: np.ndarray, has_classes: bool) -> float:
+    from sklearn.model_selection import PredefinedSplit, cross_val_predict
     from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
-    if len(truth) < _FEWEST_ROWS or len(np.unique(truth)) < 2:
+    if len(truth) < _FEWEST_ROWS or len(np.unique(truth)) < 2 or len(np.unique(groups)) < 2:
         return 0.0
     tree = DecisionTreeClassifier() if has_classes else DecisionTreeRegressor()
-    guessed = cross_val_predict(tree, values, truth, cv=KFold(5, shuffle=True, random_state=0))
+    folds = PredefinedSplit(deal_groups(numbered(groups.tolist()), 5))
+    guessed = cross_val_predict(tree, values, truth, cv=folds)
     if not has_classes:
         return float(1 - np.square(guessed - truth).mean() / truth.var())
     common = [name for name, count in Counter(truth.tolist()).items() if count >= 5]  # no tree can learn the others

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -49,8 +49,11 @@ class Inventory:
         self.samples = [sample for sample in readable if not sample.fault]
         self.rows = np.array([row for row, sample in enumerate(readable) if not sample.fault], int)
 
-        self.grouping = find_groups(self.samples, store, self.rows, options)
+        self.grouping = find_groups(self.samples, store, self.rows, listing, options)
         self.groups = self.grouping.numbers
+        self.draws_val = not count_own_folds(self.samples) and (
+            options.fold is not None or all(sample.split != "val" for sample in self.samples)
+        )
         self.is_seen = seen_samples(self.samples, store, self.rows, seen)
         self.splits, self.withheld = self.split(options)
         self.findings = [*listing.findings, *self.faults, *withhold_extra_copies(self.grouping, self.splits)]
@@ -75,7 +78,8 @@ class Inventory:
         if self.spec.inputs:
             tasks, training = Tasks(self.spec), [self.samples[at] for at in self.indices("train")]
             cells = cells_of(training, listing.input_columns)
-            self.findings += give_away_findings(tasks, encode_targets(tasks, training), cells)
+            groups = self.groups[self.indices("train")]
+            self.findings += give_away_findings(tasks, encode_targets(tasks, training), cells, groups)
             self.findings += [
                 Finding("column_gaps", line) for line in describe_gaps(self.spec.inputs, self.input_cells)
             ]
@@ -94,6 +98,15 @@ class Inventory:
         }
         splits[list(withheld)] = ""
         return splits.tolist(), withheld
+
+    def second_shots(self, splits: Sequence[str]) -> dict[int, int]:
+        """Under these splits, the scored samples that have a second shot in training, each with that shot."""
+        if not (series := self.grouping.series):
+            return {}
+        # A split of ours parts likely shots only where they are too many to be one object.
+        is_users = np.isin(splits, ["test"] if self.draws_val else ["test", "val"])
+        shots = series.shots_among(np.array(splits) == "train", counts_likely=is_users)
+        return {at: other for at, other in shots.items() if splits[at]}
 
     def _leave_out_seen(self) -> None:
         """No score counts what the starting weights have learned from, or a copy of what training will."""
@@ -154,7 +167,7 @@ class Inventory:
             kinds = (f"{each.name} ({each.kind})" for each in self.spec.inputs)
             text += f"; inputs {', '.join(kinds)}"
         if shared := int((np.bincount(self.groups)[self.groups] > 1).sum()):
-            text += f". {shared:,} images look like others or share a group, and no split of ours parts a group"
+            text += f". {shared:,} images share a group, a picture or a scene with others, and no split of ours parts a group"
         if self.withheld:
             text += f". {len(self.withheld):,} images are withheld, as they would give scored ones away"
         if (copies := self.left_out["val"] + self.left_out["test"]) and not self.is_seen.any():
@@ -195,8 +208,8 @@ class Inventory:
         wants_val = options.val_fraction or options.fold is not None
         if 2 * len(self.withheld) > len(self.withheld) + self.splits.count("train") and listing.guessed_groups:
             detail = (
-                f"By {listing.guessed_groups}, most training images are of the same subjects as scored ones. If that "
-                "is so, split the data by subject. If it is not, or is meant to be so, set data.group_column=null."
+                f"Most training images share {listing.group_kind} with scored ones. If they are of the same subjects, "
+                "split the data by subject. If they are not, or are meant to be, set data.group_column=null."
             )
             yield Finding("parted_groups", detail, severity="fatal")
         elif "train" not in self.splits and self.withheld:

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 
 from ...runs.folder import RunFolder
-from ...runs.groups import save_groups
+from ...runs.groups import save_groups, save_second_shots
 from ...tables.writer import write_table
+from ..copies.stored_sketches import save_sketches
 from ..samples import Correction, Finding
 from .inventory import Inventory
 
@@ -14,9 +15,18 @@ _WITHHELD = ("extra_is_held_out", "leak")
 def save_split(run: RunFolder, inventory: Inventory) -> None:
     used = ((sample.id, split) for sample, split in zip(inventory.samples, inventory.splits, strict=True) if split)
     write_table(run.split, ["image_id", "split"], used)
-    save_groups(run, [sample.id for sample in inventory.samples], inventory.groups)
+    save_grouping(run, inventory, [inventory.splits])
+    save_sketches(run, inventory.grouping, inventory.indices("train"), inventory.listing)
     save_skipped(run, inventory.faults + [found for found in inventory.findings if found.kind in _WITHHELD])
     save_corrections(run, inventory.listing.corrections)
+
+
+def save_grouping(run: RunFolder, inventory: Inventory, folds: Sequence[Sequence[str]]) -> None:
+    """What the run's scores rest on. `folds` has the splits of each model that it trains."""
+    ids = [sample.id for sample in inventory.samples]
+    save_groups(run, ids, inventory.groups, inventory.grouping.kinds)
+    shots = {ids[at]: ids[other] for splits in folds for at, other in inventory.second_shots(splits).items()}
+    save_second_shots(run, shots)
 
 
 def save_corrections(run: RunFolder, corrections: Sequence[Correction]) -> None:

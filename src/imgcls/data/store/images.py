@@ -13,6 +13,7 @@ from ...images.fingerprints import FINGERPRINT, THUMBNAIL_SIZE, fingerprint
 from ...images.picture import BadImageError, ImageSource
 from ...images.reader import read_for
 from ...images.resizing import in_three_bands, prepare_image, stretch
+from ...images.sketches import sketch
 from ...spec import Preprocess, Size
 from ...system.cores import in_threads
 
@@ -62,6 +63,11 @@ class ImageStore:
         parts = [rows[start : start + 2048] for start in range(0, len(rows), 2048)]
         prints = [fingerprint(self.thumbnails(part), [self.facts[row].checksum for row in part]) for part in parts]
         return np.concatenate([np.zeros(0, FINGERPRINT), *prints])
+
+    def sketches(self, rows: np.ndarray) -> np.ndarray:
+        """By which second shots are found."""
+        parts = np.array_split(rows, len(rows) // 128 + 1)
+        return np.concatenate(list(in_threads(lambda part: sketch(self.thumbnails(part)), parts, chunk=4)))
 
     def holds(self, rows: np.ndarray, size: Size) -> bool:
         return array_name(size) in self.arrays
