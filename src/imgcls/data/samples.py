@@ -136,6 +136,8 @@ class Listing:
 
     def classes_of(self, sample: Sample) -> Labels:
         """Its labels without the numbers, named as in `all_labels`."""
+        if not self.targets:  # the usual case, which a large set asks for millions of times
+            return sample.labels if self.has_classes else ()
         with_classes = (name for name in self.target_names if self.targets.get(name, self).has_classes)
         return tuple(about(name, label) for name in with_classes for label in sample.by_target[name])
 

@@ -38,13 +38,13 @@ def groups_in_paths(
 
 def _candidates(paths: Sequence[str]) -> Iterator[tuple[str, Sequence[object], float]]:
     """What to call it, a key for each path, and how clearly the pictures must agree."""
-    folders, names = zip(*map(os.path.split, paths), strict=True)
+    folders, names = zip(*(path.replace(os.sep, "/").rpartition("/")[::2] for path in paths), strict=True)
     above = {folder: os.path.dirname(folder) for folder in set(folders)}
     for keys in (folders, [above[folder] for folder in folders]):
         is_numbered = all(re.search(r"\d", os.path.basename(key)) for key in set(keys))
         yield "a folder", keys, _NEARER if is_numbered else _NEARER_IF_NAMED
 
-    words = [tuple(_WORD.findall(os.path.splitext(name)[0])) for name in names]
+    words = [tuple(_WORD.findall(name.rpartition(".")[0] or name)) for name in names]
     longest = max(map(len, words))
     yield "a file name", words, _NEARER  # as in front/17.jpg and back/17.jpg
     for end in {1, 2, -1, -2} & set(range(1 - longest, longest)):

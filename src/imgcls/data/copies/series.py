@@ -11,6 +11,7 @@ import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
 from ...runs.groups import connected_groups, numbered, pairs_of
+from ...tasks.kinds import Labels
 from ..samples import Listing, Sample
 from .path_groups import groups_in_paths
 from .second_shots import NEIGHBOURS, find_second_shots
@@ -48,11 +49,12 @@ def find_series(
     in_a_column = pairs_of(numbered(sample.series or at for at, sample in enumerate(samples)))
     evident = [(listing.series_kind, in_a_column), (_SCENE, _frames_of_still_videos(samples, alike))]
 
-    sure, likely = _link(samples, sketches, listing, is_dealt)
+    labels = list(map(listing.classes_of, samples))
+    sure, likely = _link(samples, sketches, labels, is_dealt)
     all_sure, all_likely = (
-        (sure, likely) if is_dealt.all() else _link(samples, sketches, listing, np.ones_like(is_dealt))
+        (sure, likely) if is_dealt.all() else _link(samples, sketches, labels, np.ones_like(is_dealt))
     )
-    classes, class_sizes = _rarest_classes(samples, listing, is_dealt)
+    classes, class_sizes = _rarest_classes(labels, is_dealt)
     held = _hold(evident + sure, likely, is_dealt, close, classes, class_sizes)
     held += _hold(evident + all_sure, all_likely, is_test, close, classes, np.full(len(samples), np.inf))
     numbers = _components(len(samples), evident + sure + all_sure)
@@ -60,13 +62,13 @@ def find_series(
 
 
 def _link(
-    samples: list[Sample], sketches: np.ndarray, listing: Listing, is_chosen: np.ndarray
+    samples: list[Sample], sketches: np.ndarray, labels: list[Labels], is_chosen: np.ndarray
 ) -> tuple[Links, np.ndarray]:
     """The sure links among the chosen samples, and the likely ones. The order of a table's rows changes neither."""
     chosen = np.array(sorted(np.flatnonzero(is_chosen).tolist(), key=lambda at: samples[at].id), int)
     if not len(chosen):
         return [], np.zeros((0, 2), int)
-    sketches, classes = sketches[chosen], numbered(listing.classes_of(samples[at]) for at in chosen)
+    sketches, classes = sketches[chosen], numbered(labels[at] for at in chosen)
     shots = find_second_shots(sketches, classes)
     in_paths = groups_in_paths([samples[at].path or samples[at].id for at in chosen], sketches, classes)
     sure = [*in_paths, (_SCENE, shots.pairs[shots.is_sure])]
@@ -77,7 +79,7 @@ def _frames_of_still_videos(samples: list[Sample], alike: np.ndarray) -> np.ndar
     """Crowds of look-alikes, each with a label of its own. A fixed camera has one crowd, or mixes the labels in them."""
     crowds = connected_groups(len(samples), alike)
     sizes = np.bincount(crowds)
-    labels_of: dict[int, Counter[tuple[str, ...]]] = defaultdict(Counter)
+    labels_of: dict[int, Counter[Labels]] = defaultdict(Counter)
     for at in np.flatnonzero(sizes[crowds] > NEIGHBOURS):
         labels_of[crowds[at]][samples[at].all_labels] += 1
     commonest = {crowd: counts.most_common(1)[0] for crowd, counts in labels_of.items()}
@@ -85,9 +87,9 @@ def _frames_of_still_videos(samples: list[Sample], alike: np.ndarray) -> np.ndar
     return alike[np.isin(crowds[alike[:, 0]], list(videos) if len(set(videos.values())) > 1 else [])]
 
 
-def _rarest_classes(samples: list[Sample], listing: Listing, is_dealt: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _rarest_classes(labels: list[Labels], is_dealt: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """A number for each sample's rarest class, and how many dealt images have that. Numbers are all of one class."""
-    classes = [listing.classes_of(sample) or ("",) for sample in samples]
+    classes = [own or ("",) for own in labels]
     counts = Counter(name for own, dealt in zip(classes, is_dealt, strict=True) if dealt for name in own)
     rarest = [own[0] if len(own) == 1 else min(own, key=counts.__getitem__) for own in classes]
     return numbered(rarest), np.array([counts[name] for name in rarest])
