@@ -16,11 +16,12 @@ _FEWEST_CELLS = 36  # in a coarser grid every cell sees the whole image, and the
 
 def grad_cam(classifier: Classifier, pixels: np.ndarray, directions: Tensor) -> np.ndarray | None:
     """A map in 0..1 for each image, of the logits weighted by `directions`. None if no layer keeps positions."""
-    outputs: list[Tensor] = []
+    outputs: list[tuple[Tensor, int]] = []  # each with the number of its cells
 
     def keep(layer: nn.Module, inputs: object, output: object) -> None:
-        if isinstance(output, Tensor) and output.requires_grad and _as_grid(classifier, output) is not None:
-            outputs.append(output)
+        if isinstance(output, Tensor) and output.requires_grad:
+            grid = _as_grid(classifier, output, pixels)
+            outputs.extend([] if grid is None else [(output, math.prod(grid.shape[2:]))])
 
     hooks = [layer.register_forward_hook(keep) for layer in classifier.net.modules()]
     try:
@@ -28,18 +29,15 @@ def grad_cam(classifier: Classifier, pixels: np.ndarray, directions: Tensor) -> 
             device = classifier.scale.device
             images = (torch.from_numpy(pixels).to(device).permute(0, 3, 1, 2) / 255).requires_grad_()
             answer = (classifier(images, classifier.empty_inputs(images)) * directions.to(device)).sum()
-            cells = [math.prod(_as_grid(classifier, output).shape[2:]) for output in outputs]  # type: ignore[union-attr]
-            fewest = min(_FEWEST_CELLS, max(cells, default=0))
-            last = [output for output, count in zip(outputs, cells, strict=True) if count >= fewest][::-1][
-                :_LAYERS_TRIED
-            ]
+            fewest = min(_FEWEST_CELLS, max((cells for _, cells in outputs), default=0))
+            last = [output for output, cells in reversed(outputs) if cells >= fewest][:_LAYERS_TRIED]
             gradients = torch.autograd.grad(answer, last, allow_unused=True) if last else ()
     finally:
         for hook in hooks:
             hook.remove()
     # The last layer whose positions matter: in a transformer's final block only the class token does.
     for output, gradient in zip(last, gradients, strict=True):
-        features, slopes = _as_grid(classifier, output.detach()), _as_grid(classifier, gradient)
+        features, slopes = _as_grid(classifier, output.detach(), pixels), _as_grid(classifier, gradient, pixels)
         if features is not None and slopes is not None and slopes.any():
             maps = (features * slopes.relu()).sum(dim=1)
             maps = maps - maps.amin(dim=(1, 2), keepdim=True)  # what the whole image shares explains nothing
@@ -59,13 +57,18 @@ def overlay(pixels: np.ndarray, heat: np.ndarray) -> np.ndarray:
     return (0.45 * pixels.mean(axis=2, keepdims=True) + 0.55 * colours).astype(np.uint8)
 
 
-def _as_grid(classifier: Classifier, tensor: Tensor | None) -> Tensor | None:
+def _as_grid(classifier: Classifier, tensor: Tensor | None, images: np.ndarray) -> Tensor | None:
     """N × channels × height × width, from a convolution's output or a transformer's tokens."""
-    channels_last = getattr(classifier.net, "output_fmt", "") == "NHWC"
-    patches = not channels_last and getattr(getattr(classifier.net, "patch_embed", None), "grid_size", None)
-    if tensor is not None and tensor.ndim == 4 and not patches:  # in a transformer, these are attention's heads
-        grid = tensor.permute(0, 3, 1, 2) if channels_last else tensor
+    if tensor is None or len(tensor) != len(images):  # a window of the image, as in Swin
+        return None
+    says_channels_last = getattr(classifier.net, "output_fmt", "") == "NHWC"
+    patches = not says_channels_last and getattr(getattr(classifier.net, "patch_embed", None), "grid_size", None)
+    if tensor.ndim == 4 and not patches:  # in a transformer, these are attention's heads
+        # ConvNeXt has both layouts, so the grid is whichever two sides are shaped most like the image.
+        layouts = [tensor, tensor.permute(0, 3, 1, 2)][:: -1 if says_channels_last else 1]
+        proportion = images.shape[1] / images.shape[2]
+        grid = min(layouts, key=lambda layout: abs(math.log(layout.shape[2] / layout.shape[3] / proportion)))
         return grid if grid.shape[2] * grid.shape[3] > 1 else None
-    if tensor is None or tensor.ndim != 3 or not patches or tensor.shape[1] < math.prod(patches):
+    if tensor.ndim != 3 or not patches or tensor.shape[1] < math.prod(patches):
         return None
     return tensor[:, -math.prod(patches) :].transpose(1, 2).unflatten(2, patches)
