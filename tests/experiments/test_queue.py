@@ -243,6 +243,18 @@ def test_tune_resumes_and_writes_an_experiment_that_train_takes(data, jobs_in_pr
     assert yaml.safe_load(Path("best/config.yaml").read_bytes())["optimizer"]["weight_decay"] == 0.123
 
 
+def test_compare_gives_a_setting_one_verdict_over_its_seeds(data):
+    runs = [
+        train(*data, "trainer.max_epochs=2", f"optimizer.lr={rate}", f"seed={seed}")
+        for rate in (0.01, 0)
+        for seed in (1, 2)
+    ]
+    verdicts = [line for line in cli("compare", f"runs=[{','.join(map(str, runs))}]").splitlines() if ", test:" in line]
+    assert len(verdicts) == 1
+    assert "optimizer.lr=0 against optimizer.lr=0.01" in verdicts[0]
+    assert "2 seeds" in verdicts[0]
+
+
 def test_compare(trained, data):
     poor = train(*data, "optimizer.lr=0")
     output = cli("compare", f"runs=[{trained},{poor},{trained}]", "run_dir=compared")

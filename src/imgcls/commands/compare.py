@@ -60,11 +60,7 @@ def _settings(run: RunFolder) -> dict[str, Any]:
 
 def _metric(asked: str, entries: list[Entry]) -> str:
     scores = [entry.metrics[split] for entry in entries for split in entry.splits]
-    known = list(
-        dict.fromkeys(
-            name for entry in scores for name in entry if name not in ("count", "left_out", "per_class", "targets")
-        )
-    )
+    known = list(dict.fromkeys(name for entry in scores for name in entry if isinstance(entry[name], float | None)))
     own = entries[0].metrics["metric"]
     if asked != "auto" and asked not in known:
         raise UserError(f"metric={asked} is not among these runs' scores: {some(known, 20)}. Choose one of those.")

@@ -2,11 +2,12 @@
 
 import math
 import statistics
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.special import stdtrit
 
 from ..evaluation.intervals import paired_interval
 from ..evaluation.metrics import gain, metric_names
@@ -16,6 +17,7 @@ from ..runs.groups import read_groups
 from ..spec import about
 
 _SEEDS = ("seed", "data.split_seed")
+_Pair = tuple[Scored, Scored, np.ndarray | None]  # a baseline, another run on the same images, and their groups
 
 
 @dataclass
@@ -29,6 +31,7 @@ class Entry:
     def __post_init__(self) -> None:
         self.metrics = self.run.read_metrics()
         self.splits = [split for split in SPLITS if split in self.metrics]
+        self.seeds = tuple(map(self.settings.get, _SEEDS))
         self.trained = self.run.folds() or [self.run]
 
 
@@ -48,22 +51,18 @@ def overview(entries: list[Entry], metric: str) -> list[dict[str, Any]]:
 
 
 def over_seeds(entries: list[Entry], metric: str) -> list[str]:
-    repeats: dict[str, list[Entry]] = defaultdict(list)
-    keys = [key for key in _differing_keys(entries) if key not in _SEEDS]
-    for entry in entries:
-        repeats[" ".join(f"{key}={entry.settings[key]}" for key in keys if key in entry.settings)].append(entry)
     lines = []
-    for setting, group in repeats.items():
+    for setting, group in _by_setting(entries).items():
         for split in SPLITS:
-            by_seed = {tuple(map(e.settings.get, _SEEDS)): e.metrics.get(split, {}).get(metric) for e in group}
-            if len(values := [value for value in by_seed.values() if value is not None]) > 1:
+            values = [value for each in group if (value := each.metrics.get(split, {}).get(metric)) is not None]
+            if len(values) > 1:
                 spread = f"{statistics.mean(values):.4f} ± {statistics.stdev(values):.4f}"
-                lines.append(f"{setting or 'All runs'}: {split} {metric} {spread} (mean ± sd of {len(values)} seeds)")
+                lines.append(f"{setting}: {split} {metric} {spread} (mean ± sd of {len(values)} seeds)")
     return lines
 
 
 def differences(entries: list[Entry], metric: str) -> list[str]:
-    """Each run against the first, on every set of images that both have scored. A named target has its own metric."""
+    """Each setting against the first, on every set of images that both have scored. A named target has its own metric."""
     lines = []
     for name, view in entries[0].run.targets().items():
         views = [Entry(each.name, each.run.targets().get(name, each.run), each.settings) for each in entries]
@@ -72,34 +71,71 @@ def differences(entries: list[Entry], metric: str) -> list[str]:
     return lines
 
 
+def _by_setting(entries: list[Entry]) -> dict[str, list[Entry]]:
+    """The runs that differ only in their seeds, under a name. A repeat of a seed stands alone: its code may differ."""
+    keys = [key for key in _differing_keys(entries) if key not in _SEEDS]
+    groups: dict[tuple[str, int], list[Entry]] = defaultdict(list)
+    repeats: Counter[object] = Counter()
+    for entry in entries:
+        setting = " ".join(f"{key}={entry.settings[key]}" for key in keys if key in entry.settings)
+        groups[setting, repeats[setting, entry.seeds]].append(entry)
+        repeats[setting, entry.seeds] += 1
+    return {
+        (setting or "All runs") if len(group) > 1 and not repeat else group[0].name: group
+        for (setting, repeat), group in groups.items()
+    }
+
+
 def _differences(entries: list[Entry], metric: str) -> list[str]:
-    first = entries[0]
-    lines: list[str] = []
-    if metric not in metric_names(tasks_of(first.metrics).spec):
+    if metric not in metric_names(tasks_of(entries[0].metrics).spec):
         return [f"{metric} is the module's own metric, so it has no interval. For one, choose another with metric=."]
-    baselines = {split: _sorted(read_predictions(first.run, split)) for split in first.splits}
-    for entry in entries[1:]:
-        pair, before = f"{entry.name} against {first.name}", len(lines)
-        for split in entry.splits:
-            scored = _sorted(read_predictions(entry.run, split))
-            for its_split, baseline in baselines.items():
-                same_epoch = split.endswith("_last_epoch") == its_split.endswith("_last_epoch")
-                if same_epoch and _same_images(baseline, scored) and entry.metrics[split].get(metric) is not None:
-                    groups = read_groups([first.run, entry.run], scored.ids)
-                    lines.append(f"{pair}, {split}: {_verdict(metric, baseline, scored, groups)}")
+    (first_name, first), *others = _by_setting(entries).items()
+    if not others:
+        return ["These runs differ only in their seeds, so whatever sets them apart is noise."]
+    baselines = [(each, split, _sorted(read_predictions(each.run, split))) for each in first for split in each.splits]
+    lines: list[str] = []
+    for name, group in others:
+        before = len(lines)
+        for split in SPLITS:
+            if pairs := _pairs(baselines, group, split, metric):
+                lines.append(f"{name} against {first_name}, {split}: {_verdict(metric, pairs)}")
         if len(lines) == before:
             lines.append(
-                f"{pair}: they were scored on different images or labels, so the scores cannot be paired. "
-                "Give both one data.split_seed, or `imgcls evaluate` both on the same data."
+                f"{name} against {first_name}: they were scored on different images or labels, so the scores cannot "
+                "be paired. Give both one data.split_seed, or `imgcls evaluate` both on the same data."
             )
     return lines
 
 
-def _verdict(metric: str, baseline: Scored, scored: Scored, groups: np.ndarray | None) -> str:
-    change, low, high = paired_interval(metric, baseline, scored, groups)
-    counted = f"{len(scored.ids):,} images" + ("" if groups is None else f" in {groups.max() + 1:,} groups")
-    if math.isnan(low):
+def _pairs(baselines: list[tuple[Entry, str, Scored]], group: list[Entry], split: str, metric: str) -> list[_Pair]:
+    """Each run with a baseline on the same images: that of its own seed, or else one that has not had its turn."""
+    pairs, turns = [], Counter[str]()
+    for entry in (each for each in group if each.metrics.get(split, {}).get(metric) is not None):
+        scored = _sorted(read_predictions(entry.run, split))
+        fitting = [
+            (first, baseline)
+            for first, its_split, baseline in baselines
+            if split.endswith("_last_epoch") == its_split.endswith("_last_epoch") and _same_images(baseline, scored)
+        ]
+        if fitting:
+            first, baseline = min(fitting, key=lambda each: (each[0].seeds != entry.seeds, turns[each[0].name]))
+            turns[first.name] += 1
+            pairs.append((baseline, scored, read_groups([first.run, entry.run], scored.ids)))
+    return pairs
+
+
+def _verdict(metric: str, pairs: list[_Pair]) -> str:
+    """The interval has the luck of the images, and with several pairs also that of the seeds."""
+    changes, lows, highs = np.array([paired_interval(metric, *pair) for pair in pairs]).T
+    change, (_, scored, groups) = changes.mean(), pairs[0]
+    if np.isnan(lows).any():
         return f"{metric} {change:+.4f}. These {len(scored.ids):,} images are too few, or one group, for an interval."
+    counted = f"{len(scored.ids):,} images" + ("" if groups is None else f" in {groups.max() + 1:,} groups")
+    low, high = lows.mean(), highs.mean()
+    if (seeds := len(pairs)) > 1:
+        by_seeds = stdtrit(seeds - 1, 0.975) * changes.std(ddof=1) / math.sqrt(seeds)
+        low, high = change - math.hypot(change - low, by_seeds), change + math.hypot(high - change, by_seeds)
+        counted += f", {seeds} seeds"
     if low <= 0 <= high:
         verdict = "This is within noise."
     else:
