@@ -34,17 +34,18 @@ def scores(path: Path, predictor: Predictor) -> str:
     for group_shots in (False, True):
         data = (FolderDataModule if path.is_dir() else CsvDataModule)(path, group_shots=group_shots, cache="none")
         inventory = survey(data, ModelNeeds(Preprocess((32, 32))))
-        features = scale(embed_once(predictor, [sample.path for sample in inventory.samples]))
+        features = scale(embed_once(predictor, [sample.path for sample in inventory.samples]).astype(float))
         labels = np.array([sample.labels[0] for sample in inventory.samples])
         out_of_fold, test = [], []
         for seed in SEEDS:
-            right = []
+            right, votes = [], 0
             for fold in range(5):
                 splits = np.array(inventory.split(replace(data.options, fold=fold, split_seed=seed))[0])
                 head = RidgeClassifier(alpha=500).fit(features[splits == "train"], labels[splits == "train"])
-                is_right = head.predict(features) == labels
-                right += is_right[splits == "val"].tolist()
-                test += is_right[splits == "test"].tolist()
+                right += (head.predict(features) == labels)[splits == "val"].tolist()
+                votes += head.decision_function(features)
+            if "test" in splits:  # by the folds' average, as in `crossval`
+                test += (head.classes_[votes.argmax(axis=1)] == labels)[splits == "test"].tolist()
             out_of_fold.append(f"{100 * np.mean(right):.1f}")
         on_test = f", test {100 * np.mean(test):.1f}" if test else ""
         figures.append(f"group_shots={group_shots}: out of fold {' '.join(out_of_fold)}{on_test}")

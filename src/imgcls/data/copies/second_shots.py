@@ -8,13 +8,11 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import coo_array
 
 from ...images.sketches import squared_distances, standardise
 
 NEIGHBOURS = 20  # the last of these says how near an unrelated image gets. More shots of one thing hide each other
 _LIKELY, _SURE = 0.7, 0.35  # the squared distance of two shots, as a share of that
-_SHARE_OF_SPREAD = 0.8  # in a small class that stands apart, the classmates say what is near
 _ALL_PAIRS_UP_TO, _BLOCK = 4096, 768  # images. A larger set is searched in blocks, so that the time stays linear
 _CHUNK = 16_384
 
@@ -31,7 +29,7 @@ def find_second_shots(sketches: np.ndarray, classes: np.ndarray) -> Shots:
     if len(sketches) < 3:
         return Shots(np.zeros((0, 2), int), np.zeros(0, bool))
     points = standardise(sketches)
-    reach = _SHARE_OF_SPREAD * _distance_to_classmates(points, classes)
+    reach = _reach_in_small_classes(points, classes)
     found = []
     for block in _blocks(points, classes):
         distances = squared_distances(points[block], points[block])
@@ -52,18 +50,13 @@ def find_second_shots(sketches: np.ndarray, classes: np.ndarray) -> Shots:
     return Shots(pairs[order], ratios[order] < _SURE)
 
 
-def _distance_to_classmates(points: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    """The mean squared distance of each image to the others of its class, from the sums over each class."""
-    chunks = [slice(start, start + _CHUNK) for start in range(0, len(points), _CHUNK)]
-    sizes = np.bincount(classes)
-    members = coo_array((np.ones(len(points)), (classes, np.arange(len(points))))).tocsc()
-    sums = np.zeros((len(sizes), points.shape[1]))
-    for chunk in chunks:
-        sums += members[:, chunk] @ points[chunk]
-    lengths = np.concatenate([np.square(points[chunk], dtype=np.int16).sum(axis=1) for chunk in chunks])
-    products = np.concatenate([np.einsum("ij,ij->i", points[chunk], sums[classes[chunk]]) for chunk in chunks])
-    total = sizes[classes] * lengths - 2 * products + np.bincount(classes, lengths)[classes]
-    return total / (sizes[classes] - 1).clip(min=1)
+def _reach_in_small_classes(points: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """A small class may stand apart as a whole, as in a colour of its own. Its shots must stand out within it too."""
+    reach = np.full(len(points), np.inf)
+    for members in np.split(classes.argsort(kind="stable"), np.bincount(classes).cumsum()):
+        if 0 < len(members) <= 2 * NEIGHBOURS:
+            reach[members] = _LIKELY * squared_distances(points[members], points[members]).max(axis=1)
+    return reach
 
 
 def _blocks(points: np.ndarray, classes: np.ndarray) -> Iterator[np.ndarray]:
