@@ -102,6 +102,7 @@ def test_a_head_serves_every_task(keys):
     scores = metrics("run")
     assert scores["val"]["count"] == 60
     assert scores["val"][scores["metric"]] > 0
+    assert ("columns_alone" in scores["val"]) == ("input_columns" in keys)
     cli("predict", "checkpoint=run", "input=pets.csv", "images=pets")
     assert len(rows("predictions.csv")) == 60
 

@@ -4,6 +4,7 @@ import shlex
 from typing import Any
 
 from ..evaluation.scored import read_predictions, tasks_of
+from ..evaluation.scorer import remarks_on
 from ..runs.folder import RunFolder
 from ..runs.groups import read_groups
 from . import plots, views
@@ -27,7 +28,9 @@ def write_auto_report(
         for split in (split for split in _SPLIT_NAMES if split in view.read_metrics()):
             scored = read_predictions(view, split)
             title = f"{_SPLIT_NAMES[split].capitalize()} {metric.replace('_', ' ')}" + (target and f" of {target}")
-            results.append(views.headline(scored, metric, read_groups([run], scored.ids)) | {"title": title})
+            entry = view.read_metrics()[split]
+            basis = {"remarks": remarks_on(entry, [metric]), "is_fair": entry["rests_on"]["is_fair"], "title": title}
+            results.append(views.headline(scored, metric, read_groups([run], scored.ids)) | basis)
     figure = plots.score_against_time(progress, metrics["metric"])
     write_page(
         run.report,

@@ -15,15 +15,16 @@ from ..config.resolve import resolve_seed
 from ..config.stored.config_file import make_paths_absolute, repeat_command, resume_command
 from ..config.stored_data import record_of
 from ..config.values import require_bool, require_choice, require_duration, require_int
-from ..data.preparing.split_files import save_split
+from ..data.preparing.columns_alone import predict_from_columns
 from ..errors import AllSeenError, JobsFailedError, UserError
 from ..evaluation.intervals import interval
 from ..evaluation.metrics import choose_metric, metric_names
-from ..evaluation.scored import describe_tasks, read_predictions
+from ..evaluation.scored import Scored, describe_tasks, read_predictions
 from ..evaluation.scorer import FairScore, save_score, summarise
 from ..experiments.auto.contest import Clock, Contest
+from ..experiments.auto.folds import Folds
 from ..experiments.auto.frozen_pass import THREADS, using_threads
-from ..experiments.auto.heads import HeadFitter, count_folds
+from ..experiments.auto.heads import HeadFitter
 from ..experiments.auto.leaderboard import Leaderboard, read_attempts
 from ..experiments.auto.planner import Attempt, Planner
 from ..experiments.auto.testing import read_test_predictions, score_samples, test_samples
@@ -68,21 +69,18 @@ def run(cfg: DictConfig) -> Path:
     data = source.prepared
     metric = choose_metric(data.tasks, cfg.metric, cfg.metric_mode)[0]
     metric = metric if metric in metric_names(data.tasks.spec) else data.tasks.headline[0]
-    planner.counts = replace(
-        glance.counts,
-        train=data.count("train"),
-        val=data.count("val"),
-        folds=count_folds(data.inventory, source.options),
-    )
+    folds = Folds(data.inventory, source.options, refit)
+    planner.counts = replace(glance.counts, train=data.count("train"), val=data.count("val"), folds=folds.count)
+    columns_alone = predict_from_columns(data, folds.all)  # now, so that the plan allows for its seconds
     own_files = ["attempts.json", "experiment", *(f"{name}_*" for name in recipes.candidates)]
     with (
         open_folder(cfg, f"auto_{source.name}", data.inventory.listing.class_parents, own_files) as folder,
         recording(cfg, folder, resolve=False),
     ):
         follow_moved_data(cfg, folder)
-        save_split(folder, data.inventory)
+        folds.save(folder)
         board = Leaderboard(folder, data, attempts, metric, max_models)
-        heads = HeadFitter(data, source.options, refit, with_test)
+        heads = HeadFitter(data, source.options, folds, with_test)
         try:
             Contest(planner, board, clock, recipes, source, heads).run(slots, first)
         except Stopped as stop:
@@ -93,7 +91,7 @@ def run(cfg: DictConfig) -> Path:
             raise JobsFailedError(
                 f"No candidate finished. The errors are above, and in each one's {OUTPUT}. A resume tries them again."
             )
-        _finish(cfg, board, recipes)
+        _finish(cfg, board, recipes, columns_alone)
     return folder.path
 
 
@@ -109,11 +107,11 @@ def _plan_first(cfg: DictConfig, planner: Planner, clock: Clock) -> Attempt:
     )
 
 
-def _finish(cfg: DictConfig, board: Leaderboard, recipes: Recipes) -> None:
+def _finish(cfg: DictConfig, board: Leaderboard, recipes: Recipes, columns_alone: Scored | None) -> None:
     folder, tasks = board.folder, board.data.tasks
     metrics = describe_tasks(tasks.spec) | {"metric": board.metric, "blend": board.weights}
     for split, score in _scores(cfg, board):
-        metrics[split] = save_score(folder, split, score)
+        metrics[split] = save_score(folder, split, score, columns_alone)
     write_json(folder.metrics, metrics)
     board.remove_losers()
 
@@ -131,7 +129,7 @@ def _finish(cfg: DictConfig, board: Leaderboard, recipes: Recipes) -> None:
         [
             f"The model: {blend}",
             *summarise(metrics, [*tasks.headline, board.metric]),
-            *_interval_line(board),
+            *(_interval_line(board) if metrics["val"]["rests_on"]["is_fair"] else []),
             *_learned_lines(cfg, board),
             f"To predict: {shlex.join([PACKAGE.name, 'predict', f'checkpoint={folder.path}'])} input=NEW_IMAGES",
             "The same checkpoint= works in `serve`, `evaluate` and `export`.",
@@ -168,7 +166,7 @@ def _scores(cfg: DictConfig, board: Leaderboard) -> Iterator[tuple[str, FairScor
         inherited, learned = inherited | record.inherited, learned | record.images
 
     rows = board.shared_rows()
-    if cfg.data.fold is not None or any(sample.split == "val" for sample in data.samples):  # the user's own split
+    if cfg.data.fold is not None or any(sample.split == "val" for sample in data.samples):  # the user chose them
         rows = [row for row in rows if inventory.splits[board.samples[row]] == "val"]
     predictions = board.fair_predictions().predictions[rows]
     yield "val", score_samples(data, board.samples[rows], predictions, inherited, inventory.left_out["val"])

@@ -75,7 +75,7 @@ class Contest:
         with setting_environment(**{DEADLINE: "inf"}):
             try:
                 Queue(slots, None, 0, self._on_epoch, self._on_end, self._is_out_of_time).run(self._jobs(first))
-                if self.heads.refit:
+                if self.heads.folds.refit:
                     Queue(slots, None, 0, on_end=self._on_refitted, should_stop=self._is_out_of_time).run(
                         self._refits()
                     )
@@ -92,7 +92,7 @@ class Contest:
 
     def _seconds_for_more(self) -> float:
         """Refitting the members comes before a further candidate, if it fits."""
-        refitting = sum(map(self._refit_seconds, self.board.members)) if self.heads.refit else 0
+        refitting = sum(map(self._refit_seconds, self.board.members)) if self.heads.folds.refit else 0
         return self.seconds_left() - refitting if refitting < self.seconds_left() else self.seconds_left()
 
     def _jobs(self, planned: Attempt | None) -> Iterator[RunFolder | None]:
@@ -138,7 +138,7 @@ class Contest:
         ) as error:  # such as a full GPU, which is no reason to lose the rest
             log.warning(f"{attempt.name} failed; the others go on.\n  {error}")
             attempt.outcome = "failed"
-        attempt.is_refitted = self.heads.refit
+        attempt.is_refitted = self.heads.folds.refit
         torch.cuda.empty_cache()
         self._record(attempt, started)
 

@@ -1,7 +1,7 @@
 """A candidate with no epochs: each image passes a frozen network once, and a head is fitted to what comes out."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -9,10 +9,8 @@ from torch import Tensor
 
 from ...data.copies.groups import seen_samples
 from ...data.options import DataOptions
-from ...data.preparing.inventory import Inventory
 from ...data.preparing.prepared import PreparedData
-from ...data.preparing.split_files import save_split
-from ...data.preparing.splits import count_own_folds, in_turns, strata
+from ...data.preparing.splits import in_turns, strata
 from ...data.store.images import ImageStore
 from ...evaluation.scored import describe_tasks
 from ...evaluation.scorer import save_score
@@ -26,6 +24,7 @@ from ...runs.folder import RunFolder
 from ...system.files import write_json
 from ...system.hardware import usable_memory
 from ...training.known_images import write_known_images
+from .folds import Folds
 from .frozen_pass import FrozenPass, Pace
 from .testing import save_test_predictions, score_samples, test_samples
 
@@ -36,7 +35,7 @@ class HeadFitter:
 
     data: PreparedData
     options: DataOptions
-    refit: bool
+    folds: Folds
     with_test: bool
 
     def fit(self, classifier: Classifier, loss: Loss, run: RunFolder, may_go_on: Callable[[int, Pace], bool]) -> int:
@@ -67,7 +66,7 @@ class HeadFitter:
     def _fit(self, classifier: Classifier, loss: Loss, samples: np.ndarray, features: Tensor) -> tuple[Head, Tensor]:
         """Give the classifier its head, its calibration and its record. Also returns the held-out logits."""
         data, inventory = self.data, self.data.inventory
-        learns = np.isin(samples, data.indices("train")) | self.refit
+        learns = self.folds.final[samples] == "train"
         draws = np.arange(len(samples))
         if self.options.balance:
             _, classes, sizes = np.unique(self._strata(samples), return_inverse=True, return_counts=True)
@@ -80,18 +79,14 @@ class HeadFitter:
         logits, is_scored = logits.cpu(), ~logits.isnan().any(dim=1).cpu()
         calibrate(classifier, logits[is_scored], data.targets[samples][is_scored])
         # The digest says that a model has learned from the training images of this split, and from no others.
-        digest = "" if self.refit else data.digest
+        digest = "" if self.folds.refit else data.digest
         classifier.record = TrainingRecord(classifier.record.images, inventory.images_of(samples[learns]), digest)
         return head, logits
 
     def _folds(self, samples: np.ndarray) -> Iterator[Fold]:
-        """The run's own split scores the validation images, as it does for a tuned model. Folds score the others."""
-        inventory, count = self.data.inventory, count_folds(self.data.inventory, self.options)
-        drawn = [inventory.split(replace(self.options, fold=fold, folds=count))[0] for fold in range(count)]
-        waiting = np.ones(len(samples), bool)
-        for splits in (np.array(each)[samples] for each in (inventory.splits, *drawn)):
-            learns, scores = splits == "train", (splits == "val") & waiting
-            waiting &= ~scores
+        inventory = self.data.inventory
+        for splits in self.folds.held_out:
+            learns, scores = splits[samples] == "train", splits[samples] == "val"
             learned = inventory.images_of(samples[learns])
             scores &= ~seen_samples(inventory.samples, inventory.store, inventory.rows, learned)[samples]
             if learns.any() and scores.any():
@@ -120,6 +115,7 @@ class HeadFitter:
 
     def _save_scores(self, classifier: Classifier, run: RunFolder, samples: np.ndarray, logits: Tensor) -> None:
         data = self.data
+        self.folds.save(run)
         metrics = describe_tasks(data.tasks.spec) | {"metric": data.tasks.headline[0]}
         is_scored = ~logits.isnan().any(dim=1).numpy()
         for split, chosen in {"oof": is_scored, "val": is_scored & np.isin(samples, data.indices("val"))}.items():
@@ -128,19 +124,7 @@ class HeadFitter:
                     data, samples[rows], classifier.activate(logits[rows]), classifier.record.inherited
                 )
                 metrics[split] = save_score(run, split, score)
-        save_split(run, data.inventory)
         write_json(run.metrics, metrics)
-
-
-def count_folds(inventory: Inventory, options: DataOptions) -> int:
-    """`data.folds`, but no more than the usual class has groups of images."""
-    dealt = [at for at, split in enumerate(inventory.splits) if split in ("train", "val")]
-    classes = strata([inventory.samples[at] for at in dealt], inventory.listing)
-    groups = set(
-        zip(classes if inventory.listing.has_classes else [""] * len(dealt), inventory.groups[dealt], strict=True)
-    )
-    sizes = np.unique([name for name, _ in groups], return_counts=True)[1]
-    return count_own_folds(inventory.samples) or min(options.folds, max(2, int(np.median(sizes))))
 
 
 def _rows(features: Tensor, rows: np.ndarray) -> list[Tensor]:
