@@ -98,10 +98,10 @@ def test_a_tuned_member_is_refitted(data, photos, jobs_in_process, cross_validat
     ],
 )
 def test_a_head_serves_every_task(keys):
-    cli("auto", *write_pets(count=60), *tiny(head=HEAD), *keys.split(), "~report")
+    cli("auto", *write_pets(count=60), *tiny(head=HEAD), *keys.split(), "data.group_shots=false", "~report")
     scores = metrics("run")
     assert scores["val"]["count"] == 60
-    assert scores["val"][scores["metric"]] > 0
+    assert scores["val"]["mae"] < 2 if scores["metric"] == "mae" else scores["val"][scores["metric"]] > 0.5
     assert ("columns_alone" in scores["val"]) == ("input_columns" in keys)
     cli("predict", "checkpoint=run", "input=pets.csv", "images=pets")
     assert len(rows("predictions.csv")) == 60
@@ -132,7 +132,7 @@ def test_when_the_machine_slows_down_the_head_learns_from_fewer_images(monkeypat
 
     def slowly(self, samples, precision, dtype=torch.float32, has_time=lambda _: True, title=""):
         def after_a_wait(done):
-            lost.append(10 if title and has_time(done) else 0)
+            lost.append(20 if title and has_time(done) else 0)
             return has_time(done)
 
         return run(self, samples, precision, dtype, after_a_wait, title)

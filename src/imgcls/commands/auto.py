@@ -60,7 +60,8 @@ def run(cfg: DictConfig) -> Path:
     device, slots = choose_devices(cfg)
     recipes = Recipes(cfg, glance := glance_at(cfg), device)
     spent, attempts = read_attempts(RunFolder(Path(cfg.resume))) if cfg.resume else (0.0, [])
-    clock = Clock(time_limit, began - (spent if attempts else 0), glance.counts)
+    has_model = any(each.outcome == "finished" for each in attempts)  # time that gave none is not held against a resume
+    clock = Clock(time_limit, began - spent * has_model, glance.counts)
     planner = Planner(recipes.candidates, recipes.measure, glance.counts, attempts, cross_validate, len(slots))
     first = None if attempts else _plan_first(cfg, planner, clock)
     first = first if first and not first.epochs else None  # a job reads the images for itself

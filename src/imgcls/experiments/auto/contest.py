@@ -72,6 +72,7 @@ class Contest:
 
     def run(self, slots: Sequence[Slot], first: Attempt | None) -> None:
         self.board.update()
+        was_over = self.clock.left() < 0  # a resume with no more time only finishes what is there
         with setting_environment(**{DEADLINE: "inf"}):
             try:
                 Queue(slots, None, 0, self._on_epoch, self._on_end, self._is_out_of_time).run(self._jobs(first))
@@ -79,7 +80,7 @@ class Contest:
                     Queue(slots, None, 0, on_end=self._on_refitted, should_stop=self._is_out_of_time).run(
                         self._refits()
                     )
-                self._test()
+                self._test(was_over)
             finally:
                 self.board.save(self.clock.spent())
 
@@ -102,7 +103,7 @@ class Contest:
             if stopped and (self.seconds_left() > 2 * stopped[0].finishing_seconds or not self.board.weights):
                 yield self._started(stopped.pop(0))
             elif attempt := planned or self.planner.next_attempt(self._seconds_for_more, self.clock.time_limit):
-                planned = None
+                planned, attempt.name = None, self.board.unused_name(attempt.name)
                 self.board.attempts.append(attempt)
                 seconds = f"{attempt.planned_seconds:,.0f} of the {self.seconds_left():,.0f} s left"
                 log.info(f"Next: {attempt.name}, for about {seconds}")
@@ -129,13 +130,9 @@ class Contest:
             return self.seconds_left() > fitting or (is_first and done < counts.fewest)
 
         try:
-            done = self.heads.fit(*self.maker.make_head(attempt, self.data, run), run, may_go_on)
-            attempt.outcome, attempt.coverage = "finished" if done else "dropped", done / total
-        except (
-            UserError,
-            RuntimeError,
-            MemoryError,
-        ) as error:  # such as a full GPU, which is no reason to lose the rest
+            done = self.heads.fit(*self.maker.make_head(attempt, self.data, run), run, may_go_on, counts.fewest)
+            attempt.outcome, attempt.coverage = "finished" if done else "", done / total
+        except (UserError, RuntimeError, MemoryError) as error:  # such as a full GPU
             log.warning(f"{attempt.name} failed; the others go on.\n  {error}")
             attempt.outcome = "failed"
         attempt.is_refitted = self.heads.folds.refit
@@ -200,11 +197,11 @@ class Contest:
             attempt.is_refitted, attempt.seconds_an_image = True, attempt.seconds_an_image / attempt.folds
             attempt.folds = 1
 
-    def _test(self) -> None:
+    def _test(self, at_any_cost: bool) -> None:
         """A member that cannot be tested in time leaves the blend, unless there is no other model."""
 
         def has_time() -> bool:
-            return self.clock.left() > 0 or len(self.board.usable()) == 1
+            return at_any_cost or self.clock.left() > 0 or len(self.board.usable()) == 1
 
         while self.heads.with_test:
             for member in self.board.members:

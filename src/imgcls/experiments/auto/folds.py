@@ -31,7 +31,9 @@ class Folds:
 
     @property
     def all(self) -> list[list[str]]:
-        return [splits.tolist() for splits in (*self.held_out, self.final)]
+        """Those that have images to learn from and images to score."""
+        every = [splits.tolist() for splits in (*self.held_out, self.final)]
+        return [splits for splits in every if "train" in splits and ("val" in splits or "test" in splits)]
 
     def save(self, run: RunFolder) -> None:
         """The files of `save_split`, with the second shots of all that the models learn from."""

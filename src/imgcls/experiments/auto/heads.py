@@ -38,8 +38,10 @@ class HeadFitter:
     folds: Folds
     with_test: bool
 
-    def fit(self, classifier: Classifier, loss: Loss, run: RunFolder, may_go_on: Callable[[int, Pace], bool]) -> int:
-        """Write an ordinary run's files. Returns how many images there was time for; with none, nothing is written."""
+    def fit(
+        self, classifier: Classifier, loss: Loss, run: RunFolder, may_go_on: Callable[[int, Pace], bool], fewest: int
+    ) -> int:
+        """Write a run's files. Returns how many images there was time for. With under `fewest` it gives up: 0."""
         data, frozen = self.data, FrozenPass(classifier, self._pixels_for(classifier))
         # The test images go first. If the machine then slows down, the head can make do with fewer of the others.
         test = test_samples(data.inventory)[: None if self.with_test else 0]
@@ -48,7 +50,7 @@ class HeadFitter:
         features = frozen.features(
             samples, classifier.precision, torch.half, lambda done: may_go_on(done, frozen.pace), "images"
         )
-        if len(of_test) < len(test) or not len(features):
+        if len(of_test) < len(test) or len(features) < fewest:
             return 0
         samples = samples[: len(features)]
         head, held_out = self._fit(classifier, loss, samples, features)

@@ -3,6 +3,7 @@
 import json
 import math
 from dataclasses import asdict
+from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
@@ -43,6 +44,13 @@ class Leaderboard:
 
     def run_of(self, attempt: Attempt) -> RunFolder:
         return RunFolder(self.folder.path / attempt.name)
+
+    def unused_name(self, name: str) -> str:
+        taken = {each.name for each in self.attempts} | {
+            file.parent.name for file in self.folder.path.glob("*/metrics.json")
+        }
+        names = chain([name], (f"{name}_{number}" for number in count(2)))
+        return next(each for each in names if each not in taken)
 
     @property
     def members(self) -> list[Attempt]:

@@ -96,8 +96,7 @@ class Planner:
                         name, seconds_left()
                     )
                 if found and all(found.work >= _WORTH_REPEATING * each.work for each in earlier):
-                    number = f"_{len(earlier) + 1}" if any(tuple(each.size) == found.size for each in earlier) else ""
-                    return replace(found, name=f"{name}_{found.size[0]}x{found.size[1]}{number}")
+                    return replace(found, name=f"{name}_{found.size[0]}x{found.size[1]}")
         return None
 
     def least_seconds(self) -> float:
