@@ -1,7 +1,7 @@
 # Label new images.
 #
 #   imgcls predict checkpoint=runs/NAME input=test_images output=predictions.csv probabilities=true
-#   imgcls predict checkpoint=runs/NAME input=[card_a,card_b]
+#   imgcls predict checkpoint=runs/NAME input=[card_a,card_b] sort_into=sorted min_confidence=0.8
 #   imgcls predict checkpoint=runs/NAME input=test.csv images=test_images
 #   imgcls predict checkpoint=[runs/A,runs/B] input=test_images like=sample_submission.csv output=submission.csv
 
@@ -11,6 +11,7 @@ input: null # a folder of images (subfolders are searched too), one image, a lis
 images: null # the folder that holds a table's images; by default it is the folder that holds the table
 id_column: null # the column of ids, in that table and in the sample of like=; set it only if it cannot be inferred
 output: predictions.csv # the file to write
+sort_into: null # a folder; each image is also copied into a subfolder for its answer, or into _unsure or _unreadable
 probabilities: false # true adds the confidence, and a column with the probability of each class
 unknown: false # true adds a column that is 1 where an image is unlike those that the model learned from
 like: null # a sample submission; the output gets its columns, ids and row order

@@ -1,6 +1,7 @@
 """The plain values that pass from the data to the model, and on into the checkpoint."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -114,6 +115,7 @@ class Preprocess:
     bands: tuple[int, ...] = ()  # from 1: the bands or pages that are read. Up to three become red, green and blue
     allows_loss: bool = True  # whether a file is read although pages, frames or bands of it are then lost
     patch: int = 1  # a transformer's input is a whole number of these
+    reduces_jpegs: bool = False  # the rule of checkpoints up to format 3; see `decode_size`
 
     @property
     def input_shape(self) -> tuple[int, int, int]:
@@ -124,9 +126,9 @@ class Preprocess:
         return math.ceil(self.size[0] * self.margin), math.ceil(self.size[1] * self.margin)
 
     @property
-    def decode_size(self) -> Size:
-        """A large JPEG is decoded at a reduced scale, but no smaller than this."""
-        return max(128, self.train_size[0]), max(128, self.train_size[1])
+    def decode_size(self) -> Size | None:
+        """None to decode a JPEG whole, as other programs do. Or else at a reduced scale, but no smaller than this."""
+        return (max(128, self.train_size[0]), max(128, self.train_size[1])) if self.reduces_jpegs else None
 
     @property
     def takes_points(self) -> bool:
@@ -134,8 +136,14 @@ class Preprocess:
 
     def accepts(self, other: "Preprocess") -> bool:
         """Whether a model that was made for this can take images that were read and resized for the other."""
-        shared = ("input_shape", "resize", "value_range", "bands")
+        shared = ("input_shape", "resize", "value_range", "bands", "reduces_jpegs")
         return self.by_loader or all(getattr(self, name) == getattr(other, name) for name in shared)
+
+
+def shared_decode_size(settings: Iterable[Preprocess]) -> Size | None:
+    """The models of an ensemble that reduce JPEGs share one decoding, which is large enough for each of them."""
+    sizes = [size for each in settings if (size := each.decode_size)]
+    return (max(height for height, _ in sizes), max(width for _, width in sizes)) if sizes else None
 
 
 def about(target: str, text: str) -> str:

@@ -15,6 +15,7 @@ from ..errors import UserError
 from ..evaluation.columns import answer_header, as_rows, prediction_columns
 from ..inference.inputs import input_paths, list_inputs
 from ..inference.predictor import Predictor
+from ..inference.sorting import Sorter
 from ..inference.submission import follow_sample
 from ..inference.unknown import UnknownDetector
 from ..runs.outputs import protected_output
@@ -50,6 +51,10 @@ def run(cfg: DictConfig) -> Path:
     )
     names = [column.name for column in predictor.inputs]
     samples, folder = list_inputs(sources, images, cfg.id_column, cfg.data.encoding, cfg.data.sheet, names)
+    min_confidence, sorter = _min_confidence(cfg, predictor), None
+    if cfg.sort_into:
+        sorter = Sorter(absolute_path(cfg.sort_into), folder, predictor.tasks, min_confidence)
+        samples = sorter.without_copies(samples)
     if order := predictor.tasks.spec.decisions.get("pixel_order"):
         settle_pixel_order(samples, order, is_typed=False)
     for line in describe_gaps(predictor.inputs, cells_of(samples, names)):
@@ -67,7 +72,7 @@ def run(cfg: DictConfig) -> Path:
         table = read_table(like, cfg.data.encoding)
         header = table.header
         samples, columns = follow_sample(table, samples, folder, predictor.tasks, cfg.id_column, cfg.probabilities)
-    rows = _rows(predictor, samples, columns, _thresholds(cfg, predictor), _min_confidence(cfg, predictor), detector)
+    rows = _rows(predictor, samples, columns, _thresholds(cfg, predictor), min_confidence, detector, sorter)
     with protected_output(output) as file:
         escaped = write_table(file, header, rows, exact=require_bool(cfg, "exact") or bool(like))
     if escaped:
@@ -76,6 +81,8 @@ def run(cfg: DictConfig) -> Path:
         )
     if detector:
         log.info(detector.verdict())
+    if sorter:
+        log.info(sorter.summary())
 
     if faults := [sample.fault.detail for sample in samples if sample.fault]:
         listed = "\n  ".join([f"{len(faults):,} images have an empty label in {output}:", *faults[:50]])
@@ -93,7 +100,8 @@ def _rows(
     columns: list[str],
     thresholds: list[float],
     min_confidence: float,
-    detector: "UnknownDetector | None",
+    detector: UnknownDetector | None,
+    sorter: Sorter | None,
 ) -> Iterator[list[str]]:
     done = 0
     cells = cells_of(samples, [column.name for column in predictor.inputs])
@@ -108,6 +116,8 @@ def _rows(
         values["image_id"] = [sample.id for sample in batch]
         if detector:
             values["unknown"] = ["" if flag is None else str(int(flag)) for flag in detector.flags_of(outputs)]
+        if sorter:
+            sorter.add(batch, values)
         yield from as_rows(predictor.tasks.spec, {name: values[name] for name in columns})
 
 

@@ -15,7 +15,7 @@ PATH_KEYS = (
     *("data.images", "data.exclude", "data.extra", "data.corrections", "module.teacher", "module.unlabelled"),
 )
 _TEXT_KEY = re.compile(
-    r"note|run_dir|resume|checkpoint|input|output|images|like|positive|classes|labels|skipped|data.targets|runs?|(data\.)?\w+_columns?|data.drop_classes|data.sheet|data.class_order|"
+    r"note|run_dir|resume|checkpoint|input|output|sort_into|images|like|positive|classes|labels|skipped|data.targets|runs?|(data\.)?\w+_columns?|data.drop_classes|data.sheet|data.class_order|"
     + "|".join(PATH_KEYS)
 )
 _QUOTED = r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\""""

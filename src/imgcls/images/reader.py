@@ -38,7 +38,7 @@ def read_image(
     bands: tuple[int, ...] = (),
     on_loss: Callable[[str], object] = lambda loss: None,
 ) -> Picture:
-    """The picture that a viewer shows. A large JPEG is decoded at a reduced scale, down to `at_least`.
+    """The picture that a viewer shows. With `at_least`, a large JPEG is decoded at a reduced scale, down to that size.
 
     `value_range` and `bands` are those of a `Preprocess`. `on_loss` is told of any content that the picture lacks.
     """

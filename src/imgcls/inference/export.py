@@ -1,4 +1,4 @@
-"""A checkpoint as one file that needs no Python: uint8 pixels in, calibrated predictions out."""
+"""A checkpoint as one file that needs no Python: uint8 pictures in, calibrated predictions out."""
 
 import io
 import json
@@ -6,7 +6,9 @@ import logging
 import warnings
 import zipfile
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import torch
@@ -14,11 +16,15 @@ from torch import Tensor
 
 from ..errors import UserError
 from ..spec import LONE, InputColumn, Preprocess
-from ..tasks.input_columns import UNKNOWN
+from ..tables.cells import TRUTHS
+from ..tasks.input_columns import UNKNOWN, encode_column
 from ..tasks.kinds import Ordinal, Task
+from .column_reader import as_onnx_input
 from .deployed import Deployed
 
 Runner = Callable[..., Tensor | tuple[Tensor, ...]]
+MOST_ONNX_BYTES = 2_000_000_000  # of weights in the file itself, whose format ends at 2 GiB
+_TRACED_SIZE = (37, 53)
 _RESIZE_RULES = {
     "stretch": "resize the whole image to the size",
     "pad": "resize the image to fit inside the size, and centre it on black",
@@ -36,8 +42,11 @@ def metadata(model: Deployed) -> dict[str, Any]:
         "resize": preprocess.resize,
         "resize_rule": f"{_RESIZE_RULES[preprocess.resize]}; shrink by area averaging, then enlarge bilinearly",
         "thresholds": model.models[0].thresholds if len(model.models) == 1 else [],
+        "allows_loss": model.allows_loss,
         **_reading(preprocess),
     }
+    if model.decode_size:
+        facts["decode_size"] = list(model.decode_size)
     if model.inputs:
         facts["input_columns"] = {column.name: list(column.categories) or column.kind for column in model.inputs}
     return facts
@@ -61,20 +70,24 @@ def _reading(preprocess: Preprocess) -> dict[str, Any]:
     return facts
 
 
-def to_onnx(model: Deployed) -> tuple[bytes, Runner]:
-    """The file's content, and that content loaded back."""
-    import onnxruntime
-    import onnxscript  # noqa: F401  (torch needs it; a missing extra is best found before the slow part)
+def write_onnx(model: Deployed, path: Path) -> None:
+    """The weights of a model that one file cannot hold go into a second one beside it."""
+    import onnx
+    import onnxruntime  # noqa: F401  (a missing extra is best found before the slow part)
+    from onnxscript import ir
 
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     batch = {0: torch.export.Dim("N")}
+    # A grey model takes one channel or three.
+    sides = {} if model.preprocess.takes_points else {2: "H", 3: "W"} | ({1: "C"} if model.channels == 1 else {})
+    images = batch | sides
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(
             model,
-            model.sample_input(2),  # a batch of 1 would be fixed as a constant
+            model.sample_input(2, _TRACED_SIZE, in_colour=True),  # a batch of 1 would be fixed as a constant
             input_names=["images", *(f"column {at}" for at in range(len(model.inputs)))],
             output_names=model.output_names,
-            dynamic_shapes=(batch, (batch,) * len(model.inputs)) if model.inputs else (batch,),
+            dynamic_shapes=(images, (batch,) * len(model.inputs)) if model.inputs else (images,),
             dynamo=True,
             verbose=False,
         )
@@ -83,23 +96,26 @@ def to_onnx(model: Deployed) -> tuple[bytes, Runner]:
         program.model.metadata_props[name] = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
     for node in program.model.graph.all_nodes():  # those within a branch or a loop too
         node.metadata_props.clear()  # stack traces, with this machine's paths
-    content = _with_named_columns(program.model_proto, model.inputs).SerializeToString()
-    session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
+    size = sum(value.const_value.nbytes for value in program.model.graph.initializers.values() if value.const_value)
+    ir.save(program.model, path, external_data=f"{path.name}.data" if size > MOST_ONNX_BYTES else None)
+    if model.inputs:
+        onnx.save(_with_named_columns(onnx.load(path, load_external_data=False), model.inputs), path)
+
+
+def load_onnx(model: Deployed, path: Path) -> Runner:
+    import onnxruntime
+
+    session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
 
     def run(images: Tensor, *columns: Tensor) -> tuple[Tensor, ...]:
         return tuple(map(torch.from_numpy, session.run(None, onnx_feed(images, model.inputs, columns))))
 
-    return content, run
+    return run
 
 
 def onnx_feed(images: Tensor, columns: Sequence[InputColumn], values: Sequence[Tensor]) -> dict[str, np.ndarray]:
-    """The file takes each category as its text."""
-    feed = {"images": images.numpy()}
-    for column, own in zip(columns, values, strict=True):
-        feed[column.name] = (
-            np.array([*column.categories, ""], object)[own.long().numpy()] if column.categories else own.numpy()
-        )
-    return feed
+    given = {column.name: as_onnx_input(column, own.numpy()) for column, own in zip(columns, values, strict=True)}
+    return {"images": images.numpy(), **given}
 
 
 def _with_named_columns(proto: Any, columns: Sequence[InputColumn]) -> Any:
@@ -114,7 +130,8 @@ def _with_named_columns(proto: Any, columns: Sequence[InputColumn]) -> Any:
             )
         node = helper.make_node("Identity", [column.name], [given.name])
         if column.categories:
-            table: dict[str, Any] = {"keys_strings": column.categories, "values_int64s": range(len(column.categories))}
+            places = _spellings(column)
+            table: dict[str, Any] = {"keys_strings": list(places), "values_int64s": list(places.values())}
             node = helper.make_node(
                 "LabelEncoder", [column.name], [given.name], domain="ai.onnx.ml", default_int64=UNKNOWN, **table
             )
@@ -126,7 +143,17 @@ def _with_named_columns(proto: Any, columns: Sequence[InputColumn]) -> Any:
     return proto
 
 
-def to_torchscript(model: Deployed) -> tuple[bytes, Runner]:
+def _spellings(column: InputColumn) -> dict[str, int]:
+    """The usual ways to type each category, with the place that `predict` gives them. ONNX compares text exactly."""
+    names = [*column.categories, *TRUTHS, *TRUTHS.values()]
+    names += [other for name in names for other in (f"{name}.0", name.removesuffix(".0"), normalize("NFD", name))]
+    names += [case(name) for name in names for case in (str.lower, str.upper, str.title, str.capitalize)]
+    names += [spaced for name in names for spaced in (f" {name}", f"{name} ")]
+    places = zip(names, encode_column(column, names), strict=True)
+    return {name: int(place) for name, place in places if place != UNKNOWN}
+
+
+def write_torchscript(model: Deployed, path: Path) -> None:
     facts, file = metadata(model), io.BytesIO()
     extras = {
         "metadata.json": json.dumps(facts, ensure_ascii=False),
@@ -135,9 +162,13 @@ def to_torchscript(model: Deployed) -> tuple[bytes, Runner]:
         "input.txt": " ".join(map(str, [*model.preprocess.input_shape, facts["resize"], facts["task"]])),
     }
     with warnings.catch_warnings(action="ignore"):
-        torch.jit.save(torch.jit.trace(model, model.sample_input(2)), file, extras)
-        content = _without_stack_traces(file)
-        return content, torch.jit.load(io.BytesIO(content))
+        torch.jit.save(torch.jit.trace(model, model.sample_input(2, _TRACED_SIZE)), file, extras)
+    path.write_bytes(_without_stack_traces(file))
+
+
+def load_torchscript(model: Deployed, path: Path) -> Runner:
+    with warnings.catch_warnings(action="ignore"):
+        return torch.jit.load(path)
 
 
 def _without_stack_traces(torchscript: io.BytesIO) -> bytes:
@@ -150,17 +181,15 @@ def _without_stack_traces(torchscript: io.BytesIO) -> bytes:
     return cleaned.getvalue()
 
 
-FORMATS = {"onnx": to_onnx, "torchscript": to_torchscript}
+def predictions_in(outputs: Tensor | tuple[Tensor, ...]) -> Tensor:
+    """Those of all the targets, side by side."""
+    each = outputs if isinstance(outputs, tuple) else (outputs,)
+    return torch.cat([output for output in each if output.is_floating_point()], dim=1)
 
 
 @torch.no_grad()
 def largest_difference(model: Deployed, exported: Runner) -> float:
-    """At two batch sizes, neither the one that was traced. In regression, in deviations of the targets."""
-
-    def predictions(outputs: Tensor | tuple[Tensor, ...]) -> Tensor:
-        each = outputs if isinstance(outputs, tuple) else (outputs,)
-        return torch.cat([output for output in each if output.is_floating_point()], dim=1)
-
-    batches = [model.sample_input(count) for count in (1, 5)]
-    differences = torch.cat([predictions(exported(*given)) - predictions(model(*given)) for given in batches])
+    """At two batch sizes and picture sizes, none of which was traced. In regression, in deviations of the targets."""
+    batches = [model.sample_input(1, (301, 97)), model.sample_input(5)]
+    differences = torch.cat([predictions_in(exported(*given)) - predictions_in(model(*given)) for given in batches])
     return (differences.abs() / model.tasks.units).max().item()

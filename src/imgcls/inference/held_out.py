@@ -21,7 +21,7 @@ Entries = Sequence[str | Path]
 def shared_predictions(entries: Entries, key: str, last_epoch: bool = False) -> list[Scored]:
     """Each entry's validation or out-of-fold predictions, for the images that they all have, in one order."""
     found = []
-    for run in _runs(entries):
+    for run in scored_runs(entries):
         split = next((name for name in ("oof", "val") if run.predictions(name).exists() and run.metrics.exists()), None)
         if not split:
             raise UserError(
@@ -61,7 +61,7 @@ def with_min_recall(
         raise UserError("min_recall takes a share between 0 and 1, and a class: min_recall=0.98 positive=defect.")
     target, name = find_class(str(positive), {name: task.classes for name, task in tasks.items()}, "positive")
     scored = blend(shared_predictions(entries, "min_recall"), weights).by_target()[target]
-    levels = recall_levels(scored, name, read_groups(_runs(entries), scored.ids))
+    levels = recall_levels(scored, name, read_groups(scored_runs(entries), scored.ids))
     if not (level := level_for(levels, recall)):
         most = f" They can promise min_recall={int(1000 * levels[0].promised) / 1000:g}." if levels else ""
         raise UserError(
@@ -76,7 +76,7 @@ def with_min_recall(
     return tasks.favouring(target, name, level.threshold)
 
 
-def _runs(entries: Entries) -> list[RunFolder]:
+def scored_runs(entries: Entries) -> list[RunFolder]:
     """A file stands for its run only if it is the one that was scored."""
     paths = [existing_path(entry, "checkpoint") for entry in entries]
     return [RunFolder(path.parent.parent if path == RunFolder(path.parent.parent).model else path) for path in paths]

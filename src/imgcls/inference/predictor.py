@@ -21,7 +21,7 @@ from ..images.reader import read_image
 from ..images.resizing import prepare_image
 from ..models.accelerators import autocast, choose_device, choose_precision, tf32
 from ..models.classifier import Classifier
-from ..spec import Preprocess
+from ..spec import Preprocess, shared_decode_size
 from ..system.console import log
 from ..system.cores import in_parallel
 from ..tasks.input_columns import Cells, as_inputs, encode_columns
@@ -182,13 +182,13 @@ class Predictor:
             if np.shape(source) != (2,):  # type: ignore[arg-type]
                 return "this model takes points (x, y)"
             return [np.asarray(source, np.float32).reshape(1, 1, 2)] * len(settings)
-        height, width = (max(setting.decode_size[side] for setting in settings) for side in (0, 1))
-        readings = {(setting.value_range, setting.bands) for setting in settings}
+        reduced = shared_decode_size(settings)
+        readings = {each: (reduced if each.reduces_jpegs else None, each.value_range, each.bands) for each in settings}
         try:
-            pixels = {reading: read_image(source, (height, width), *reading, on_loss).pixels for reading in readings}
+            pixels = {reading: read_image(source, *reading, on_loss).pixels for reading in set(readings.values())}
         except BadImageError as error:
             return str(error)
-        resized = {each: prepare_image(pixels[each.value_range, each.bands], each) for each in set(settings)}
+        resized = {each: prepare_image(pixels[reading], each) for each, reading in readings.items()}
         return [resized[setting] for setting in settings]
 
     @torch.inference_mode()

@@ -31,6 +31,9 @@ def to_int8(content: bytes, training_batches: Iterable[Feed]) -> bytes:
     model = onnx.load_from_string(content)
     del model.graph.value_info[:]  # the quantiser transposes some weights, and would then find these shapes wrong
     is_convolutional = sum(node.op_type == "Conv" for node in model.graph.node) > 1
+    weights = {tensor.name for tensor in model.graph.initializer}
+    # Such as those that resize the picture, which must stay exact.
+    weightless = [node.name for node in model.graph.node if node.op_type == "MatMul" and node.input[1] not in weights]
     logging.disable(logging.WARNING)  # its advice goes to the root logger
     try:
         with tempfile.TemporaryDirectory() as folder:
@@ -38,6 +41,7 @@ def to_int8(content: bytes, training_batches: Iterable[Feed]) -> bytes:
             onnx.save(model, source)
             # reduce_range: on processors without VNNI, sums of full 8-bit products overflow.
             options = {"per_channel": True, "reduce_range": True, "weight_type": quantization.QuantType.QInt8}
+            options["nodes_to_exclude"] = weightless
             if is_convolutional:
                 quantization.quantize_static(
                     source,

@@ -2,6 +2,7 @@
 
 Format 2 adds `preprocess.by_loader`, `own_forward` and Lightning's hyperparameters. A checkpoint of format 1 reads
 as one that has none of these. Format 3 adds `learned_from`, `mismatch`, and the spec's `targets` and `inputs`.
+Format 4 adds `preprocess.reduces_jpegs`, which is true of all earlier ones.
 """
 
 import hashlib
@@ -22,7 +23,7 @@ from ..system.files import write_atomically
 from .accelerators import AUTOCAST_TYPES
 from .classifier import Classifier, Network
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 _PREFIX = "classifier."
 
 
@@ -113,6 +114,8 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
     if content["format_version"] < 3 and content.get("hyper_parameters", {}).get("metric") == "quadratic_kappa":
         spec = content["classifier"]["spec"]  # its kappa took the classes' places for grades, and must go on so
         spec["decisions"] = spec.get("decisions", {}) | {"class_order": list(spec["classes"])}
+    if content["format_version"] < 4:
+        content.get("classifier", {}).get("preprocess", {})["reduces_jpegs"] = True
     return content
 
 

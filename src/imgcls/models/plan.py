@@ -89,7 +89,7 @@ class ModelPlan:
     def expected_input(self) -> Preprocess:
         """The size, mean and deviation that the weights were trained with."""
         if self.donor:
-            return self.donor.preprocess
+            return self.donor.preprocess if self.resuming else replace(self.donor.preprocess, reduces_jpegs=False)
         if self.network.builder != TIMM_NET and not self.network.timm_name:
             return _published_input({}, _SMALL_SIZE)
         from .nets.timm_net import timm_config

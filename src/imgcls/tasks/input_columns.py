@@ -24,7 +24,7 @@ def encode_columns(columns: Sequence[InputColumn], cells: Cells) -> Tensor:
             f"The model needs the column {some(missing)} beside each image. Give it a table that has "
             f"{some(column.name for column in columns)}: input=TABLE images=FOLDER, or columns= in Python."
         )
-    values = [_encode(column, cells[column.name]) for column in columns]
+    values = [encode_column(column, cells[column.name]) for column in columns]
     return torch.tensor(values, dtype=torch.float32).t().contiguous()
 
 
@@ -48,7 +48,7 @@ def describe_gaps(columns: Sequence[InputColumn], cells: Cells) -> list[str]:
     lines = []
     for column in columns:
         own = cells[column.name]
-        gaps = [cell for cell, value in zip(own, _encode(column, own), strict=True) if _is_gap(column, value)]
+        gaps = [cell for cell, value in zip(own, encode_column(column, own), strict=True) if _is_gap(column, value)]
         unseen = [cell for cell in gaps if column.categories and not is_gap(cell) and cell not in column.missing]
         if gaps:
             new = f", and {len(unseen):,} have a category that training lacks ({some(sorted(set(unseen)), 4)})"
@@ -63,7 +63,7 @@ def _is_gap(column: InputColumn, value: float) -> bool:
     return value == UNKNOWN if column.categories else math.isnan(value)
 
 
-def _encode(column: InputColumn, cells: Sequence[str]) -> list[float]:
+def encode_column(column: InputColumn, cells: Sequence[str]) -> list[float]:
     if not column.categories:
         return read_values(column, cells)
     places = {name: float(place) for place, name in enumerate(column.categories)}

@@ -8,8 +8,7 @@ import torch
 from omegaconf import DictConfig
 from torch import Tensor
 
-from ...config.stored.config_file import load_config
-from ...config.stored_data import instantiate_stored_data, run_of, splits_of
+from ...config.stored_data import run_of, splits_of
 from ...config.values import require_number
 from ...data.datamodule import ImageDataModule
 from ...data.preparing.input_columns import cells_of
@@ -26,6 +25,7 @@ from ...models.classifier import Classifier
 from ...system.console import log, progress
 from ...system.cores import in_threads
 from ...tasks.input_columns import encode_columns
+from .export_check import samples_of_run
 
 _MOST_IMAGES = {"train": 128, "val": 2000}
 _BATCH = 8
@@ -33,7 +33,7 @@ _BATCH = 8
 
 def quantized(cfg: DictConfig, content: bytes, classifier: Classifier, checkpoint: Path) -> bytes:
     allowed = require_number(cfg, "max_score_loss", "such as 0.015")
-    data, samples, targets = _samples_of_run(checkpoint, classifier)
+    data, samples, targets = _chosen_samples(checkpoint, classifier)
     small = to_int8(content, _batches(data, samples["train"], classifier))
 
     task, name = classifier.tasks, classifier.tasks.headline[0]
@@ -55,7 +55,7 @@ def quantized(cfg: DictConfig, content: bytes, classifier: Classifier, checkpoin
     return small
 
 
-def _samples_of_run(
+def _chosen_samples(
     checkpoint: Path, classifier: Classifier
 ) -> tuple[ImageDataModule, dict[str, list[Sample]], Tensor]:
     """Some training and validation images, and the targets that the latter had in the run, whatever they are now."""
@@ -66,9 +66,7 @@ def _samples_of_run(
     if "val" not in run.read_metrics():
         raise UserError(f"{needs}, and there are none. Train with data.val_fraction above 0.")
     try:
-        data = instantiate_stored_data(load_config(run), run)
-        samples = data.make_listing(classifier.needs()).samples
-        listed = {sample.id: sample for sample in samples if sample.path or not sample.fault}
+        data, listed = samples_of_run(run, classifier)
     except UserError as error:
         raise UserError(f"{needs}. Put them back where {run.config} says.\n{error}") from error
 

@@ -71,6 +71,7 @@ def choose_preprocess(
         augmentation.margin,
         augmentation.flips,
         patch=expected.patch,
+        reduces_jpegs=expected.reduces_jpegs,
     )
     if preprocess.takes_points and (preprocess.train_size, chosen["normalize"]) != ((1, 1), "none"):
         raise UserError("Points have no size, and take augment=none and data.normalize=none. Remove those keys.")

@@ -36,5 +36,6 @@ def load_images(
 
 def load_thumbnails(sources: Sequence[ImageSource], preprocess: Preprocess) -> ImageStore:
     """For recognising images and their copies, which needs no cache."""
-    reading = Preprocess(THUMBNAIL_SIZE, value_range=preprocess.value_range, bands=preprocess.bands)
+    rules = {name: getattr(preprocess, name) for name in ("value_range", "bands", "reduces_jpegs")}
+    reading = Preprocess(THUMBNAIL_SIZE, **rules)
     return load_images(sources, reading, "none")

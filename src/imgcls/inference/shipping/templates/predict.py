@@ -1,0 +1,286 @@
+"""Labels images with the model.onnx beside this file: python predict.py photos --output answers.csv
+
+Resizing, normalising and calibrating are inside the model. This script only decodes the files and writes the table.
+"""
+
+import argparse
+import csv
+import io
+import json
+import os
+import re
+import sys
+import unicodedata
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # or ONNX Runtime reports to Microsoft; it must precede the import
+
+import numpy as np
+import onnxruntime
+from PIL import Image, ImageCms, ImageOps
+
+with suppress(ImportError):  # for the HEIC photos of iPhones
+    from pillow_heif import register_heif_opener
+
+    register_heif_opener()
+
+SUFFIXES = ".jpg .jpeg .jpe .jfif .png .webp .tif .tiff .bmp .gif .ppm .pgm .jp2 .avif .heic .heif .dcm .dicom".split()  # noqa: SIM905
+FORMATS = [name for suffix, name in Image.registered_extensions().items() if suffix in SUFFIXES]
+CLUTTER = re.compile(r"\..*|__macosx|__pycache__|@eadir", re.IGNORECASE)
+FORMULA = re.compile(r"(?![+-](\d+\.?\d*|\.\d+)([eE][+-]?\d+)?\Z)'*[=+\-@]", re.ASCII)  # a spreadsheet would run it
+Image.MAX_IMAGE_PIXELS = 125_000_000  # Pillow refuses twice this
+About = dict[str, Any]  # the model's metadata
+
+
+def read_picture(path: Path, about: About) -> np.ndarray:
+    """Upright 8-bit pixels, channels × height × width, as the model saw its images in training."""
+    with Image.open(path, formats=FORMATS) as image:
+        tags = getattr(image, "tag_v2", {}) if image.format == "TIFF" else {}
+        is_deep = image.mode.startswith(("I", "F")) or max(tags.get(258, [8])) > 8  # 258: the bits of each band
+        is_deep_colour = image.format == "PNG" and ";16" in str(image.tile) and not is_deep
+        if tags and (is_deep or "bands" in about) and not is_plain_tiff(image, tags):
+            raise ValueError("only `imgcls predict` reads this kind of TIFF")
+        has_more = (
+            getattr(image, "is_animated", False) and image.format != "MPO"
+        )  # a JPEG's second picture is a preview
+        if (has_more and "bands" not in about) or tags.get(277, 1) > len(image.getbands()):  # 277: the count of bands
+            accept_loss(about, "only its first page, frame or three bands would be read")
+        if is_deep or "bands" in about or (is_deep_colour and "value_range" in about):
+            stored = read_16_bit_png(path) if is_deep_colour else np.atleast_3d(ImageOps.exif_transpose(plain(image)))
+            white = 1 if image.mode == "F" else 4095 if tags.get(258) == (12,) else 65535
+            return scaled(stored, white if is_deep or is_deep_colour else None, image.info.get("transparency"), about)
+        if size := about.get("decode_size"):  # this model was trained on JPEGs that were decoded at a reduced scale
+            image.draft(None, size if image.getexif().get(274) in (5, 6, 7, 8) else size[::-1])  # 274: the orientation
+        ImageOps.exif_transpose(image, in_place=True)
+        return on_white(in_srgb(image), about)
+
+
+def is_plain_tiff(image: Image.Image, tags: Any) -> bool:
+    """Pillow misreads the other deep ones, and those with more bands than it knows, with no error."""
+    is_8_bit = tags.get(258) == (8,) * len(image.getbands()) and 1 not in tags.get(338, ())  # not premultiplied
+    is_grey = image.mode.startswith("I;16") or (tags.prefix == b"II" and (image.mode == "F" or tags.get(258) == (16,)))
+    return (is_8_bit or is_grey) and tags.get(262) in (1, 2) and 42113 not in tags  # black is 0, and no value is a gap
+
+
+def plain(image: Image.Image) -> Image.Image:
+    return image if image.mode in ("L", "LA", "RGB", "RGBA") or image.mode[0] in "IF" else image.convert("RGB")
+
+
+def read_16_bit_png(path: Path) -> np.ndarray:
+    """Pillow keeps only one byte of each colour's value, so it is asked for each byte in turn."""
+
+    def unpack(change: Any) -> np.ndarray:
+        with Image.open(path, formats=["PNG"]) as image:
+            image.tile = [tile._replace(args=change(tile.args)) for tile in image.tile]
+            return np.asarray(ImageOps.exif_transpose(image), np.uint16)
+
+    high, low = unpack(str), unpack(lambda mode: "RGBA" if mode == "LA;16B" else mode.replace("16B", "16L"))
+    with Image.open(path, formats=["PNG"]) as image:
+        return 256 * high + (low[..., [1, 1, 1, 3]] if "LA;16B" in str(image.tile) else low)
+
+
+def scaled(stored: np.ndarray, white: int | None, transparent: Any, about: About) -> np.ndarray:
+    """Choose the model's bands, and bring its range of values to 0..255. An 8-bit image has no `white`."""
+    bands = [band - 1 for band in about.get("bands", [])]
+    if max(bands, default=0) >= stored.shape[2]:
+        raise ValueError(f"the model takes band {max(bands) + 1}, and this script reads {stored.shape[2]} of this file")
+    values = stored[..., bands] if bands else stored[..., :3]
+    low, high = np.array(about.get("value_range", [0, white]) if white else [0, 255], np.float32).T
+    if "value_range" not in about and ((values < low) | (values > high)).any():
+        raise ValueError(f"its values lie outside 0..{high:g}. Save it with 8 or 16 bits")
+    pixels = np.rint(np.nan_to_num((values - low) * (255 / (high - low))).clip(0, 255)).astype(np.uint8)
+    if pixels.shape[2] == 1:
+        pixels = pixels.repeat(3, axis=2)
+    if pixels.shape[2] == 2:  # they become red and green
+        pixels = np.pad(pixels, ((0, 0), (0, 0), (0, 1)))
+    if bands or (stored.shape[2] < 4 and transparent is None):
+        return pixels.transpose(2, 0, 1)
+    alpha = np.rint(stored[..., 3] / 257) if stored.shape[2] == 4 else 255 * (stored != transparent).any(axis=2)
+    return on_white(Image.fromarray(np.dstack([pixels, alpha.astype(np.uint8)])), about)
+
+
+def in_srgb(image: Image.Image) -> Image.Image:
+    """A colour profile that is damaged, or is for another mode, is passed over, as viewers do."""
+    with suppress(KeyError, OSError, TypeError, ImageCms.PyCMSError):
+        profile = ImageCms.ImageCmsProfile(io.BytesIO(image.info["icc_profile"]))
+        mode = {"RGB ": "RGB", "CMYK": "CMYK", "GRAY": "L"}[profile.profile.xcolor_space]
+        fits = mode == {"P": "RGB", "RGBA": "RGB", "LA": "L"}.get(image.mode, image.mode)
+        if fits and "srgb" not in (profile.profile.profile_description or "").lower():
+            converted = ImageCms.buildTransform(profile, ImageCms.createProfile("sRGB"), mode, "RGB").apply(
+                image.convert(mode)
+            )
+            if image.has_transparency_data:
+                converted.putalpha(image.convert("RGBA").getchannel("A"))
+            return converted
+    return image
+
+
+def on_white(image: Image.Image, about: About) -> np.ndarray:
+    if image.has_transparency_data:
+        image = image.convert("RGBA")
+        clear, *partly, _ = image.getchannel("A").histogram()
+        if 2 * sum(partly) > image.width * image.height or clear == image.width * image.height:
+            accept_loss(about, "its alpha channel whitens nearly all of the picture")
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image)
+    return np.stack([np.asarray(band) for band in (image if image.mode == "RGB" else image.convert("RGB")).split()])
+
+
+def accept_loss(about: About, loss: str) -> None:
+    if not about["allows_loss"]:
+        raise ValueError(f"{loss}. To accept that, add --allow-loss")
+
+
+def images_below(folder: Path) -> list[Path]:
+    found = []
+    for here, folders, files in os.walk(folder, onerror=lambda error: stop(str(error)), followlinks=True):
+        above = [each.resolve() for each in (Path(here), *Path(here).parents)]  # a link may lead back to one of these
+        loops = [name for name in folders if any(up.is_relative_to(Path(here, name).resolve()) for up in above)]
+        folders[:] = [name for name in folders if not CLUTTER.fullmatch(name) and name not in loops]
+        found += [Path(here, name) for name in files if is_image(name) and not CLUTTER.fullmatch(name)]
+    return sorted(found, key=Path.as_posix) or stop(f"{folder} holds no images.")
+
+
+def is_image(name: str | Path) -> bool:
+    return Path(name).suffix.lower() in SUFFIXES
+
+
+def list_files(paths: list[Path]) -> list[tuple[str, list[Path]]]:
+    """Each image's id and file. The ids start where the paths part."""
+    files = dict.fromkeys(file for path in paths for file in (images_below(path) if path.is_dir() else [path]))
+    top = paths[0] if len(paths) == 1 and paths[0].is_dir() else os.path.commonpath([path.parent for path in paths])
+    return [(file.relative_to(top).as_posix(), [file]) for file in files]
+
+
+def read_table(path: Path) -> dict[str, list[str]]:
+    """The cells of each column."""
+    try:
+        text = path.read_bytes().decode("utf-8-sig")
+        separator = max(",;\t|", key=text.partition("\n")[0].count)
+        lines = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True, strict=True)
+        cells = [[cell.strip() for cell in line] for line in lines if any(line)]
+        header, *rows = [[cell[cell[:1] == "'" and bool(FORMULA.match(cell)) :] for cell in row] for row in cells]
+    except (ValueError, csv.Error) as error:
+        stop(f"{path} is no folder, image or table that this script reads ({error}). Save it as CSV in UTF-8.")
+    if any(map(is_image, header)) or len(set(header)) < len(header) or any(any(row[len(header) :]) for row in rows):
+        stop(f"The first line of {path} must give each column a name of its own.")
+    return {title: [row[at] if at < len(row) else "" for row in rows] for at, title in enumerate(header)}
+
+
+def list_rows(table: dict[str, list[str]], folder: Path, id_column: str | None) -> list[tuple[str, list[Path]]]:
+    """Each row's id, and the files that it may mean: by their path or else their name, with or without the suffix."""
+    named: dict[tuple[int, str], list[Path]] = defaultdict(list)
+    for file in images_below(folder):
+        below = file.relative_to(folder)
+        for rank, name in enumerate([file, below, below.with_suffix(""), Path(file.name), Path(file.stem)]):
+            named[rank, unicodedata.normalize("NFC", name.as_posix())].append(file)
+
+    def files_of(cell: str) -> list[Path]:
+        name = unicodedata.normalize("NFC", cell).replace("\\", "/").removeprefix("./")
+        return next((named[rank, name] for rank in range(5) if (rank, name) in named), [])
+
+    fitting = [id_column] if id_column else [title for title in table if any(map(files_of, table[title]))]
+    if len(fitting) != 1 or fitting[0] not in table:
+        stop(f"Which of {', '.join(table)} names the images in {folder}? Give --id-column NAME, or --images FOLDER.")
+    return [(cell, files_of(cell)) for cell in table[fitting[0]]]
+
+
+def answer(outputs: dict[str, np.ndarray], about: About) -> dict[str, str]:
+    """One image's cells, by their columns. Without outputs they are empty."""
+    cells = {}
+    for target, task in about.get("targets", {"": about}).items():
+        prefix, classes = target and f"{target}_", task["classes"]
+        titles = [target or "label", *(prefix + name for name in ["confidence", *(f"p_{name}" for name in classes)])]
+        if not outputs or not classes:
+            cells |= dict.fromkeys(titles, "") if classes else {titles[0]: str(outputs.get(f"{prefix}value", [""])[0])}
+            continue
+        shares = outputs[f"{prefix}probabilities"].astype(float).round(6)
+        if task["task"] == "multilabel":
+            given = np.flatnonzero(outputs.get(f"{prefix}label", shares > 0.5))
+            label = ("|" if " " in "".join(classes) else " ").join(classes[at] for at in given)
+            confidence = np.maximum(shares, 1 - shares).min()
+        else:
+            place = int(outputs.get(f"{prefix}label", shares.argmax()))
+            label, confidence = classes[place], shares[place]
+        cells |= dict(zip(titles, [label, *(f"{share:.6f}" for share in (confidence, *shares))], strict=True))
+    return cells
+
+
+def stop(message: str) -> Any:
+    print(f"Error: {message}", file=sys.stderr)
+    sys.exit(2)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("input", nargs="+", type=Path, help="folders and images, or one CSV table")
+    parser.add_argument("--output", type=Path, help="the CSV file to write; by default the table is printed")
+    parser.add_argument("--images", type=Path, help="the folder of a table's images; by default the table's own")
+    parser.add_argument("--id-column", help="the column of a table that names the images")
+    parser.add_argument("--allow-loss", action="store_true", help="read files whose further pages or bands are lost")
+    given = parser.parse_args()
+    paths = [Path(os.path.abspath(path)) if path.exists() else stop(f"{path} does not exist.") for path in given.input]
+    tables = [path for path in paths if not path.is_dir() and not is_image(path)]
+    if tables and len(paths) > 1:
+        stop(f"{tables[0]} is no folder and no image. Give a table in a command of its own.")
+    table, folder = read_table(tables[0]) if tables else {}, Path(os.path.abspath(given.images or paths[0].parent))
+    images = list_rows(table, folder, given.id_column) if tables else list_files(paths)
+
+    # Each thread takes whole images, which is faster than sharing each image among the threads.
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    workers, options = max(1, min(cores, 8, len(images))), onnxruntime.SessionOptions()
+    options.intra_op_num_threads = cores // workers
+    session = onnxruntime.InferenceSession(Path(__file__).with_name("model.onnx"), options, ["CPUExecutionProvider"])
+    stored = session.get_modelmeta().custom_metadata_map
+    keys = ("classes", "targets", "value_range", "bands", "decode_size", "allows_loss", "input_columns")
+    about = {key: json.loads(stored[key]) for key in keys if key in stored} | {"task": stored["task"]}
+    about["allows_loss"] |= given.allow_loss
+    columns = {}
+    if "input_columns" in about:
+        from columns import UserError, column_inputs  # beside this file, only for such a model
+
+        try:
+            columns = column_inputs(table)
+        except UserError as error:
+            stop(str(error))
+
+    header, faults = ["image_id", *answer({}, about)], []
+    names = [output.name for output in session.get_outputs()]
+
+    def row_of(at: int) -> list[str]:
+        (image_id, files), outputs = images[at], {}
+        try:
+            if len(files) != 1:
+                raise ValueError(f"{len(files)} files in {folder} have this name")
+            feed = {name: values[at : at + 1] for name, values in columns.items()}
+            batches = session.run(names, feed | {"images": read_picture(files[0], about)[None]})
+            outputs = {name: batch[0] for name, batch in zip(names, batches, strict=True)}
+        except Exception as error:  # a damaged file can make a decoder raise anything
+            faults.append(f"{image_id}: {error}")
+        return [
+            re.sub("[\udc80-\udcff]", lambda byte: f"%{ord(byte[0]) - 0xDC00:X}", image_id),
+            *answer(outputs, about).values(),
+        ]
+
+    if given.output and (given.output in given.input or not may_replace(given.output, header)):
+        stop(f"{given.output} is there already, and is no table of this model's answers. Choose another --output.")
+    with ThreadPoolExecutor(workers) as pool:
+        rows = [header, *pool.map(row_of, range(len(images)))]
+    csv.writer(text := io.StringIO()).writerows(
+        ["'" * bool(FORMULA.match(cell)) + cell for cell in row] for row in rows
+    )
+    (given.output.write_bytes if given.output else sys.stdout.buffer.write)(text.getvalue().encode())
+    if faults:
+        stop("\n  ".join([f"{len(faults):,} images could not be read, and have an empty label:", *sorted(faults)[:50]]))
+
+
+def may_replace(output: Path, header: list[str]) -> bool:
+    output.parent.mkdir(parents=True, exist_ok=True)
+    return not output.exists() or list(read_table(output)) == header
+
+
+if __name__ == "__main__":
+    main()
