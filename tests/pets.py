@@ -38,7 +38,7 @@ def rewrite(path, change):
 
 
 def assert_one_answer(run, files, cells=None, **recall):
-    """`predict`, the server and an ONNX file. `cells` has a list for each input column. Returns the table of `predict`."""
+    """`predict`, the server, the script and its ONNX file. `cells` has a list for each input column. Returns the table of `predict`."""
     onnxruntime, testclient = pytest.importorskip("onnxruntime"), pytest.importorskip("fastapi.testclient")
     from imgcls.analysis.serving.answers import ServedModel
     from imgcls.analysis.serving.server import make_endpoint
@@ -54,9 +54,9 @@ def assert_one_answer(run, files, cells=None, **recall):
         "probabilities=true",
         "output=answers.csv",
     )
-    cli("export", *keys, "output=model.onnx")
+    cli("export", *keys, "format=python")  # which runs its script, and compares that with predict
 
-    model, session = imgcls.load(run, **recall), onnxruntime.InferenceSession("model.onnx")
+    model, session = imgcls.load(run, **recall), onnxruntime.InferenceSession("shipped/model.onnx")
     preprocess, facts = model.members[0].classifier.preprocess, session.get_modelmeta().custom_metadata_map
     pixels = np.stack([prepare_image(read_for(file, preprocess).pixels, preprocess) for file in files])
     feed = {"images": pixels.transpose(0, 3, 1, 2)}

@@ -80,7 +80,7 @@ def test_telemetry_is_off_unless_the_user_chooses(library):
 
 def test_the_onnx_script_turns_telemetry_off_before_the_import():
     write("fake/onnxruntime.py", "import os; print(os.getenv('ORT_DISABLE_TELEMETRY')); raise SystemExit")
-    assert printed_by(ROOT / "scripts/predict_onnx.py", PYTHONPATH="fake").strip() == "1"
+    assert printed_by(ROOT / "src/imgcls/inference/shipping/templates/predict.py", PYTHONPATH="fake").strip() == "1"
 
 
 def test_an_eps_file_named_jpg_does_not_reach_ghostscript(trained, monkeypatch):

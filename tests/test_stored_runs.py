@@ -5,7 +5,9 @@ from pathlib import Path
 
 import pytest
 from helpers import ROOT, cli, column, loose_images, metrics, rows, train, write
+from PIL import Image
 
+import imgcls
 from imgcls.data.preparing import splits
 from imgcls.models import checkpoint
 from imgcls.runs import folder
@@ -91,3 +93,25 @@ def test_a_cross_validation_resumes_without_its_first_fold(data, jobs_in_process
     shutil.rmtree(run / "fold_0")
     cli("crossval", f"resume={run}")
     assert metrics(run) == before
+
+
+def test_a_run_that_reduced_its_jpegs_keeps_to_that_and_a_new_one_decodes_them_whole():
+    def probabilities(run, suffix="jpg"):
+        return imgcls.load(run).predict([f"{file}.{suffix}" for file in files]).p_cat.tolist()
+
+    shutil.copytree(STORED / "jpeg_format_3", ".", dirs_exist_ok=True)
+    then = column("run/predictions/val.csv", "p_cat")
+    files = [Path("photos", image_id).with_suffix("") for image_id in then]
+    # The two runs differ only in their rule, and share a cache.
+    new = train("data=folder", "data.root=photos", "init_from=run")
+    assert probabilities("run") == pytest.approx(list(map(float, then.values())), abs=1e-5)
+    assert "learned from" in cli("evaluate", "checkpoint=run", "data=folder", "data.root=photos", "run_dir=scored")
+    cli("train", "resume=run", "data.root=photos", "trainer.max_epochs=3")
+    for file in files:
+        Image.open(f"{file}.jpg").save(f"{file}.png")
+    assert probabilities(new) == probabilities(new, "png")
+    assert probabilities("run/checkpoints/last.ckpt") != probabilities("run/checkpoints/last.ckpt", "png")
+    for run in ("run", new):
+        scored = column(f"{run}/predictions/val.csv", "p_cat")
+        now = imgcls.load(run).predict([f"photos/{image_id}" for image_id in scored]).p_cat.tolist()
+        assert now == pytest.approx(list(map(float, scored.values())), abs=1e-5)

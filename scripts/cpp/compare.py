@@ -25,5 +25,5 @@ with tempfile.TemporaryDirectory() as scratch:
         ours = model.predict(image).iloc[0]
         difference = np.max([abs(float(theirs[name]) - ours[f"p_{name}"]) for name in model.classes])
         print(f"{size}: C++ says {next(iter(theirs))}, Python {ours.label}; probabilities differ by {difference:.1e}")
-        if next(iter(theirs)) != ours.label or not difference < 0.01:  # the two round pixels differently
+        if next(iter(theirs)) != ours.label or not difference < 0.01:
             sys.exit("The C++ program and Python disagree.")

@@ -17,7 +17,7 @@ def odd_files():
     """Each file, and the picture that a viewer shows for it."""
     colour = picture(3, size=(48, 32))
     grey, palette = colour.convert("L"), colour.quantize(200)
-    exif = Image.Exif()
+    other, exif = picture(4, size=(48, 32)).convert("L"), Image.Exif()
     exif[274] = 6
     clear = colour.convert("RGBA")
     clear.paste((0, 0, 0, 0), (0, 0, 20, 32))
@@ -26,6 +26,7 @@ def odd_files():
     return {
         save(colour.rotate(90, expand=True), "odd/sideways.jpg", exif=exif, quality=98, subsampling=0): colour,
         save(grey, "odd/grey.png"): grey,
+        save(other.rotate(90, expand=True), "odd/turned.tif", exif=exif): other,
         save(palette, "odd/palette.png"): palette,
         save(palette, "odd/animated.gif"): palette,
         save(colour.convert("CMYK"), "odd/cmyk.jpg", quality=98): colour,
@@ -50,7 +51,7 @@ def test_every_kind_of_file_gives_what_a_viewer_shows(trained):
 def test_mixed_kinds_train_together():
     odd_files()
     Path("odd").rename(class_folders("photos") / "odd")
-    assert len(rows(train(*FOLDER) / "split.csv")) == 22
+    assert len(rows(train(*FOLDER) / "split.csv")) == 23
 
 
 def break_files(folder):

@@ -174,7 +174,7 @@ def test_weights_auto_and_an_ensemble_of_two_sizes_as_one_file(data, photos, tra
     assert "weights=[0,1]" in cli("predict", f"checkpoint=[{poor},{trained}]", "weights=auto", f"input={photos}")
     onnxruntime = pytest.importorskip("onnxruntime")
     cli("export", f"checkpoint=[{poor},{trained}]")
-    assert onnxruntime.InferenceSession("model.onnx").get_inputs()[0].shape[2:] == [16, 16]
+    assert onnxruntime.InferenceSession("model.onnx").get_modelmeta().custom_metadata_map["image_size"] == "[16, 16]"
     other = train("data=folder", f"data.root={photos}/train")
     assert "the same images" in cli(
         "predict", f"checkpoint=[{other},{trained}]", "weights=auto", f"input={photos}", status=2

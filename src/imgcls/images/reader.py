@@ -99,4 +99,6 @@ def open_image(source: ImageSource) -> AbstractContextManager[Image.Image | None
     check_size(*image.size)
     if image.format == "TIFF":  # the decoder takes memory for a whole tile, however small the picture is
         check_size(*(getattr(image, "tag_v2", {}).get(tag, 1) for tag in _TIFF_TILE_SIZE))
+        if image is not source:  # or Pillow maps the file into memory, which scrambles one that lies on its side
+            image.filename = ""  # type: ignore[attr-defined]
     return nullcontext(image) if image is source else image

@@ -30,7 +30,7 @@ from ...runs.folder import RunFolder
 from ...system.console import log
 from ...system.file_names import is_image_name
 from ...tables.writer import read_written_table, write_table
-from ...tasks.input_columns import encode_columns
+from ...tasks.input_columns import Cells, encode_columns
 
 _IMAGES = 16
 _TOLERANCE = 0.02  # on some processors OpenCV rounds a pixel otherwise than the export does
@@ -41,7 +41,7 @@ class _Trial(NamedTuple):
 
     names: list[str]
     sources: list[ImageSource]
-    cells: dict[str, list[str]]
+    cells: Cells
 
 
 def samples_of_run(run: RunFolder, classifier: Classifier) -> tuple[ImageDataModule, dict[str, Sample]]:
@@ -88,15 +88,18 @@ def _images_of_run(predictor: Predictor) -> _Trial:
                 chosen = list(
                     {each.id: each for each in [*samples[:: len(samples) // _IMAGES + 1], *kinds.values()]}.values()
                 )
-                cells = predictor.empty_cells(len(chosen)) | cells_of(chosen, [each.name for each in member.inputs])
-                return _Trial([each.id for each in chosen], [data.source(each) for each in chosen], {**cells})
-    return _Trial([], [], {**predictor.empty_cells(0)})
+                cells = {
+                    **predictor.empty_cells(len(chosen)),
+                    **cells_of(chosen, [each.name for each in member.inputs]),
+                }
+                return _Trial([each.id for each in chosen], [data.source(each) for each in chosen], cells)
+    return _Trial([], [], predictor.empty_cells(0))
 
 
 def _made_up_images(predictor: Predictor, model: Deployed) -> _Trial:
     sizes = [(480, 640), (90, 50)] if not model.preprocess.bands else []
     pictures = [model.sample_input(1, size, in_colour=True)[0][0].permute(1, 2, 0).numpy() for size in sizes]
-    return _Trial(["a made-up image"] * len(sizes), list(pictures), {**predictor.empty_cells(len(sizes))})
+    return _Trial(["a made-up image"] * len(sizes), list(pictures), predictor.empty_cells(len(sizes)))
 
 
 def _through_file(exported: Runner, model: Deployed, trial: _Trial, rows: list[int]) -> Tensor:

@@ -25,7 +25,7 @@ from .entries import ABOUT, CacheEntry, make_room
 from .images import ImageFacts, ImageStore, array_name, array_shapes, decode
 from .mapped_rows import MappedRows
 
-_VERSION = 5  # raise it when decoding or resizing changes
+_VERSION = 6  # raise it when decoding or resizing changes
 _INDEX = np.dtype([("key", "<u8"), ("array", "S9")])  # a row for each image of a part
 _PARTS_AT_ONCE, _SMALLEST_PART = 8, 20_000  # a long decoding that is stopped keeps its finished parts
 _MOST_PARTS = 32  # each costs open files. Beyond this, the smaller half is decoded again, into one

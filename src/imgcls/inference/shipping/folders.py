@@ -53,10 +53,9 @@ def write_site(folder: Path, model: Deployed) -> None:
         name: {"address": f"{name}?{hashlib.sha256(content).hexdigest()[:12]}", "bytes": len(content)}
         for name, content in contents.items()
     }
-    facts = metadata(model)
-    about = {"targets": _targets(model), "columns": list(facts.get("input_columns", {}).items()), "files": files}
-    about |= {key: facts.get(key) for key in ("decode_size", "allows_loss")}
-    _render("index.html", folder, about=about)
+    columns = list(metadata(model).get("input_columns", {}).items())
+    reading = {"decode_size": model.decode_size, "allows_loss": model.allows_loss}
+    _render("index.html", folder, about={"targets": _targets(model), "columns": columns, "files": files, **reading})
 
 
 def write_readme(folder: Path, model: Deployed, kind: str, runs: Sequence[RunFolder], is_int8: bool) -> None:

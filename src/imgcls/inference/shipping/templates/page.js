@@ -135,7 +135,7 @@ element("download").onclick = () => {
 };
 
 if (location.protocol === "file:") {
-  fail("A browser loads a model only from a web server. In this page's folder, run `python -m http.server 8000 --bind 127.0.0.1`, and open http://localhost:8000");
+  fail("A browser loads a model only from a web server. In this page's folder, run “python -m http.server 8000 --bind 127.0.0.1”, and open http://localhost:8000");
 } else {
   worker = new Worker(about.files["worker.js"].address, { type: "module" });
   worker.onmessage = receive;

@@ -6,6 +6,7 @@ Resizing, normalising and calibrating are inside the model. This script only dec
 import argparse
 import csv
 import io
+import itertools
 import json
 import os
 import re
@@ -31,14 +32,17 @@ with suppress(ImportError):  # for the HEIC photos of iPhones
 SUFFIXES = ".jpg .jpeg .jpe .jfif .png .webp .tif .tiff .bmp .gif .ppm .pgm .jp2 .avif .heic .heif .dcm .dicom".split()  # noqa: SIM905
 FORMATS = [name for suffix, name in Image.registered_extensions().items() if suffix in SUFFIXES]
 CLUTTER = re.compile(r"\..*|__macosx|__pycache__|@eadir", re.IGNORECASE)
+ID_TITLE = re.compile(r"(image|img|file)[ _]?(id|name|path)?|id|name|path", re.IGNORECASE)
 FORMULA = re.compile(r"(?![+-](\d+\.?\d*|\.\d+)([eE][+-]?\d+)?\Z)'*[=+\-@]", re.ASCII)  # a spreadsheet would run it
-Image.MAX_IMAGE_PIXELS = 125_000_000  # Pillow refuses twice this
 About = dict[str, Any]  # the model's metadata
+Images = list[tuple[str, list[Path]]]  # each one's id, and the files that it may mean
+Table = dict[str, list[str]]  # the cells of each column
 
 
 def read_picture(path: Path, about: About) -> np.ndarray:
     """Upright 8-bit pixels, channels × height × width, as the model saw its images in training."""
     with Image.open(path, formats=FORMATS) as image:
+        image.filename = ""  # or Pillow maps the file into memory, which scrambles a TIFF that lies on its side
         tags = getattr(image, "tag_v2", {}) if image.format == "TIFF" else {}
         is_deep = image.mode.startswith(("I", "F")) or max(tags.get(258, [8])) > 8  # 258: the bits of each band
         is_deep_colour = image.format == "PNG" and ";16" in str(image.tile) and not is_deep
@@ -50,7 +54,7 @@ def read_picture(path: Path, about: About) -> np.ndarray:
         if (has_more and "bands" not in about) or tags.get(277, 1) > len(image.getbands()):  # 277: the count of bands
             accept_loss(about, "only its first page, frame or three bands would be read")
         if is_deep or "bands" in about or (is_deep_colour and "value_range" in about):
-            stored = read_16_bit_png(path) if is_deep_colour else np.atleast_3d(ImageOps.exif_transpose(plain(image)))
+            stored = read_16_bit_png(path) if is_deep_colour else stored_values(image)
             white = 1 if image.mode == "F" else 4095 if tags.get(258) == (12,) else 65535
             return scaled(stored, white if is_deep or is_deep_colour else None, image.info.get("transparency"), about)
         if size := about.get("decode_size"):  # this model was trained on JPEGs that were decoded at a reduced scale
@@ -66,8 +70,9 @@ def is_plain_tiff(image: Image.Image, tags: Any) -> bool:
     return (is_8_bit or is_grey) and tags.get(262) in (1, 2) and 42113 not in tags  # black is 0, and no value is a gap
 
 
-def plain(image: Image.Image) -> Image.Image:
-    return image if image.mode in ("L", "LA", "RGB", "RGBA") or image.mode[0] in "IF" else image.convert("RGB")
+def stored_values(image: Image.Image) -> np.ndarray:
+    is_plain = image.mode in ("L", "LA", "RGB", "RGBA") or image.mode.startswith(("I", "F"))
+    return np.atleast_3d(np.asarray(ImageOps.exif_transpose(image if is_plain else image.convert("RGB"))))
 
 
 def read_16_bit_png(path: Path) -> np.ndarray:
@@ -148,15 +153,14 @@ def is_image(name: str | Path) -> bool:
     return Path(name).suffix.lower() in SUFFIXES
 
 
-def list_files(paths: list[Path]) -> list[tuple[str, list[Path]]]:
-    """Each image's id and file. The ids start where the paths part."""
+def list_files(paths: list[Path]) -> Images:
+    """The ids start where the paths part."""
     files = dict.fromkeys(file for path in paths for file in (images_below(path) if path.is_dir() else [path]))
     top = paths[0] if len(paths) == 1 and paths[0].is_dir() else os.path.commonpath([path.parent for path in paths])
     return [(file.relative_to(top).as_posix(), [file]) for file in files]
 
 
-def read_table(path: Path) -> dict[str, list[str]]:
-    """The cells of each column."""
+def read_table(path: Path) -> Table:
     try:
         text = path.read_bytes().decode("utf-8-sig")
         separator = max(",;\t|", key=text.partition("\n")[0].count)
@@ -165,13 +169,13 @@ def read_table(path: Path) -> dict[str, list[str]]:
         header, *rows = [[cell[cell[:1] == "'" and bool(FORMULA.match(cell)) :] for cell in row] for row in cells]
     except (ValueError, csv.Error) as error:
         stop(f"{path} is no folder, image or table that this script reads ({error}). Save it as CSV in UTF-8.")
-    if any(map(is_image, header)) or len(set(header)) < len(header) or any(any(row[len(header) :]) for row in rows):
+    if len(set(header)) < len(header) or any(any(row[len(header) :]) for row in rows):
         stop(f"The first line of {path} must give each column a name of its own.")
     return {title: [row[at] if at < len(row) else "" for row in rows] for at, title in enumerate(header)}
 
 
-def list_rows(table: dict[str, list[str]], folder: Path, id_column: str | None) -> list[tuple[str, list[Path]]]:
-    """Each row's id, and the files that it may mean: by their path or else their name, with or without the suffix."""
+def list_rows(table: Table, folder: Path, id_column: str | None) -> Images:
+    """An id is a file's path, or else its name, with or without the suffix."""
     named: dict[tuple[int, str], list[Path]] = defaultdict(list)
     for file in images_below(folder):
         below = file.relative_to(folder)
@@ -183,14 +187,17 @@ def list_rows(table: dict[str, list[str]], folder: Path, id_column: str | None) 
         return next((named[rank, name] for rank in range(5) if (rank, name) in named), [])
 
     fitting = [id_column] if id_column else [title for title in table if any(map(files_of, table[title]))]
-    if len(fitting) != 1 or fitting[0] not in table:
+    fitting = [title for title in fitting if ID_TITLE.fullmatch(title)] or fitting  # a label 7 also names 7.jpg
+    if len(fitting) != 1 or not table.get(fitting[0]):
         stop(f"Which of {', '.join(table)} names the images in {folder}? Give --id-column NAME, or --images FOLDER.")
+    if files_of(fitting[0]) and not ID_TITLE.fullmatch(fitting[0]):
+        stop(f"The table starts with the image {fitting[0]}. Add a first line that names its columns.")
     return [(cell, files_of(cell)) for cell in table[fitting[0]]]
 
 
 def answer(outputs: dict[str, np.ndarray], about: About) -> dict[str, str]:
     """One image's cells, by their columns. Without outputs they are empty."""
-    cells = {}
+    cells: dict[str, str] = {}
     for target, task in about.get("targets", {"": about}).items():
         prefix, classes = target and f"{target}_", task["classes"]
         titles = [target or "label", *(prefix + name for name in ["confidence", *(f"p_{name}" for name in classes)])]
@@ -214,6 +221,59 @@ def stop(message: str) -> Any:
     sys.exit(2)
 
 
+def write_table(rows: list[list[str]], output: Path | None) -> None:
+    """Another file of that name is kept, as answers.kept-1.csv."""
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(["'" * bool(FORMULA.match(c)) + c for c in row] for row in rows)
+    # A file's name may have bytes that are not UTF-8. They are written as in a URL.
+    content = re.sub("[\udc80-\udcff]", lambda byte: f"%{ord(byte[0]) - 0xDC00:X}", text.getvalue()).encode()
+    if not output:
+        sys.stdout.buffer.write(content)
+        return
+    if output.is_file() and output.read_bytes() not in (b"", content):
+        names = (output.with_stem(f"{output.stem}.kept-{number}") for number in itertools.count(1))
+        kept = output.rename(next(name for name in names if not name.exists()))
+        print(f"{output} was there already. It is kept as {kept}", file=sys.stderr)
+    output.parent.mkdir(parents=True, exist_ok=True)
+    output.write_bytes(content)
+
+
+def predict(images: Images, table: Table, allow_loss: bool) -> tuple[list[list[str]], list[str]]:
+    """The table of answers, and why each image that has none could not be read."""
+    # Each thread takes whole images, which is faster than sharing each image among the threads.
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    workers, options = min(cores, 8, len(images)), onnxruntime.SessionOptions()
+    options.intra_op_num_threads = cores // workers
+    session = onnxruntime.InferenceSession(Path(__file__).with_name("model.onnx"), options, ["CPUExecutionProvider"])
+    stored, names = session.get_modelmeta().custom_metadata_map, [output.name for output in session.get_outputs()]
+    keys = ("classes", "targets", "value_range", "bands", "decode_size", "allows_loss")
+    about = {key: json.loads(stored[key]) for key in keys if key in stored} | {"task": stored["task"]}
+    about["allows_loss"] |= allow_loss
+    columns, faults = {}, []
+    if "input_columns" in stored:
+        from columns import UserError, column_inputs  # beside this file, only for such a model
+
+        try:
+            columns = column_inputs(table)
+        except UserError as error:
+            stop(str(error))
+
+    def row_of(at: int) -> list[str]:
+        (image_id, files), outputs = images[at], {}
+        try:
+            if len(files) != 1:
+                raise ValueError(f"{len(files) or 'no'} files have this name")
+            feed = {name: values[at : at + 1] for name, values in columns.items()}
+            batches = session.run(names, feed | {"images": read_picture(files[0], about)[None]})
+            outputs = {name: np.asarray_chkfinite(batch[0]) for name, batch in zip(names, batches, strict=True)}
+        except Exception as error:  # a damaged file can make a decoder raise anything
+            faults.append(f"{image_id}: {error}")
+        return [image_id, *answer(outputs, about).values()]
+
+    with ThreadPoolExecutor(workers) as pool:
+        return [["image_id", *answer({}, about)], *pool.map(row_of, range(len(images)))], sorted(faults)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("input", nargs="+", type=Path, help="folders and images, or one CSV table")
@@ -223,64 +283,19 @@ def main() -> None:
     parser.add_argument("--allow-loss", action="store_true", help="read files whose further pages or bands are lost")
     given = parser.parse_args()
     paths = [Path(os.path.abspath(path)) if path.exists() else stop(f"{path} does not exist.") for path in given.input]
+    if given.output and (given.output.suffix.lower() != ".csv" or Path(os.path.abspath(given.output)) in paths):
+        stop("--output must name a .csv file of its own.")
     tables = [path for path in paths if not path.is_dir() and not is_image(path)]
     if tables and len(paths) > 1:
         stop(f"{tables[0]} is no folder and no image. Give a table in a command of its own.")
     table, folder = read_table(tables[0]) if tables else {}, Path(os.path.abspath(given.images or paths[0].parent))
     images = list_rows(table, folder, given.id_column) if tables else list_files(paths)
-
-    # Each thread takes whole images, which is faster than sharing each image among the threads.
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    workers, options = max(1, min(cores, 8, len(images))), onnxruntime.SessionOptions()
-    options.intra_op_num_threads = cores // workers
-    session = onnxruntime.InferenceSession(Path(__file__).with_name("model.onnx"), options, ["CPUExecutionProvider"])
-    stored = session.get_modelmeta().custom_metadata_map
-    keys = ("classes", "targets", "value_range", "bands", "decode_size", "allows_loss", "input_columns")
-    about = {key: json.loads(stored[key]) for key in keys if key in stored} | {"task": stored["task"]}
-    about["allows_loss"] |= given.allow_loss
-    columns = {}
-    if "input_columns" in about:
-        from columns import UserError, column_inputs  # beside this file, only for such a model
-
-        try:
-            columns = column_inputs(table)
-        except UserError as error:
-            stop(str(error))
-
-    header, faults = ["image_id", *answer({}, about)], []
-    names = [output.name for output in session.get_outputs()]
-
-    def row_of(at: int) -> list[str]:
-        (image_id, files), outputs = images[at], {}
-        try:
-            if len(files) != 1:
-                raise ValueError(f"{len(files)} files in {folder} have this name")
-            feed = {name: values[at : at + 1] for name, values in columns.items()}
-            batches = session.run(names, feed | {"images": read_picture(files[0], about)[None]})
-            outputs = {name: batch[0] for name, batch in zip(names, batches, strict=True)}
-        except Exception as error:  # a damaged file can make a decoder raise anything
-            faults.append(f"{image_id}: {error}")
-        return [
-            re.sub("[\udc80-\udcff]", lambda byte: f"%{ord(byte[0]) - 0xDC00:X}", image_id),
-            *answer(outputs, about).values(),
-        ]
-
-    if given.output and (given.output in given.input or not may_replace(given.output, header)):
-        stop(f"{given.output} is there already, and is no table of this model's answers. Choose another --output.")
-    with ThreadPoolExecutor(workers) as pool:
-        rows = [header, *pool.map(row_of, range(len(images)))]
-    csv.writer(text := io.StringIO()).writerows(
-        ["'" * bool(FORMULA.match(cell)) + cell for cell in row] for row in rows
-    )
-    (given.output.write_bytes if given.output else sys.stdout.buffer.write)(text.getvalue().encode())
+    rows, faults = predict(images, table, given.allow_loss)
+    write_table(rows, given.output)
     if faults:
-        stop("\n  ".join([f"{len(faults):,} images could not be read, and have an empty label:", *sorted(faults)[:50]]))
-
-
-def may_replace(output: Path, header: list[str]) -> bool:
-    output.parent.mkdir(parents=True, exist_ok=True)
-    return not output.exists() or list(read_table(output)) == header
+        stop("\n  ".join([f"{len(faults):,} images could not be read, and have an empty label:", *faults[:50]]))
 
 
 if __name__ == "__main__":
+    Image.MAX_IMAGE_PIXELS = 125_000_000  # Pillow refuses twice this
     main()
