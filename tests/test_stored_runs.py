@@ -102,8 +102,8 @@ def test_a_run_that_reduced_its_jpegs_keeps_to_that_and_a_new_one_decodes_them_w
     shutil.copytree(STORED / "jpeg_format_3", ".", dirs_exist_ok=True)
     then = column("run/predictions/val.csv", "p_cat")
     files = [Path("photos", image_id).with_suffix("") for image_id in then]
-    # The two runs differ only in their rule, and share a cache.
-    new = train("data=folder", "data.root=photos", "init_from=run")
+    network = ["model=small_cnn", "model.widths=[4,4]", "model.hidden=[]"]  # the two runs share a cache too
+    new = train("data=folder", "data.root=photos", "init_from=run", *network)
     assert probabilities("run") == pytest.approx(list(map(float, then.values())), abs=1e-5)
     assert "learned from" in cli("evaluate", "checkpoint=run", "data=folder", "data.root=photos", "run_dir=scored")
     cli("train", "resume=run", "data.root=photos", "trainer.max_epochs=3")
