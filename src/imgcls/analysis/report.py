@@ -45,7 +45,6 @@ _CLAIMS = {
     "confidence": ("confidence", "share of answers that are right"),
     "labels": ("probability of a label", "share that have the label"),
 }
-_MISTAKES_SHOWN = 12
 
 
 def write_report(
@@ -115,7 +114,7 @@ def _write_page(
             suspects = ranked[first_suspect - 1 :][:MOST_SUSPECTS]
             page["suspects"] = {"count": len(ranked), "first": first_suspect, "shown": len(suspects)}
             page["next_report"] = shlex.quote(f"run={run.path}") + f" first_suspect={first_suspect + MOST_SUSPECTS}"
-        worst = _worst_mistakes(gallery.scored)
+        worst = views.worst_mistakes(gallery.scored)
         page["gallery"] = gallery.for_the_script([*suspects, *worst], room_for_pictures(review))
         page["gallery"] |= {"suspects": suspects, "mistakes": worst, "heat": _heat_maps(run, worst, gallery, model)}
         page["review"] = review
@@ -159,15 +158,6 @@ def _confidence(run: RunFolder, splits: dict[str, Scored], split: str) -> dict[s
 def _fold_of(run: RunFolder) -> dict[str, int]:
     rows = read_written_table(run.path / "folds.csv") if run.folds() else []
     return {row["image_id"]: int(row["fold"]) for row in rows}
-
-
-def _worst_mistakes(scored: Scored) -> list[int]:
-    """The most confident ones, or in regression the largest errors."""
-    mistakes = scored.mistakes()
-    if scored.task.classes and not scored.task.several_labels:  # the others are in that order already
-        confidence = scored.task.confidence(scored.predictions).tolist()
-        mistakes.sort(key=lambda row: -confidence[row])
-    return mistakes[:_MISTAKES_SHOWN]
 
 
 def _heat_maps(run: RunFolder, rows: list[int], gallery: Gallery, model: Classifier) -> dict[int, str]:

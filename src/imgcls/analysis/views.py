@@ -11,6 +11,7 @@ from ..evaluation.metrics import score, score_of_guessing
 from ..evaluation.scored import Scored
 from .gallery import Gallery
 
+_MISTAKES_SHOWN = 12
 _MOST_CLASSES_IN_MATRIX = 25
 _MOST_CLASSES_IN_TABLE = 1000
 _MOST_PAIRS, _MOST_PAIRS_OF_A_CLASS = 20, 3
@@ -25,6 +26,18 @@ def headline(scored: Scored, metric: str, groups: np.ndarray | None = None) -> d
     bounds = interval(metric, scored, groups) if value == value else (value, value)
     counts = {"count": len(targets), "groups": None if groups is None else int(groups.max()) + 1}
     return {"value": value, "bounds": bounds, "baseline": baseline, "guess": guessed, **counts}
+
+
+def worst_mistakes(scored: Scored) -> list[int]:
+    """The most confident ones. For grades and numbers, those that are the furthest off."""
+    task, mistakes = scored.task, scored.mistakes()
+    if task.spec.task == "ordinal":  # a far miss is seldom confident, as its answer is a mean of several grades
+        grades_off = (task.decide(scored.predictions) - scored.targets).abs().tolist()
+        mistakes.sort(key=lambda row: -grades_off[row])
+    elif task.classes and not task.several_labels:  # the others are in that order already
+        confidence = task.confidence(scored.predictions).tolist()
+        mistakes.sort(key=lambda row: -confidence[row])
+    return mistakes[:_MISTAKES_SHOWN]
 
 
 def classes_in_table(per_class: dict[str, Any]) -> dict[str, Any]:
