@@ -16,8 +16,8 @@ unknown: false # true adds a column that is 1 where an image is unlike those tha
 like: null # a sample submission; the output gets its columns, ids and row order
 exact: false # true writes every cell unchanged, even one that a spreadsheet would run as a formula
 tta: false # true averages the predictions over the flips that the model was trained with
-min_confidence: null # the label is left empty where the confidence is below this number, such as 0.9
-min_recall: null # a share such as 0.98: the answer is `positive` wherever that is needed to find so much of it
+min_confidence: null # the label is left empty where the confidence is below this number, such as 0.9, or kind:0.9 for one target of several
+min_recall: null # a share such as 0.9, or kind:0.9 for one target of several8: the answer is `positive` wherever that is needed to find so much of it
 positive: null # the class that min_recall is about; with several targets it may be COLUMN:CLASS
 thresholds: false # in multi-label, true uses each class's best threshold in place of 0.5
 device: auto # cpu, cuda, cuda:1 or mps; auto is the best one present

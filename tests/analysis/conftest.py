@@ -7,30 +7,37 @@ QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "
 ONLY_THIS_MACHINE = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
 
 
-@pytest.fixture
-def page():
-    """A tab of a real browser. It lists what it `requested`, and its `complaints` fail the test."""
+@pytest.fixture(scope="module")
+def browser():
+    """Not one for the session: Playwright holds this thread's event loop, which other tests' libraries need."""
     if not BROWSER:
         pytest.skip("there is no Chromium on PATH")
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=BROWSER, args=[*QUIET, ONLY_THIS_MACHINE])
-        tab = browser.new_page()
-        tab.requested, tab.complaints = [], []
+        yield (launched := playwright.chromium.launch(executable_path=BROWSER, args=[*QUIET, ONLY_THIS_MACHINE]))
+        launched.close()
 
-        def note_request(request):
-            if not request.url.startswith(("data:", "blob:")):
-                tab.requested.append(request.url)
 
-        def note_alert(alert):  # a class name has run as a script
-            tab.complaints.append(f"alert({alert.message})")
-            alert.dismiss()
+@pytest.fixture
+def page(browser):
+    """A tab of a real browser with empty storage. It lists what it `requested`, and any complaint fails the test."""
+    context, complaints = browser.new_context(has_touch=True, viewport={"width": 1280, "height": 800}), []
+    tab = context.new_page()
+    tab.requested = []
 
-        tab.on("request", note_request)
-        tab.on("dialog", note_alert)
-        tab.on("console", lambda message: message.type == "error" and tab.complaints.append(message.text))
-        tab.on("pageerror", lambda error: tab.complaints.append(error))
-        yield tab
-        browser.close()
-    assert tab.complaints == []
+    def note_request(request):
+        if not request.url.startswith(("data:", "blob:")):
+            tab.requested.append(request.url)
+
+    def note_alert(alert):  # a class name has run as a script
+        complaints.append(f"alert({alert.message})")
+        alert.dismiss()
+
+    tab.on("request", note_request)
+    context.on("dialog", note_alert)
+    context.on("console", lambda message: message.type == "error" and complaints.append(message.text))
+    context.on("weberror", lambda failure: complaints.append(failure.error))
+    yield tab
+    context.close()
+    assert complaints == []

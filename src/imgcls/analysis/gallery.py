@@ -1,18 +1,18 @@
 """The images that a report shows. Each is embedded once, and there is a limit to how many."""
 
-from collections.abc import Sequence
-from itertools import islice, zip_longest
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ..data.preparing.inventory import Inventory
 from ..evaluation.scored import Scored
 from ..system.cores import in_threads
 from ..tasks.kinds import Task
-from .pictures import PICTURE_BYTES, original_picture
+from .pictures import PICTURE_BYTES, original_file, original_picture
 
 MOST_SUSPECTS = 500
 _MOST_OTHER_IMAGES = 800
-_MOST_IN_A_CELL = 24
+_MOST_LINKED_IMAGES = 4000  # beyond those. The page shows them from their own files
+_CARD_BYTES = 250
 
 
 class Gallery:
@@ -33,7 +33,10 @@ class Gallery:
         return {"number": self._numbers[title], "count": len(rows)}
 
     def card(self, row: int, side: int = 256, most_bytes: int = PICTURE_BYTES) -> dict[str, Any]:
-        """One image with its label and the model's answer. `given` and `answer` are spelt as in a table."""
+        """One image with its label and the model's answer. `given` and `answer` are spelt as in a table.
+
+        With no bytes for a picture, it only links to the file.
+        """
         one, position = self.scored.select([row]), self.positions[row]
         task = one.task
         given, answer = task.decode(one.targets)[0], task.decode(task.decide(one.predictions))[0]
@@ -48,23 +51,29 @@ class Gallery:
             "errors": _errors(one),
             "image": "",
         }
-        if self.inventory and position is not None:
+        if self.inventory and position is not None and most_bytes:
             card |= original_picture(self.inventory, position, side, most_bytes)
+        elif self.inventory and position is not None:
+            card["file"] = original_file(self.inventory, position)
         return card
 
     def for_the_script(self, studied: Sequence[int] = (), room: int = PICTURE_BYTES) -> dict[str, Any]:
         """The cards and the cells. Their pictures fill at most `room` bytes, and the `studied` rows get larger ones."""
         large = set(studied)
         # Every cell gets its first image before any gets its second.
-        turns = zip_longest(*(rows[:_MOST_IN_A_CELL] for _, rows in self.cells))
-        wanted = dict.fromkeys(row for turn in turns for row in turn if row is not None and row not in large)
-        chosen = sorted([*large, *islice(wanted, _MOST_OTHER_IMAGES)])
-        share = room // max(1, len(chosen) + len(large))
+        turns = _in_turns([rows for _, rows in self.cells])
+        wanted = [row for row in dict.fromkeys(turns) if row not in large]
+        chosen, linked = (
+            sorted([*large, *wanted[:_MOST_OTHER_IMAGES]]),
+            wanted[_MOST_OTHER_IMAGES:][:_MOST_LINKED_IMAGES],
+        )
+        share = max(room // 2, room - _CARD_BYTES * len(linked)) // max(1, len(chosen) + len(large))
 
         def card(row: int) -> dict[str, Any]:
             return self.card(row, 512, 2 * share) if row in large else self.card(row, 256, share)
 
         cards = dict(zip(chosen, in_threads(card, chosen), strict=True))
+        cards |= {row: self.card(row, most_bytes=0) for row in linked}
         cells = [
             {"title": title, "count": len(rows), "rows": [row for row in rows if row in cards]}
             for title, rows in self.cells
@@ -72,15 +81,24 @@ class Gallery:
         return {"cards": cards, "cells": cells}
 
 
+def _in_turns(lists: list[Sequence[int]]) -> Iterator[int]:
+    """The first row of each list, then the second of each, and so on, as far as a page could show."""
+    for turn in range(_MOST_OTHER_IMAGES + _MOST_LINKED_IMAGES):
+        lists = [rows for rows in lists if len(rows) > turn]
+        yield from (rows[turn] for rows in lists)
+
+
 def _shown(task: Task, cell: str | float) -> str:
     return f"{cell:.6g}" if isinstance(cell, float) else ", ".join(task.parse(cell)) or "none"
 
 
 def _errors(one: Scored) -> list[str]:
-    """In regression the error, and in multi-label each wrong label with its probability."""
+    """For a number or a grade the error, and in multi-label each wrong label with its probability."""
     task, predictions, targets = one.task, one.predictions[0], one.targets[0]
     if not task.classes:
         return [f"error {predictions[0] - targets:+.4g}"]
+    if task.spec.task == "ordinal" and (off := int(task.decide(one.predictions)[0] - targets)):
+        return [f"{abs(off)} grade{'s' * (abs(off) > 1)} too {'high' if off > 0 else 'low'}"]
     if not task.several_labels:
         return []
     wrong = ((task.decide(predictions) != targets) & (targets >= 0)).nonzero()[:, 0].tolist()  # -1 is uncertain

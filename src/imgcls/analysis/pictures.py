@@ -44,8 +44,13 @@ def original_picture(inventory: Inventory, position: int, side: int, most_bytes:
     except BadImageError:  # the file has gone since it was cached
         return {"image": ""}
     image = thumbnail_within(pixels, side, most_bytes)
-    is_file = isinstance(source, str) and not split_at_container(source)[1]  # no link leads into a container
-    return {"image": image, "file": Path(str(source)).absolute() if is_file else ""}
+    return {"image": image, "file": original_file(inventory, position)}
+
+
+def original_file(inventory: Inventory, position: int) -> Path | str:
+    """Empty where there is none to link to. No link leads into a container."""
+    source = inventory.store.sources[inventory.rows[position]] if inventory.store.sources else None
+    return Path(source).absolute() if isinstance(source, str) and not split_at_container(source)[1] else ""
 
 
 def augmented_samples(data: PreparedData, augmentation: Augmentation, count: int = 16) -> tuple[np.ndarray, list[str]]:

@@ -1,6 +1,7 @@
 """`imgcls predict`."""
 
 import math
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -92,7 +93,7 @@ def _rows(
     samples: list[Sample],
     columns: list[str],
     thresholds: list[float],
-    min_confidence: float,
+    min_confidence: dict[str, float],
     detector: "UnknownDetector | None",
 ) -> Iterator[list[str]]:
     done = 0
@@ -122,10 +123,17 @@ def _thresholds(cfg: DictConfig, predictor: Predictor) -> list[float]:
     return [sum(cuts) for cuts in zip(*weighted, strict=True)]
 
 
-def _min_confidence(cfg: DictConfig, predictor: Predictor) -> float:
-    value = cfg.min_confidence or 0.0
-    if not isinstance(value, int | float) or not 0 <= value <= 1 or (value and not predictor.tasks.spec.all_classes):
-        raise UserError(f"min_confidence={value} must be from 0 to 1, and needs a model with classes.")
+def _min_confidence(cfg: DictConfig, predictor: Predictor) -> dict[str, float]:
+    """For each target. `0.9` holds for all that have classes, and `kind:0.9` for that one alone."""
+    target, _, number = str(cfg.min_confidence or 0).rpartition(":")
+    targets = [name for name, task in predictor.tasks.items() if task.classes and target in ("", name)]
+    if target and not targets:
+        raise UserError(f"min_confidence={cfg.min_confidence}: the model has no target {target!r} with classes.")
+    value = float(number) if re.fullmatch(r"\d*\.?\d+(e-\d+)?", number) else math.nan
+    if not 0 <= value <= 1 or (value and not targets):
+        raise UserError(f"min_confidence={cfg.min_confidence} must be from 0 to 1, and needs a model with classes.")
+    if value and len(targets) > 1:
+        log.info(f"min_confidence empties unsure answers of every target. For one alone, write {targets[0]}:{number}.")
     if value and cfg.min_recall:
         raise UserError("min_confidence would leave out answers that min_recall needs. Remove one of the two.")
-    return value
+    return dict.fromkeys(targets, value)

@@ -21,17 +21,17 @@ def prediction_columns(
     tasks: Tasks,
     predictions: Any,
     thresholds: Sequence[float] = (),
-    min_confidence: float = 0.0,
+    min_confidence: Mapping[str, float] | None = None,
     wanted: Sequence[str] | None = None,
 ) -> dict[str, list[Any]]:
     """Each target's `label`; and where it has classes, `confidence` and `p_<class>`. A NaN row gets an empty label.
 
-    `wanted` names the columns that will be used, which can save making the others.
+    `min_confidence` is given by target. `wanted` names the columns that will be used, which can save making the others.
     """
     columns: dict[str, list[Any]] = {}
     for target, own in tasks.split_predictions(predictions).items():
         task = tasks[target]
-        found = answer_columns(task, own, thresholds, min_confidence)
+        found = answer_columns(task, own, thresholds, (min_confidence or {}).get(target, 0.0))
         if not isinstance(own, Tensor) or title_of(target, "label_2") in (wanted or ()):
             found |= TopClasses.of(own).columns(task)
         elif task.classes and (wanted is None or any(title.startswith(title_of(target, "p_")) for title in wanted)):

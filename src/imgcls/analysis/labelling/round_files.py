@@ -17,6 +17,7 @@ from ..review import room_for_pictures
 from .pool import Pool, mark_of
 
 _SIDE = 512
+_MOST_EARLIER = 500  # images of earlier rounds, which the page shows so that their labels can be mended
 _FILLED_IN = ("labels", "skipped", "classes", "run_dir")  # the keys that the page writes into the next command
 
 
@@ -47,10 +48,12 @@ def write_round(
         "next_round": shlex.join(words),
         "training": shlex.join([PACKAGE.name, "auto", *data, "time_limit=10m"]),
     }
-    share = room_for_pictures(review) // max(1, len(queue))
+    earlier = _earlier_rows(pool)
+    share = room_for_pictures(review) // max(1, 2 * len(queue) + len(earlier))
 
     def card(row: int) -> dict[str, Any]:
-        picture = thumbnail_within(read_image(samples[row].path, (_SIDE // 2, _SIDE // 2)).pixels, _SIDE, share)
+        side, most_bytes = (_SIDE // 2, share) if row in pool.labels else (_SIDE, 2 * share)
+        picture = thumbnail_within(read_image(samples[row].path, (side // 2, side // 2)).pixels, side, most_bytes)
         suggestion = task.parse(suggestions[row]) if row in suggestions else None
         return {"id": pool.ids[row], "mark": mark_of(pool.ids[row]), "image": picture, "suggestion": suggestion}
 
@@ -63,6 +66,15 @@ def write_round(
         images=len(pool.ids),
         estimate=estimate,
         review=review,
-        gallery={"cards": list(in_threads(card, queue))},
+        gallery={"cards": list(in_threads(card, queue)), "earlier": list(in_threads(card, earlier))},
     )
     return estimate
+
+
+def _earlier_rows(pool: Pool) -> list[int]:
+    """The labelled rows, class by class. Of very many, those whose labels the head finds the least likely."""
+    rows = list(pool.labels)
+    if pool.probabilities is not None:
+        surprise = pool.task.surprise(pool.probabilities[rows], pool.task.encode(list(pool.labels.values())))
+        rows = [rows[at] for at in surprise.argsort(descending=True, stable=True).tolist()]
+    return sorted(rows[:_MOST_EARLIER], key=pool.labels.__getitem__)

@@ -1,8 +1,15 @@
 // A card is an image with its caption. Cards are made only when they are shown, so a large page opens at once.
 
+const onDisk = !location.protocol.startsWith("http"); // a server would not have the originals
+const cardsOf = (rows) => rows.map((row) => ({ ...gallery.cards[row], heat: gallery.heat?.[row] }));
+
+// The lists through which the viewer steps, by name. Each has its `cards`, and may have `turnTo(at)`, which shows one.
+const lists = {};
+
 function picturesOf(card) {
+  const src = card.image || (onDisk && card.file); // a page has room for only so many pictures of its own
   return [
-    card.image ? element("img", { src: card.image, alt: card.id ?? card.facts }) : element("span", {}, "no picture"),
+    src ? element("img", { src, alt: card.id ?? card.facts }) : element("span", {}, "no picture"),
     card.heat && element("img", { src: card.heat, alt: "heat map" }),
   ];
 }
@@ -23,18 +30,18 @@ function captionOf(card, ...more) {
   );
 }
 
-// The card at a place in a list, through which the viewer can then step.
-function cardElement(cards, at, onStep) {
-  const card = cards[at];
-  const enlarge = () => openViewer(cards, at, onStep);
+function cardElement(list, at) {
+  const card = lists[list].cards[at];
+  const enlarge = () => openViewer(list, at);
   const picture = element("button", { className: "picture", title: "Enlarge", onclick: enlarge }, ...picturesOf(card));
   const figure = element("figure", {}, picture, captionOf(card));
+  figure.dataset.place = `${list} ${at}`;
   if (review) {
     picture.after(element(
       "div", { className: "choices" },
-      button("Keep", () => decide(card, { action: "keep" })),
-      review.can_relabel && button("Relabel", () => { enlarge(); review.classes.length || focusPicker(); }),
-      button("Exclude", () => decide(card, { action: "exclude" })),
+      button("Keep", () => decide(card, "keep")),
+      review.can_relabel && button("Relabel", () => { enlarge(); focusPicker(); }),
+      button("Exclude", () => decide(card, "exclude")),
     ));
     figure.dataset.id = card.id;
     showDecision(figure);
@@ -60,24 +67,17 @@ function paged(container, count, perPage, makeItem) {
     container.firstElementChild.scrollIntoView({ block: "nearest" });
     container.querySelector("button").focus({ preventScroll: true });
   };
+  find(`#${container.id} + .pages`)?.remove();
   if (pages > 1) {
-    container.after(element("nav", {}, button("Previous", () => turnBy(-1)), label, button("Next", () => turnBy(1))));
+    container.after(element("nav", { className: "pages" }, button("Previous", () => turnBy(-1)), label, button("Next", () => turnBy(1))));
   }
-  turnTo(Math.min(remembered[container.id] ?? 0, pages - 1));
+  container.replaceChildren();
+  turnTo(Math.min(place[container.id] ?? 0, pages - 1));
   return (item) => turnTo(Math.floor(item / perPage));
 }
 
-const cardsOf = (rows) => rows.map((row) => ({ ...gallery.cards[row], heat: gallery.heat?.[row] }));
-
-// The page may have turned while the viewer was open, so the keyboard goes on from the card that was seen last.
-viewer.addEventListener("close", () => {
-  const isLastSeen = (figure) => figure.dataset.id === viewedCard().id;
-  if (document.activeElement !== document.body && !viewer.contains(document.activeElement)) return;
-  [...document.querySelectorAll("#suspect-cards figure, .group figure")].find(isLastSeen)?.querySelector("button").focus();
-});
-
-// After a reload, the viewer opens again at the picture that it showed.
-addEventListener("load", () => {
-  const figures = [...document.querySelectorAll("#suspect-cards figure, .group figure")];
-  figures.find((figure) => figure.dataset.id === remembered.viewed)?.querySelector("button").click();
-});
+// The list takes the name of its container.
+function showList(name, cards, perPage) {
+  lists[name] = { cards };
+  lists[name].turnTo = paged(document.getElementById(name), cards.length, perPage, (at) => cardElement(name, at));
+}

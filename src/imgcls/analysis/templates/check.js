@@ -4,9 +4,7 @@ for (const [kind, groups] of Object.entries(gallery.groups).filter(([, groups]) 
   // The viewer steps through all the groups, so their cards form one list.
   const cards = cardsOf(groups.flatMap((group) => group.rows));
   const groupOfCard = groups.flatMap((group, number) => group.rows.map(() => number));
-  cards.forEach((card, at) => {
-    if (kind === "copies") card.copies = cards.filter((other, its) => groupOfCard[its] === groupOfCard[at] && other !== card);
-  });
+  lists[kind] = { cards, turnTo: (at) => turnToGroup(groupOfCard[at]) };
   const turnToGroup = paged(document.getElementById(kind), groups.length, 8, (number) => {
     const group = groups[number];
     const first = groupOfCard.indexOf(number);
@@ -17,7 +15,7 @@ for (const [kind, groups] of Object.entries(gallery.groups).filter(([, groups]) 
       group.labels_differ ? "Their labels differ." : "",
       group.splits_differ ? "They are in different splits." : "",
     ];
-    const members = group.rows.map((_, at) => cardElement(cards, first + at, (to) => turnToGroup(groupOfCard[to])));
+    const members = group.rows.map((_, at) => cardElement(kind, first + at));
     return element("section", { className: "group" }, element("h3", {}, notes.join(" ")), element("div", { className: "cards" }, ...members));
   });
 }

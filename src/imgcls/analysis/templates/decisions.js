@@ -1,47 +1,43 @@
-// The reader's decisions: kept in the browser, taken back, and written as files. Reviewing and labelling share this.
+// The reader's decisions, for reviewing and labelling alike. Only the list of steps is stored. A page replays them to
+// find what is decided, so Undo drops the last step, and a reload and a second tab arrive at the same result.
 
 const review = embedded("review");
-const storageKey = `review:${review?.name}`;
-// From an image's id to its decision, which has an `action` and, for some actions, a `label`.
-let decisions = new Map();
-const earlierSteps = []; // for each step, the decisions that it replaced
+const storageKey = `steps:${review?.name}`;
+let steps = [];
 
+// Once the browser has refused, the steps live on in this tab alone.
 function useStorage(use) {
   try {
-    use(localStorage);
+    if (find("#unsaved").hidden) use(localStorage);
   } catch {
     find("#unsaved").hidden = false;
   }
 }
 
-// `show` is called now, and whenever the decisions change, also in another tab.
-function watchDecisions(show) {
-  const load = () => {
-    useStorage((storage) => (decisions = new Map(JSON.parse(storage.getItem(storageKey)))));
-    show();
-  };
-  load();
-  addEventListener("storage", load);
-  addEventListener("decided", show);
-}
+const loadSteps = () => useStorage((storage) => (steps = JSON.parse(storage.getItem(storageKey)) ?? []));
 
-function store(pairs) {
-  for (const [id, decision] of pairs) decision ? decisions.set(id, decision) : decisions.delete(id);
-  useStorage((storage) => storage.setItem(storageKey, JSON.stringify([...decisions])));
+function changeSteps(change) {
+  loadSteps(); // another tab may have been quicker than its news
+  const changed = change();
+  useStorage((storage) => storage.setItem(storageKey, JSON.stringify(steps)));
   dispatchEvent(new Event("decided"));
+  return changed;
 }
 
-// One step, of pairs of an id and its decision.
-function takeStep(pairs) {
-  earlierSteps.push(pairs.map(([id]) => [id, decisions.get(id)]));
-  store(pairs);
-}
+const takeStep = (step) => changeSteps(() => steps.push(step));
+const undo = () => changeSteps(() => steps.pop());
 
-// Takes back the last step, and returns the id that it was about. After a reload, that is the newest decision.
-function undo() {
-  const pairs = earlierSteps.pop() ?? [...decisions.keys()].slice(-1).map((id) => [id, undefined]);
-  store(pairs);
-  return pairs[0]?.[0];
+// `replay` is called now, and whenever the steps may have changed: here, in another tab, or while the page was left.
+function watchSteps(replay, describe) {
+  const refresh = () => {
+    loadSteps();
+    replay();
+    for (const line of document.querySelectorAll(".last")) line.textContent = steps.length ? `Last step: ${describe(steps.at(-1))}` : "";
+    for (const undoButton of document.querySelectorAll("#undo, [data-key=u]")) undoButton.disabled = !steps.length;
+  };
+  for (const type of ["decided", "storage", "pageshow"]) addEventListener(type, refresh);
+  find("#undo").addEventListener("click", undo);
+  refresh();
 }
 
 // The same rule as escape() in tables/writer.py: a spreadsheet must not run a name as a formula.

@@ -62,16 +62,23 @@ for (const dialog of document.querySelectorAll("dialog")) {
   });
 }
 
-// The second click of a double click would land on whatever the first has opened or stepped to.
+// The second half of a double click would land on whatever the first has opened, closed or stepped to.
+// Not every browser counts taps as it counts clicks, so those are told by their time and place.
+let lastPress, isSecondTap;
+addEventListener("pointerdown", (press) => {
+  const isNear = lastPress && press.timeStamp - lastPress.timeStamp < 350 && Math.hypot(press.x - lastPress.x, press.y - lastPress.y) < 30;
+  isSecondTap = isNear && press.pointerType !== "mouse";
+  lastPress = press;
+}, true);
 addEventListener("click", (event) => {
-  if (event.detail < 2 || !event.target.closest("dialog, .labelling") || event.target.closest("dialog nav [data-key], input")) return;
+  const isSecond = event.detail > 1 || (event.detail === 1 && isSecondTap); // a key's click has the detail 0
+  if (!isSecond || event.target.closest("[data-key^=Arrow], th, summary, label, input")) return;
   event.preventDefault();
   event.stopPropagation();
 }, true);
 
 // The reader's place is kept in this entry of the browser's history, which outlives a reload.
-const remembered = history.state?.place ?? {};
-const place = { ...remembered };
+const place = history.state?.place ?? {};
 const openDialogs = [];
 
 function remember(key, value) {

@@ -1,26 +1,20 @@
 // A run's report: its mistakes, its suspect labels, the images behind each count, and the choice of a threshold.
 
-function showCards(container, rows) {
-  const cards = cardsOf(rows);
-  container.replaceChildren(...cards.map((_, at) => cardElement(cards, at)));
+if (gallery) showList("mistakes", cardsOf(gallery.mistakes), 24);
+if (find("#suspect-cards")) showList("suspect-cards", gallery.suspects.map((row) => gallery.cards[row]), 20);
+
+function openCell(number) {
+  const { title, count, rows } = gallery.cells[number];
+  find("#cell h3").textContent = `${title} (${count.toLocaleString("en")})`;
+  find("#cell-rest").textContent = rows.length < count ? `This page has room for ${rows.length} of them. The table in predictions/, beside it, lists them all.` : "";
+  showList("cell-cards", cardsOf(rows), 20);
+  remember("cell", number);
+  openDialog(find("#cell"));
 }
 
-if (gallery) showCards(find("#mistakes"), gallery.mistakes);
-
-if (find("#suspect-cards")) {
-  const suspects = gallery.suspects.map((row) => gallery.cards[row]);
-  const turnToItem = paged(find("#suspect-cards"), suspects.length, 20, (at) => cardElement(suspects, at, (to) => turnToItem(to)));
-}
-
-for (const count of document.querySelectorAll("button[data-cell]")) {
-  count.addEventListener("click", () => {
-    const cell = gallery.cells[count.dataset.cell];
-    const shown = cell.rows.length < cell.count ? `this page holds ${cell.rows.length} of ${cell.count}` : cell.count;
-    find("#cell h3").textContent = `${cell.title} (${shown})`;
-    showCards(find("#cell .cards"), cell.rows);
-    openDialog(find("#cell"));
-  });
-}
+for (const count of document.querySelectorAll("button[data-cell]")) count.addEventListener("click", () => openCell(count.dataset.cell));
+find("#cell").addEventListener("close", () => ["cell", "cell-cards"].forEach((key) => remember(key, null)));
+if (gallery?.cells[place.cell]) openCell(place.cell);
 
 const percent = (share) => `${(100 * share).toFixed(1)}%`;
 
@@ -29,56 +23,54 @@ function describeAnswers(split, { images, answered, right }) {
   return answered ? `${unanswered} Of the ${counted(answered, "answer")}, ${percent(right / answered)} are right.` : unanswered;
 }
 
-function showThreshold() {
-  const { split, checkpoint } = find("#threshold").dataset;
-  const wanted = typedShare(find("#threshold input"));
-  const levels = embedded("levels"); // from the lowest threshold to the one that promises most
-  const level = levels.find((each) => each.promised >= wanted - 1e-12);
-  const output = find("#threshold output");
-  showCommand(find("#threshold pre"), level ? `imgcls predict ${checkpoint} input=new_images min_confidence=${level.least}` : "");
-  if (!level) {
-    const most = `The most that these ${split} images can promise is ${percent(levels.at(-1).promised)}. More images could prove more.`;
-    output.textContent = isNaN(wanted) ? "Type a percentage." : `No threshold is sure to reach that. ${most}`;
-    return;
-  }
-  const { test } = level;
-  output.textContent = [
-    find("#threshold input").valueAsNumber <= 1 ? `That is read as ${percent(wanted)}.` : "",
-    level.least ? `Answer only where the confidence is at least ${level.least}.` : "No threshold is needed.",
-    `Expect at least ${percent(level.promised)} of the answers to be right.`,
-    test ? describeAnswers("test", test) : describeAnswers(split, level.chosen),
-    test && test.right < wanted * test.answered ? `That falls short: the test images may be too few, or unlike the ${split} images.` : "",
-  ].join(" ");
-}
-
-if (find("#threshold")) {
-  find("#threshold input").addEventListener("input", showThreshold);
-  showThreshold();
-}
-
 // Nobody wants under 1% of the answers to be right, so 0.95 means 95%.
 function typedShare(field) {
   const typed = field.valueAsNumber;
   return typed <= 1 ? typed : typed / 100;
 }
 
+function predictCommand(...keys) {
+  return [`imgcls predict ${find("#threshold").dataset.checkpoint} input=new_images`, ...keys.map(quoted)].join(" ");
+}
+
+function showThreshold() {
+  const { split, prefix } = find("#threshold").dataset;
+  const wanted = typedShare(find("#threshold input"));
+  const levels = embedded("levels"); // from the lowest threshold to the one that promises most
+  const reached = levels.find((each) => each.promised >= wanted - 1e-12);
+  const { least, promised, chosen, test } = reached ?? levels.at(-1);
+  const isValid = wanted >= 0 && wanted <= 1;
+  const fallsShort = test && test.right < promised * test.answered;
+  showCommand(find("#threshold pre"), isValid ? predictCommand(`min_confidence=${prefix}${least}`) : "");
+  find("#threshold output").textContent = !isValid ? "Type a percentage from 0 to 100." : [
+    find("#threshold input").valueAsNumber <= 1 ? `That is read as ${percent(wanted)}.` : "",
+    reached ? "" : `No threshold is sure to reach that, though more ${split} images could prove more. This is the best that can be had.`,
+    least ? `Answer only where the confidence is at least ${least}.` : "Answer every image.",
+    fallsShort ? "" : `Expect at least ${percent(promised)} of the answers to be right.`,
+    test ? describeAnswers("test", test) : describeAnswers(split, chosen),
+    fallsShort ? `That falls short of what the ${split} images promised, so go by the test figure. The test images may be few, or of another kind.` : "",
+  ].join(" ");
+}
+
 function showRecall() {
-  const { split, checkpoint } = find("#threshold").dataset;
+  const { split, prefix } = find("#threshold").dataset;
   const name = find("#recall select").value;
   const wanted = Math.round(1000 * typedShare(find("#recall input"))) / 1000;
   const { positives, levels } = embedded("recall-levels")[name];
+  const offered = Math.min(wanted, Math.floor(1000 * Math.max(0, ...levels.map((each) => each.promised))) / 1000);
   const isValid = wanted >= 0.5 && wanted < 1;
-  const level = isValid && levels.findLast((each) => each.promised >= wanted);
-  const keys = `min_recall=${wanted} ${quoted(`positive=${find("#recall").dataset.prefix}${name}`)}`;
-  showCommand(find("#recall pre"), level ? `imgcls predict ${checkpoint} input=new_images ${keys}` : "");
+  const level = isValid && levels.findLast((each) => each.promised >= offered);
   const needed = Math.ceil(Math.log(0.05) / Math.log(wanted));
-  find("#recall output").textContent = !isValid ? "Type a percentage from 50 to 99.9." : !level
-    ? `To be sure of that takes ${needed} ${split} images of ${name}, and there are ${positives}. A group is worth less than as many single images. imgcls crossval holds out every image.`
-    : `Answer ${name} wherever its probability is at least ${level.threshold}. Of ${level.negatives} other ${split} images, `
-      + `that makes ${counted(level.false_alarms, "false alarm")}, in place of ${level.usual_false_alarms}.`;
+  showCommand(find("#recall pre"), level ? predictCommand(`min_recall=${offered}`, `positive=${prefix}${name}`) : "");
+  find("#recall output").textContent = !isValid ? "Type a percentage from 50 to 99.9." : [
+    offered < wanted ? `To be sure of that takes ${needed} ${split} images of ${name}, and there are ${positives}. A group is worth less than as many single images. imgcls crossval holds out every image.` : "",
+    level && offered < wanted ? `The best that can be had is ${percent(offered)}.` : "",
+    level ? `Answer ${name} wherever its probability is at least ${level.threshold}. Of ${level.negatives} other ${split} images, `
+      + `that makes ${counted(level.false_alarms, "false alarm")}, in place of ${level.usual_false_alarms}.` : "",
+  ].join(" ");
 }
 
-if (find("#recall")) {
-  find("#recall").addEventListener("input", showRecall);
-  showRecall();
+for (const [form, show] of [[find("#threshold"), showThreshold], [find("#recall"), showRecall]]) {
+  form?.addEventListener("input", show);
+  if (form) show();
 }

@@ -1,17 +1,39 @@
 // Reviewing labels: keep, exclude or relabel an image, and get the files for data.corrections and data.exclude.
+// A step has the image's `id`, an `action`, and to relabel a `label`.
 
-const spare = new Set(review?.spare);
+let decisions = new Map(); // from an id to its `action` and `label`, and `why` if the reader did not choose it
 
-// Of a group of copies only one may stay, or a leak would enter the download. So keeping one excludes the others.
-function decide(card, decision) {
-  if (decision.action === "relabel" && decision.label === card.given) decision = { action: "keep" };
-  const others = decision.action === "exclude" ? [] : card.copies ?? [];
-  const kept = others.filter((copy) => decisionFor(copy.id)?.action !== "exclude");
-  takeStep([[card.id, decision], ...kept.map((copy) => [copy.id, { action: "exclude", inPlaceOf: card.id }])]);
+// For each copy, the cards of its whole group. The same image may stand in other lists too.
+const groupsOfCopies = (gallery?.groups?.copies ?? []).map((group) => group.rows.map((row) => gallery.cards[row]));
+const groupOf = new Map(groupsOfCopies.flatMap((group) => group.map((card) => [card.id, group])));
+const copiesOf = (id) => (groupOf.get(id) ?? []).filter((copy) => copy.id !== id);
+const isExcluded = (card) => decisions.get(card.id)?.action === "exclude";
+
+function decide({ id, given }, action, label) {
+  takeStep(action === "relabel" && label === given ? { id, action: "keep" } : { id, action, label });
 }
 
-function decisionFor(id) {
-  return decisions.get(id) ?? (spare.has(id) ? { action: "exclude", suggested: true } : undefined);
+// Of a group of copies one stays: two would be a leak, and none would lose the picture.
+function applyStep({ id, action, label }) {
+  const copies = copiesOf(id);
+  if (action !== "exclude") {
+    for (const copy of copies) isExcluded(copy) || decisions.set(copy.id, { action: "exclude", why: ", as its copy is kept" });
+  } else if (copies.length && !isExcluded({ id }) && copies.every(isExcluded)) {
+    // The heir is not one that the reader has excluded, nor one with another label.
+    const { truth } = groupOf.get(id).find((card) => card.id === id);
+    const heir = copies.find((copy) => decisions.get(copy.id).why && copy.truth === truth);
+    if (heir) decisions.set(heir.id, { action: "keep", ...decisions.get(id), why: ", as its copy is excluded" });
+  }
+  decisions.set(id, { action, label });
+}
+
+const SUGGESTED = " (suggested)";
+
+function replay() {
+  decisions = new Map(review.spare.map((id) => [id, { action: "exclude", why: SUGGESTED }]));
+  steps.forEach(applyStep);
+  showFiles();
+  document.querySelectorAll("figure[data-id]").forEach(showDecision);
 }
 
 function correctionsFile() {
@@ -26,14 +48,12 @@ function correctionsFile() {
   return textFile("corrections", "csv", rows.length ? [header, ...rows] : []);
 }
 
-function excludedIds() {
-  const candidates = [...spare, ...decisions.keys()];
-  return new Set([...review.excluded, ...candidates.filter((id) => decisionFor(id).action === "exclude")]);
-}
+const excludedIds = () => new Set([...review.excluded, ...[...decisions.keys()].filter((id) => isExcluded({ id }))]);
 
-function showDecisions() {
-  const count = (action) => [...decisions.values()].filter((decision) => decision.action === action).length;
-  const suggested = [...spare].filter((id) => !decisions.has(id)).length;
+function showFiles() {
+  const own = [...decisions.values()].filter((decision) => decision.why !== SUGGESTED);
+  const count = (action) => own.filter((decision) => decision.action === action).length;
+  const suggested = decisions.size - own.length;
   const earlier = review.corrected.length + review.excluded.length;
   find("#tally").textContent = [
     `You have kept ${counted(count("keep"), "image")}, relabelled ${count("relabel")} and excluded ${count("exclude")}.`,
@@ -52,16 +72,15 @@ function showDecisions() {
   }
   find("#next-steps").hidden = words.length === 1;
   showCommand(find("#next-command"), words.join(" "));
-  document.querySelectorAll("figure[data-id]").forEach(showDecision);
 }
 
+const inWords = ({ action, label }) => ({ keep: "Kept", exclude: "Excluded" })[action] ?? `Relabelled as ${label === "" ? "none" : label}`;
+
+// The page of `check` keeps whatever it does not exclude.
 function showDecision(figure) {
-  const decision = decisionFor(figure.dataset.id);
-  const words = { keep: "Kept", exclude: "Excluded", relabel: `Relabelled as ${decision?.label === "" ? "none" : decision?.label}` };
-  const undecided = gallery.groups ? "Kept" : "Not reviewed";
-  figure.dataset.action = decision?.action ?? (gallery.groups ? "keep" : "");
-  const why = decision?.suggested ? " (suggested)" : decision?.inPlaceOf ? ", as its copy is kept" : "";
-  figure.querySelector(".decision").textContent = (words[decision?.action] ?? undecided) + why;
+  const decision = decisions.get(figure.dataset.id) ?? (gallery.groups && { action: "keep" });
+  figure.dataset.action = decision?.action ?? "";
+  figure.querySelector(".decision").textContent = decision ? inWords(decision) + (decision.why ?? "") : "Not reviewed";
 }
 
-if (find("#files")) watchDecisions(showDecisions);
+if (find("#files")) watchSteps(replay, (step) => `${inWords(step)}, ${step.id}`);

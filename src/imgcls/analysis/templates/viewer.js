@@ -1,14 +1,12 @@
 // The enlarged picture, where the reader steps through a list of cards and decides with the keyboard.
 
 const viewer = find("#viewer");
-const viewed = { cards: [], at: 0, onStep: null };
-const onDisk = !location.protocol.startsWith("http"); // a server would not have the originals
+const viewed = { list: "", cards: [], at: 0 };
 const viewedCard = () => viewed.cards[viewed.at];
 const canReview = (card) => Boolean(review && card.id);
 
-// `onStep` is told the place in `cards` that is being shown.
-function openViewer(cards, at, onStep) {
-  Object.assign(viewed, { cards, onStep });
+function openViewer(list, at) {
+  Object.assign(viewed, { list, cards: lists[list].cards });
   openDialog(viewer);
   stepTo(at);
 }
@@ -20,7 +18,7 @@ function stepTo(at) {
   const original = card.file && onDisk && element("a", { href: card.file, target: "_blank" }, "Open the original file");
   figure.replaceChildren(element("div", { className: "pictures" }, ...picturesOf(card)), captionOf(card, original));
   find("#place").textContent = `${viewed.at + 1} of ${viewed.cards.length}`;
-  find("#copies-of").replaceChildren(...(card.copies ?? []).map(copyElement));
+  find("#copies-of").replaceChildren(...copiesOf(card.id).map(copyElement));
   find("#choices").hidden = !canReview(card);
   delete figure.dataset.id;
   delete figure.dataset.action;
@@ -29,11 +27,11 @@ function stepTo(at) {
     showDecision(figure);
     find("[data-key=p]").hidden = !hasPredictedClass(card);
     find("#relabel").hidden = !review.can_relabel;
-    picker.show(decisionFor(card.id)?.label ?? card.given);
+    picker.show(decisions.get(card.id)?.label ?? card.given);
   }
   figure.focus({ preventScroll: true });
-  viewed.onStep?.(viewed.at);
-  remember("viewed", card.id ?? null);
+  lists[viewed.list].turnTo?.(viewed.at);
+  remember("viewed", [viewed.list, viewed.at]);
 }
 
 function copyElement(copy) {
@@ -45,15 +43,15 @@ function copyElement(copy) {
 }
 
 function undoAndShow() {
-  const id = undo();
+  const id = undo()?.id;
   const at = viewed.cards.findIndex((card) => card.id === id);
   stepTo(at < 0 ? viewed.at : at);
 }
 
 const hasPredictedClass = (card) => typeof card.answer === "string";
 
-function decideAndStep(decision) {
-  decide(viewedCard(), decision);
+function decideAndStep(action, label) {
+  decide(viewedCard(), action, label);
   stepTo(viewed.at + 1);
 }
 
@@ -86,9 +84,9 @@ function focusPicker() {
 
 const movingKeys = { ArrowLeft: () => stepTo(viewed.at - 1), ArrowRight: () => stepTo(viewed.at + 1) };
 const decidingKeys = {
-  k: () => decideAndStep({ action: "keep" }),
-  p: () => hasPredictedClass(viewedCard()) && decideAndStep({ action: "relabel", label: viewedCard().answer }),
-  x: () => decideAndStep({ action: "exclude" }),
+  k: () => decideAndStep("keep"),
+  p: () => hasPredictedClass(viewedCard()) && decideAndStep("relabel", viewedCard().answer),
+  x: () => decideAndStep("exclude"),
   u: undoAndShow,
   r: focusPicker,
 };
@@ -100,13 +98,18 @@ for (const keyButton of viewer.querySelectorAll("[data-key]")) {
 find("#relabel").addEventListener("submit", (event) => {
   event.preventDefault();
   if (picker.read() === viewedCard().given) focusPicker(); // no other label has been chosen yet
-  else decideAndStep({ action: "relabel", label: picker.read() });
+  else decideAndStep("relabel", picker.read());
 });
 // Once the mouse has chosen a label, the keys are the viewer's again, and Enter confirms.
 let isPointing = false;
 for (const type of ["pointerdown", "keydown"]) viewer.addEventListener(type, () => (isPointing = type === "pointerdown"));
 find("#picker").addEventListener("change", ({ target }) => isPointing && target.type !== "number" && find("#relabel button").focus());
-viewer.addEventListener("close", () => remember("viewed", null));
+// The list may have turned its page meanwhile, so the keyboard goes on from the card that was seen last.
+viewer.addEventListener("close", () => {
+  remember("viewed", null);
+  find(`[data-place="${viewed.list} ${viewed.at}"] button`)?.focus();
+});
+addEventListener("load", () => lists[place.viewed?.[0]]?.cards.length && openViewer(...place.viewed));
 viewer.addEventListener("keydown", (event) => {
   if (event.ctrlKey || event.metaKey || event.altKey) return;
   // In the picker, letters find a class by its name, and Enter confirms it.
@@ -119,9 +122,9 @@ viewer.addEventListener("keydown", (event) => {
 
 // Plots and the pictures that belong to no card can be enlarged too.
 const loosePictures = [...document.querySelectorAll(".row > img, .cards.small img")];
+lists.loose = { cards: loosePictures.map((picture) => ({ image: picture.src, facts: picture.alt })) };
 loosePictures.forEach((picture, at) => {
-  const cards = () => loosePictures.map((each) => ({ image: each.src, facts: each.alt }));
-  const opener = element("button", { className: "picture", onclick: () => openViewer(cards(), at) });
+  const opener = element("button", { className: "picture", onclick: () => openViewer("loose", at) });
   picture.replaceWith(opener);
   opener.append(picture);
 });
