@@ -41,3 +41,10 @@ def page(browser):
     yield tab
     context.close()
     assert complaints == []
+
+
+@pytest.fixture
+def blank_plots(monkeypatch):
+    """Drawing takes most of the time of a small report. This is for tests that look only at the rest of it."""
+    blank = b'<svg xmlns="http://www.w3.org/2000/svg" width="4" height="3"/>'
+    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda _, file, **options: file.write(blank))

@@ -135,7 +135,7 @@ def test_random_steps_among_copies(page, pages):
         if choice != "Exclude":
             state |= {each: "spare" for each in others if state[each] != "Exclude"}
         elif state[image_id] not in ("Exclude", "spare") and group is COPIES[0]:  # whose labels agree
-            state |= {each: state[image_id] for each in [each for each in others if state[each] == "spare"][:1]}
+            state |= dict.fromkeys([each for each in others if state[each] == "spare"][:1], state[image_id])
         state[image_id] = choice
         decide(tab, image_id, choice)
 
@@ -239,12 +239,14 @@ def test_steps_work_where_the_browser_stores_none(page, pages):
 def test_excluding_the_kept_copy_keeps_another(page, pages):
     kept, heir, spare = COPIES[0]
     visit(page, pages / "check").click(f"{figure(kept)} .picture")
+    assert "also excludes 4 images" in page.inner_text("#tally")
     assert f"Its copy {heir}" in page.inner_text("#copies-of")
     page.keyboard.press("x")
     assert downloads(page)["exclude"] == {kept, spare, *COPIES[1]}
     assert page.inner_text(f"{figure(heir)} .decision") == "Kept, as its copy is excluded"
     page.keyboard.press("k")
     page.keyboard.press("k")
+    assert downloads(page)["exclude"] == {kept, heir, *COPIES[1]}
     assert page.inner_text(f"{figure(heir)} .decision") == "Excluded, as its copy is kept"
     page.reload()
     page.keyboard.press("u")

@@ -9,7 +9,7 @@ import pytest
 import torch
 from helpers import cli, loose_images, metrics, train, write
 
-from imgcls.evaluation.scored import Scored, read_predictions
+from imgcls.evaluation.scored import Scored, describe_tasks, read_predictions
 from imgcls.evaluation.scorer import FairScore, save_score
 from imgcls.models.calibration import fit_temperature
 from imgcls.runs.folder import RunFolder
@@ -42,7 +42,7 @@ def answers(task, confidence, right):
 
 
 @pytest.fixture
-def run(trained, tmp_path):
+def run(trained, tmp_path, blank_plots):
     return shutil.copytree(trained, tmp_path / "run")
 
 
@@ -62,9 +62,31 @@ def test_thresholds_are_chosen_on_validation_and_judged_on_test(run, page):
     assert re.search(r"Confidence \(test\) .*? by 0\.200 ", report_with(run, val=val, test=test))
     page.goto((run / "report.html").as_uri())
     page.fill("#threshold input", "90")
-    assert "75.0% are right. That falls short" in page.inner_text("#threshold output")
+    said = page.inner_text("#threshold output")
+    assert ("75.0% are right. That falls short" in said, "Expect" in said) == (True, False)
+    page.fill("#threshold input", "70")  # which the test images reach, though not what was promised
+    assert "Expect" not in page.inner_text("#threshold output")
+    for typed in ("-5", "-0.5", "101", ""):
+        page.fill("#threshold input", typed)
+        assert page.inner_text("#threshold output") == "Type a percentage from 0 to 100."
+        assert page.is_hidden("#threshold pre")
     page.fill("#threshold input", "95")  # which the validation images reach, but do not prove
-    assert "No threshold is sure" in page.inner_text("#threshold output")
+    assert re.search("No threshold is sure .* the best that can be had", page.inner_text("#threshold output"))
+    assert "min_confidence=0" in page.inner_text("#threshold pre")
+    page.fill("#recall input", "99.9")
+    best = float(re.search(r"The best that can be had is ([\d.]+)%", page.inner_text("#recall output"))[1])
+    assert best == pytest.approx(100 * 0.05 ** (1 / 190), abs=0.1)  # with all 190 found
+    assert f"min_recall={best / 100:.3f} positive=cat" in page.inner_text("#recall pre")
+
+
+def test_the_far_misses_of_grades_come_first(run, page):
+    task = task_for(DataSpec("ordinal", ("cat", "dog", "owl"), target_mean=1.0))
+    predictions = torch.tensor([[0.01, 0.98, 0.01]] * 20 + [[0.1, 0.1, 0.8]], dtype=torch.float64)
+    write(run / "metrics.json", json.dumps(metrics(run) | describe_tasks(task.spec)))
+    scored = Scored(Tasks(task.spec), [f"{at}.png" for at in range(21)], predictions, torch.zeros(21).long())
+    report_with(run, val=scored, test=scored)
+    page.goto((run / "report.html").as_uri())
+    assert page.locator("#mistakes .stops").all_inner_texts()[:2] == ["2 grades too high", "1 grade too high"]
 
 
 @pytest.mark.parametrize(("count", "group_size"), [(40, 1), (400, 1), (400, 5)])

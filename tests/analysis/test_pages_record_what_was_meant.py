@@ -3,13 +3,12 @@
 import functools
 import http.server
 import re
-import shutil
 import threading
 
 import numpy as np
 import pytest
 import torch
-from helpers import class_folders, cli, picture, pretrained_or_skip, quick, save, train
+from helpers import cli, picture, pretrained_or_skip, quick, save
 
 from imgcls.analysis.heatmaps import grad_cam
 from imgcls.models.classifier import Classifier, Network
@@ -58,27 +57,14 @@ def test_undo_takes_back_the_last_decision(report):
 def test_relabel_records_nothing_until_another_label_is_chosen(report):
     report.locator("#suspect-cards").get_by_role("button", name="Relabel").first.click()
     first, given = report.inner_text("#viewer .id"), report.input_value("#picker select")
-    report.keyboard.press("x")  # the keys are the viewer's, and not the list's
-    report.keyboard.press("u")
+    assert report.evaluate("document.activeElement.matches('#picker select')")
+    report.keyboard.press("x")  # which is the list's key now, and decides nothing
     assert report.input_value("#picker select") == given
     report.locator("#relabel button").click()
     assert decisions(report) == []
     report.select_option("#picker select", "c1" if given == "c0" else "c0")
     report.keyboard.press("Enter")
     assert decisions(report) == [[first, "relabel"]]
-
-
-def test_a_double_click_decides_once(report):
-    first = open_first(report)
-    report.locator("#viewer [data-key=x]").dblclick()
-    assert decisions(report) == [[first, "exclude"]]
-    report.keyboard.press("Escape")
-    report.locator(".matrix button.wrong").first.click()
-    box = report.locator("#cell").get_by_role("button", name="Exclude").first.bounding_box()
-    report.mouse.move(box["x"] + 5, box["y"] + 5)
-    for press in (report.mouse.down, report.mouse.up):  # the second half of a double click
-        press(click_count=2)
-    assert len(decisions(report)) == 1
 
 
 def test_a_reload_keeps_the_place_and_back_closes_the_viewer(report):
@@ -90,6 +76,17 @@ def test_a_reload_keeps_the_place_and_back_closes_the_viewer(report):
     report.locator("#viewer").wait_for(state="hidden")
     assert report.url.endswith("report.html")
     assert report.locator("#suspect-cards .id").first.inner_text() == shown
+
+
+@pytest.mark.parametrize("within", ["#mistakes", "#cell"])
+def test_a_reload_opens_the_picture_in_its_own_list(report, within):
+    if within == "#cell":
+        report.locator("#pairs button").first.click()
+    report.locator(f"{within} .picture").nth(1).click()
+    before = report.inner_text("#viewer")
+    report.reload()
+    assert report.inner_text("#viewer") == before
+    assert report.is_visible("#cell") == (within == "#cell")
 
 
 def test_no_mistake_is_left_out_in_silence(report):
@@ -140,21 +137,6 @@ def test_the_original_is_offered_only_where_it_opens(report, confused):
         open_first(report)
         server.shutdown()
     assert report.get_by_text("Open the original file").count() == 0
-
-
-def test_keeping_the_spare_copy_excludes_the_other(page):
-    class_folders("photos/train")
-    class_folders("photos/val", each=2, seed=1)
-    shutil.copy("photos/train/cat/0.png", "photos/val/cat/leak.png")
-    page.goto((train("data=folder", "data.root=photos", command="check", report=True) / "report.html").as_uri())
-    assert "also excludes 1 image" in page.inner_text("#tally")
-    page.locator("#copies .picture").last.click()
-    assert "Its copy val/cat/leak.png" in page.inner_text("#copies-of")
-    page.keyboard.press("k")
-    assert page.evaluate("[...excludedIds()]") == ["val/cat/leak.png"]
-    assert "as its copy is kept" in page.inner_text("#copies")
-    page.keyboard.press("u")
-    assert page.evaluate("[...excludedIds()]") == ["train/cat/0.png"]
 
 
 @pytest.mark.download

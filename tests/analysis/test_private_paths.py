@@ -48,6 +48,7 @@ def test_other_paths_keep_only_their_last_part(project, tmp_path, command, jobs_
     assert "…/photos" in (run / "report.html").read_text("utf-8")
 
 
+@pytest.mark.usefixtures("blank_plots")
 def test_ids_that_are_absolute_paths_can_be_reviewed(project, tmp_path, page):
     files = [save(picture(at, at % 2), tmp_path / SECRET / f"images/{at}.png") for at in range(20)]
     write("t.csv", "id,label\n" + "".join(f"{file},{'ab'[at % 4 // 2]}\n" for at, file in enumerate(files)))

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from helpers import class_folders, cli, column, log_of, metrics, picture, rows, save, train, write
+from helpers import class_folders, cli, column, log_of, loose_images, metrics, picture, rows, save, train, write
 from PIL import Image
 
 from imgcls.analysis.heatmaps import grad_cam
@@ -57,6 +57,7 @@ def test_a_click_on_a_confusion_cell_shows_its_images(page):
     assert page.requested == [(run / "report.html").as_uri()]
 
 
+@pytest.mark.usefixtures("blank_plots")
 def test_the_chosen_threshold_gives_that_accuracy_in_predict(page):
     for split, each in {"train": 12, "val": 20}.items():
         for number in range(2 * each):
@@ -79,6 +80,21 @@ def test_the_chosen_threshold_gives_that_accuracy_in_predict(page):
     assert f"Of the {len(answers)} answers, {np.mean(answers):.1%} are right" in said
 
 
+@pytest.mark.usefixtures("blank_plots")
+def test_one_targets_threshold_leaves_the_other_targets_answers(page):
+    loose_images("images", [f"{number}.png" for number in range(24)])
+    write("t.csv", "id,kind,coat é\n" + "".join(f"{n},{'ab'[n % 2]},{'xyz'[n % 3]}\n" for n in range(24)))
+    run = train("data=csv", "data.table=t.csv", "data.images=images", "data.targets=[kind,coat é]", report=True)
+    page.goto((run / "report_target_2.html").as_uri())
+    assert "It holds for coat é alone" in page.inner_text("body")
+    *words, threshold = shlex.split(page.inner_text("#threshold pre").replace("new_images", "images"))[1:]
+    cli(*words, threshold.rpartition(":")[0] + ":1")
+    assert {(bool(row["kind"]), row["coat é"]) for row in rows("predictions.csv")} == {(True, "")}
+    assert "every target" in cli(*words, "min_confidence=0.5")
+    assert "no target 'fur'" in cli(*words, "min_confidence=fur:0.5", status=2)
+
+
+@pytest.mark.usefixtures("blank_plots")
 def test_a_page_that_is_full_of_pictures_and_classes(page):
     """Noise is the hardest picture to compress. The ids of a small run are repeated to fill its predictions."""
     random = np.random.default_rng(0)
@@ -107,6 +123,13 @@ def test_a_page_that_is_full_of_pictures_and_classes(page):
         assert page.locator("#cell img").count()
         page.keyboard.press("Escape")
 
+    page.locator("#pairs button").first.click()  # which has more images than the page has pictures for
+    for _ in range(2):
+        page.locator("#cell").get_by_role("button", name="Next").click()
+    page.locator("#cell .picture").last.click()
+    assert page.inner_text("#place") == "60 of 60"
+    page.wait_for_function("document.querySelector('#viewer img').naturalWidth == 200")
+
 
 def test_two_hundred_classes():
     class_folders("photos", [f"class {number}" for number in range(200)], each=3)
@@ -115,6 +138,7 @@ def test_two_hundred_classes():
     assert (run / "report.html").stat().st_size < 3e6
 
 
+@pytest.mark.usefixtures("blank_plots")
 def test_report_again_with_and_without_the_images():
     class_folders("photos")
     run = train(*FOLDER, "augment=kaggle")
@@ -126,6 +150,7 @@ def test_report_again_with_and_without_the_images():
 
 
 @pytest.mark.parametrize("target", ["imgcls.data.augment.Augmentation", "imgcls.data.folder.FolderDataModule"])
+@pytest.mark.usefixtures("blank_plots")
 def test_report_calls_nothing_that_a_strangers_config_names(data, target):
     config = train(*data, "augment=none") / "config.yaml"
     write(config, config.read_text(encoding="utf-8").replace(target, "os.mkdir\n  path: ran"))
@@ -133,6 +158,7 @@ def test_report_calls_nothing_that_a_strangers_config_names(data, target):
     assert not Path("ran").exists()
 
 
+@pytest.mark.usefixtures("blank_plots")
 def test_a_failing_report_does_not_lose_the_run(data, monkeypatch):
     monkeypatch.setattr("imgcls.analysis.report.write_page", None)
     run = train(*data, report=True)

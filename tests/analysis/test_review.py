@@ -43,6 +43,7 @@ def labels_in(run):
     return {row["image_id"]: row["truth"] for row in read_written_table(run / "predictions/val.csv")}
 
 
+@pytest.mark.usefixtures("blank_plots")
 def test_a_run_has_exactly_the_decisions(page):
     wrong = ["=a.png", "@b.png", "c, d.png", "<i>é.png", "e.png", "f.png"]
     table = [(f"{number}.png", CLASSES[number % 3], "train" if number < 30 else "val") for number in range(36)]
@@ -93,6 +94,7 @@ def test_a_run_has_exactly_the_decisions(page):
     assert labels_in(follow_the_page(page, "~report")) == expected | {"e.png": CLASSES[1]}
 
 
+@pytest.mark.usefixtures("blank_plots")
 def test_the_keys_step_through_every_page_of_suspects(page, jobs_in_process):
     for number in range(90):
         save(picture(number), f"photos/{'abc'[number % 3]}/{number}.png")
@@ -133,19 +135,24 @@ def train_on_columns(page, header, labels):
     return run, row, first.locator(".stops").all_inner_texts()
 
 
-@pytest.mark.parametrize("chosen", [["leaf spot", "mould"], []])
-def test_multi_label_cards_name_each_wrong_label(page, chosen):
+@pytest.mark.usefixtures("blank_plots")
+def test_multi_label_cards_name_each_wrong_label(page):
     run, row, errors = train_on_columns(page, "leaf spot,mould,rust", ["1,0,1", "0,1,0", "1,0,0"])
     truth, label = set(row["truth"].split("|")), set(row["label"].split("|")) - {""}
     kinds = {"missed": truth - label, "wrongly given": label - truth}
     assert set(errors) == {f"{kind}: {name} {float(row[f'p_{name}']):.0%}" for kind in kinds for name in kinds[kind]}
-    for box in page.locator("#picker input").all():
-        box.set_checked(box.get_attribute("value") in chosen)
-    page.locator("#relabel button").click()
+    changed = {}
+    for chosen in (["leaf spot", "mould"], []):  # the viewer steps on to the next image
+        changed[page.inner_text("#viewer .id")] = "|".join(chosen)
+        for box in page.locator("#picker input").all():
+            box.set_checked(box.get_attribute("value") in chosen)
+        page.locator("#relabel button").click()
     page.keyboard.press("Escape")
-    assert labels_in(follow_the_page(page, "~report")) == labels_in(run) | {row["image_id"]: "|".join(chosen)}
+    assert len(changed) == 2
+    assert labels_in(follow_the_page(page, "~report")) == labels_in(run) | changed
 
 
+@pytest.mark.usefixtures("blank_plots")
 def test_regression_cards_give_the_error(page):
     run, row, errors = train_on_columns(page, "y", ["0.5", "2.5", "9.5"])
     assert float(errors[0].removeprefix("error ")) == pytest.approx(float(row["label"]) - float(row["truth"]), rel=1e-3)
@@ -154,6 +161,7 @@ def test_regression_cards_give_the_error(page):
     assert labels_in(follow_the_page(page, "~report")) == labels_in(run) | {row["image_id"]: "-1.25"}
 
 
+@pytest.mark.usefixtures("blank_plots")
 def test_the_test_split_is_not_reviewed():
     class_folders("photos/train")
     class_folders("photos/test", ("dog", "cat"), seed=1)

@@ -106,6 +106,20 @@ def test_an_oversized_file_costs_only_itself_and_leaves_no_old_answer(server, pa
         assert page.locator("#answers .answer:visible").count() == 0
 
 
+def test_a_file_that_is_dropped_on_the_answers_is_answered(server, page):
+    page.goto(server.address)
+    page.set_input_files("input[type=file]", server.folder / "images/0.png")
+    drop = """(target, bytes) => {
+      const dataTransfer = new DataTransfer();
+      dataTransfer.items.add(new File([new Uint8Array(bytes)], "dropped.png"));
+      return target.dispatchEvent(new DragEvent("drop", { dataTransfer, bubbles: true, cancelable: true }));
+    }"""
+    browser_opens_it = page.locator("#answers h2").evaluate(drop, list((server.folder / "images/1.png").read_bytes()))
+    assert not browser_opens_it
+    page.locator("#answers").get_by_text("dropped.png").wait_for()
+    assert page.inner_text("#answers h2") == CLASSES[1]
+
+
 def test_an_unfamiliar_image_is_unknown(server):
     stripes = np.indices((48, 48))[0] // 6 % 2 * 255
     save(Image.fromarray(stripes.astype(np.uint8)), "stripes.png")
