@@ -1,6 +1,7 @@
 import shutil
 
 import pytest
+from PIL import Image
 
 BROWSER = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
@@ -46,5 +47,11 @@ def page(browser):
 @pytest.fixture
 def blank_plots(monkeypatch):
     """Drawing takes most of the time of a small report. This is for tests that look only at the rest of it."""
-    blank = b'<svg xmlns="http://www.w3.org/2000/svg" width="4" height="3"/>'
-    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda _, file, **options: file.write(blank))
+
+    def save_blank(_, file, format, **options):
+        if format == "svg":
+            file.write(b'<svg xmlns="http://www.w3.org/2000/svg" width="4" height="3"/>')
+        else:
+            Image.new("RGB", (4, 3)).save(file, format)
+
+    monkeypatch.setattr("matplotlib.figure.Figure.savefig", save_blank)

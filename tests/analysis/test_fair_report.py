@@ -18,7 +18,7 @@ from imgcls.tasks.kinds import task_for
 from imgcls.tasks.targets import Tasks
 
 TWO = task_for(DataSpec("multiclass", ("a", "b")))
-TABLE = ["data=csv", "data.table=t.csv", "data.images=images"]
+TABLE = ["data=csv", "data.table=t.csv", "data.images=images", "data.group_shots=false"]
 
 
 def text_of(run):

@@ -64,7 +64,7 @@ def test_the_chosen_threshold_gives_that_accuracy_in_predict(page):
             mixed = Image.blend(picture(number, 0), picture(number, 1), number / (2 * each))
             is_dog = (number >= each) != (split == "val" and abs(number - each) < 7 and number % 2 == 0)
             save(mixed, f"photos/{split}/{'dog' if is_dog else 'cat'}/{number}.png")
-    run = train(*FOLDER, "trainer.max_epochs=8", "optimizer.lr=0.01", report=True)
+    run = train(*FOLDER, "trainer.max_epochs=8", "optimizer.lr=0.01", "data.group_shots=false", report=True)
     assert metrics(run)["val"]["accuracy"] < 0.9
     page.goto((run / "report.html").as_uri())
     assert "chosen on the 40 validation images" in page.inner_text("body")
@@ -129,6 +129,8 @@ def test_a_page_that_is_full_of_pictures_and_classes(page):
     page.locator("#cell .picture").last.click()
     assert page.inner_text("#place") == "60 of 60"
     page.wait_for_function("document.querySelector('#viewer img').naturalWidth == 200")
+    page.reload()
+    assert page.inner_text("#place") == "60 of 60"
 
 
 def test_two_hundred_classes():

@@ -11,7 +11,7 @@ from .pictures import PICTURE_BYTES, original_file, original_picture
 
 MOST_SUSPECTS = 500
 _MOST_OTHER_IMAGES = 800
-_MOST_LINKED_IMAGES = 4000  # beyond those. The page shows them from their own files
+_MOST_LINKED_IMAGES = 4000  # beyond those, mistakes first. The page shows them from their own files
 _CARD_BYTES = 250
 
 
@@ -63,10 +63,8 @@ class Gallery:
         # Every cell gets its first image before any gets its second.
         turns = _in_turns([rows for _, rows in self.cells])
         wanted = [row for row in dict.fromkeys(turns) if row not in large]
-        chosen, linked = (
-            sorted([*large, *wanted[:_MOST_OTHER_IMAGES]]),
-            wanted[_MOST_OTHER_IMAGES:][:_MOST_LINKED_IMAGES],
-        )
+        chosen, wrong = sorted([*large, *wanted[:_MOST_OTHER_IMAGES]]), set(self.scored.mistakes())
+        linked = sorted(wanted[_MOST_OTHER_IMAGES:], key=lambda row: row not in wrong)[:_MOST_LINKED_IMAGES]
         share = max(room // 2, room - _CARD_BYTES * len(linked)) // max(1, len(chosen) + len(large))
 
         def card(row: int) -> dict[str, Any]:
