@@ -26,7 +26,7 @@ _LONGEST_NAME = 200  # bytes
 class Sorter:
     """Copies and nothing else. A copy appears only when it is whole, so a second run adds just what is missing."""
 
-    def __init__(self, folder: Path, source: Path, tasks: Tasks, min_confidence: float) -> None:
+    def __init__(self, folder: Path, source: Path, tasks: Tasks, min_confidence: Mapping[str, float]) -> None:
         """`source` is the folder that the images' ids lead from."""
         self.tasks = {name: task for name, task in tasks.items() if task.classes}
         if not self.tasks:
@@ -73,7 +73,7 @@ class Sorter:
         for target, task in self.tasks.items():
             label, confidence = (row[title_of(target, column)] for column in ("label", "confidence"))
             names = [self.class_folders[target][name] for name in task.parse(label)] if label else [NO_LABEL]
-            is_unsure = confidence < self.min_confidence or row.get("unknown") == "1"
+            is_unsure = confidence < self.min_confidence.get(target, 0) or row.get("unknown") == "1"
             parent = self.target_folders[target] if target else ""
             answers += [Path(parent, name).as_posix() for name in ([UNSURE] if is_unsure else names)]
         return answers
