@@ -6,15 +6,17 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
-from torch import nn
+import torch
+from torch import Tensor, nn
 
 from ..errors import UserError, some
 from ..models.checkpoint import load_classifier
-from ..models.classifier import Classifier
+from ..models.classifier import TIMM_NET, Classifier
 from ..runs.folder import RunFolder
 from ..spec import InputColumn
 from ..system.console import log
 from ..system.files import existing_path
+from ..tasks.input_columns import Inputs
 
 Checkpoints = str | Path | Sequence[str | Path]
 Weights = Sequence[float] | Literal["auto"] | None
@@ -28,10 +30,29 @@ class Member:
     classifier: Classifier
     weight: float
     entry: int = 0  # its place in the list of checkpoints, which the folds of a cross-validation share
+    body: int = -1  # members that differ only in their heads have the same number, of 0 or more
 
     @property
     def inputs(self) -> tuple[InputColumn, ...]:
         return self.classifier.tasks.spec.inputs
+
+
+class OnePass:
+    """Gives each member's logits for one batch, in their order. A frozen network that several share runs only once."""
+
+    def __init__(self, members: Sequence[Member], keeps_features: bool = False) -> None:
+        self.members, self.keeps_features = members, keeps_features
+        self.features: dict[int, Tensor] = {}  # what each member's head was given
+
+    def __call__(self, at: int, images: Tensor, inputs: Inputs) -> Tensor:
+        model, body = self.members[at].classifier, self.members[at].body
+        if body < 0 and not self.keeps_features:
+            return model(images, inputs)
+        if done := [earlier for earlier in self.features if self.members[earlier].body == body >= 0]:
+            self.features[at] = self.features[done[0]]
+            return model.logits_of_features(self.features[at], inputs)
+        logits, self.features[at] = model.logits_and_features(images, inputs)
+        return logits
 
 
 def inputs_of(members: Sequence[Member]) -> list[InputColumn]:
@@ -104,4 +125,21 @@ def load_members(entries: list[tuple[str | Path, float]], net: nn.Module | None 
                 f"These models cannot be averaged: {members[0].path} is {first.describe()}, and {member.path} is "
                 f"{spec.describe()}. Use models that were trained on the same classes."
             )
+    for at, member in enumerate(members):
+        for place, earlier in enumerate(members[:at]):
+            if _share_weights(member.classifier, earlier.classifier) and member.body < 0:
+                member.body = earlier.body = place
     return members
+
+
+def _share_weights(classifier: Classifier, earlier: Classifier) -> bool:
+    """Make equal weights one, so that frozen layers are held and exported once. True if only the heads differ."""
+    if classifier.network.builder != TIMM_NET or classifier.network != earlier.network:
+        return False
+    own, theirs = classifier.net.state_dict(keep_vars=True), earlier.net.state_dict(keep_vars=True)
+    same = {name for name in own.keys() & theirs.keys() if torch.equal(own[name], theirs[name])}
+    for name in same:
+        layer, _, attribute = name.rpartition(".")
+        setattr(classifier.net.get_submodule(layer), attribute, theirs[name])
+    is_linear = isinstance(classifier.head, nn.Linear) and len(classifier.head_names()) == 2
+    return is_linear and classifier.preprocess == earlier.preprocess and same >= own.keys() - classifier.head_names()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from itertools import combinations, islice
 from pathlib import Path
@@ -25,7 +26,7 @@ from ..spec import Preprocess
 from ..system.console import log
 from ..system.cores import in_parallel
 from ..tasks.input_columns import Cells, as_inputs, encode_columns
-from .members import Checkpoints, Member, Weights, inputs_of, load_members, weighted_entries
+from .members import Checkpoints, Member, OnePass, Weights, inputs_of, load_members, weighted_entries
 
 if TYPE_CHECKING:
     import pandas
@@ -195,18 +196,16 @@ class Predictor:
     def _average(
         self, inputs: list[Tensor], columns: list[Tensor | None], shares: Tensor, with_embeddings: bool
     ) -> tuple[Tensor, list[Tensor]]:
-        weighted, embeddings = [], []
-        for member, pixels, cells, share in zip(self.members, inputs, columns, shares.T, strict=True):
+        weighted, passes = [], defaultdict[tuple[int, ...], OnePass](lambda: OnePass(self.members, with_embeddings))
+        for at, (member, pixels, cells) in enumerate(zip(self.members, inputs, columns, strict=True)):
             model, images = member.classifier, pixels.to(self.device).permute(0, 3, 1, 2)
             given = {} if cells is None else as_inputs(member.inputs, cells.to(self.device))
+            views = {(): images} | {view: images.flip(view) for view in self._flipped_views(model)}
             with autocast(self.device.type, model.precision), tf32(False):
-                first, features = (
-                    model.logits_and_features(images, given) if with_embeddings else (model(images, given), None)
-                )
-                logits = [first, *(model(images.flip(view), given) for view in self._flipped_views(model))]
-            weighted.append(share[:, None] * torch.stack([model.activate(each) for each in logits]).mean(dim=0).cpu())
-            if features is not None:
-                embeddings.append(features.float().cpu())
+                logits = [passes[view](at, flipped, given) for view, flipped in views.items()]
+            predictions = torch.stack([model.activate(each) for each in logits]).mean(dim=0)
+            weighted.append(shares[:, at, None] * predictions.cpu())
+        embeddings = [features.float().cpu() for features in passes[()].features.values() if with_embeddings]
         average = torch.stack(weighted).sum(dim=0).to(self.tasks.dtype)
         if not average.isfinite().all():
             raise UserError("The model's output is NaN or infinite. Try precision=32-true, or another checkpoint.")

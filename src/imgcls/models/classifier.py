@@ -160,6 +160,13 @@ class Classifier(nn.Module):
             logits = self(images, inputs)
         return logits, seen[-1]
 
+    def logits_of_features(self, features: Tensor, inputs: Inputs) -> Tensor:
+        """Where another model has computed those already. It needs a network that ends in one linear layer."""
+        logits = self.head(features).float()
+        if self.fusion:
+            logits = logits + self.fusion(vars(self.head).pop("features"), inputs)
+        return logits
+
     @contextmanager
     def watching_head(self) -> Iterator[list[Tensor]]:
         """A list that gets the output layer's input at each pass."""
@@ -202,6 +209,9 @@ class Classifier(nn.Module):
     def freeze(self, layers: list[str], head_only: bool) -> None:
         """Leave the named layers untrained, or all but the output layer."""
         names = {name for name, _ in self.net.named_modules()} | {name for name, _ in self.net.named_parameters()}
+        layers = [
+            f"backbone.{layer}" if layer not in names and f"backbone.{layer}" in names else layer for layer in layers
+        ]
         if unknown := [layer for layer in layers if layer not in names]:
             children = ", ".join(name for name, _ in self.net.named_children())
             raise UserError(f"model.frozen: the network has no {unknown[0]!r}. It has {children}.")
