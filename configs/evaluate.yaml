@@ -16,3 +16,5 @@ weights: null # how much each entry of that list counts; by default equally, and
 tta: false # true averages the predictions over the flips that the model was trained with
 run_dir: null # the folder to write to; by default it is a new folder in runs/
 seed: 26 # the seed of the random split, if data.fold or data.val_fraction asks for one
+report: # writes report.html and plots/; ~report on the command line turns that off
+  _target_: imgcls.analysis.report.write_report

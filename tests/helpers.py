@@ -88,8 +88,13 @@ def forgetful(run):
     return run
 
 
-def cli(*words, status=0):
-    """Run the command's entry point in this process, and return all that it printed."""
+def cli(*words, status=0, report=False):
+    """Run the command's entry point in this process, and return all that it printed. `report` is for `evaluate`."""
+    words = (
+        [*words, "~report"]
+        if words[:1] == ("evaluate",) and len(words) > 1 and "--help" not in words and not report
+        else words
+    )
     with redirect_stdout(output := io.StringIO()), redirect_stderr(output):
         result = main([str(word) for word in words])
     assert result == status, output.getvalue()

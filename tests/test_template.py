@@ -108,8 +108,8 @@ def test_a_renamed_project_opens_the_runs_from_before(clone, trained, photos):
 def test_training_survives_deleting_experiments_and_analysis(clone, data, photos):
     removals = re.findall(r"(?m)^rm .*", Path("docs/architecture.md").read_text("utf-8"))
     subprocess.run(["bash", "-ec", "\n".join(removals)], check=True)
-    config = Path("configs/train.yaml")
-    config.write_text(re.sub(r"(?m)^report:.*\n.*\n", "", config.read_text("utf-8")), "utf-8")
+    for config in (Path("configs/train.yaml"), Path("configs/evaluate.yaml")):
+        config.write_text(re.sub(r"(?m)^report:.*\n.*\n", "", config.read_text("utf-8")), "utf-8")
     assert not any(Path("src", PROJECT, folder).exists() for folder in ("experiments", "analysis"))
 
     train = ["train", *quick(*data, "run_dir=run", report=True)]

@@ -65,7 +65,7 @@ def test_the_folder_is_a_model_everywhere(data, photos, jobs_in_process):
     assert metrics("run")["val"]["count"] == 9  # the split is the user's own
     assert not list(Path("run").glob("*/predictions/test.csv"))  # only the blend is scored on the test split
     assert not list(Path("run").glob("loser*/checkpoints/*"))
-    assert "Score against time" in Path("run/report.html").read_text("utf-8")
+    assert "head_32x32 won." in Path("run/report.html").read_text("utf-8")
 
     assert_scored_as_evaluate_does()
     assert "learned from all" in cli("evaluate", "checkpoint=run", "data=folder", f"data.root={photos}/val", status=2)

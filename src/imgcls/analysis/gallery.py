@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from itertools import islice, zip_longest
 from typing import Any
 
-from ..data.preparing.inventory import Inventory
 from ..evaluation.scored import Scored
 from ..system.cores import in_threads
 from ..tasks.kinds import Task
-from .pictures import PICTURE_BYTES, original_picture
+from .pictures import PICTURE_BYTES, Images, original_picture
 
 MOST_SUSPECTS = 500
 _MOST_OTHER_IMAGES = 800
@@ -18,7 +17,7 @@ _MOST_IN_A_CELL = 24
 class Gallery:
     """The cards of one split's images, and which of them lie behind each count on the page."""
 
-    def __init__(self, scored: Scored, inventory: Inventory | None) -> None:
+    def __init__(self, scored: Scored, inventory: Images | None) -> None:
         self.scored, self.inventory = scored, inventory
         position = {sample.id: at for at, sample in enumerate(inventory.samples)} if inventory else {}
         self.positions = [position.get(image_id) for image_id in scored.ids]

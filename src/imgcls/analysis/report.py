@@ -1,35 +1,34 @@
-"""A run's report.html and plots/, made from its files and, where they are at hand, its images."""
+"""The report.html and plots/ of whatever was scored: a run, folds, a blend or `evaluate`.
+
+They are made from the folder's files and, where those are at hand, its images and models.
+"""
 
 import hashlib
 import shlex
 from typing import Any
 
 import numpy as np
-import torch
 from matplotlib.figure import Figure
-from torch.utils.flop_counter import FlopCounterMode
 
-from ..data.batching.batches import plain_batches
 from ..data.datamodule import ImageDataModule
-from ..data.preparing.prepared import PreparedData
 from ..evaluation.advice import advise
 from ..evaluation.basis import without_second_shots
 from ..evaluation.label_support import ranked_suspects
 from ..evaluation.metrics import metric_names
 from ..evaluation.scored import Scored, read_predictions, tasks_of
 from ..evaluation.scorer import remarks_on
-from ..models.checkpoint import read_checkpoint, restore_classifier
-from ..models.classifier import Classifier
+from ..inference.members import Checkpoints, Weights
 from ..runs.folder import RunFolder
 from ..runs.groups import read_groups
 from ..spec import LONE
 from ..tables.writer import read_written_table
 from . import confidence, plots, views
+from .auto_report import describe_search
 from .board import add_pictures
 from .gallery import MOST_SUSPECTS, Gallery
-from .heatmaps import among_all_logits, grad_cam, overlay
+from .model_views import Models, decision_regions
 from .page import data_uri, write_page
-from .pictures import augmented_samples, pixels_of, thumbnail
+from .pictures import augmented_samples, images_of, thumbnail
 from .review import review_settings, room_for_pictures
 
 # In the page's order: the scores that no choice lifted come first.
@@ -48,79 +47,111 @@ _CLAIMS = {
 
 
 def write_report(
-    run: RunFolder, settings: dict[str, Any], command: str, data: ImageDataModule | None, first_suspect: int = 1
+    run: RunFolder,
+    settings: dict[str, Any],
+    command: str,
+    data: ImageDataModule | None,
+    first_suspect: int = 1,
+    checkpoint: Checkpoints | None = None,
+    weights: Weights = None,
 ) -> None:
-    """`first_suspect` is the rank, from 1, at which the page's suspect labels start."""
-    for view in run.targets().values():
-        _write_page(view, settings, command, data, first_suspect)
+    """A page for each target. `checkpoint` and `weights` made the predictions, if that was not the run itself.
+
+    `first_suspect` is the rank, from 1, at which the page's suspect labels start.
+    """
+    models, is_own = Models(checkpoint or run.path, weights), checkpoint is None
+    whole, prepared = run.read_metrics(), getattr(data, "prepared", None)
+    shared: dict[str, Any] = {
+        "targets": {name: view.report.name for name, view in run.targets().items() if name},
+        "picked_by": whole["metric"],
+        "bands": models.first.preprocess.bands if models.first else (),
+        "note": settings.get("note"),
+        "command": command,
+        "checkpoint": _naming(checkpoint or str(run.path), weights),
+        "config": settings,
+        "search": describe_search(run, settings) if "blend" in whole else None,
+        "is_blend": len(models.files) > 1 and not run.folds(),
+    }
+    has_pictures = not (models.first and models.first.preprocess.takes_points)
+    images = images_of(data, models.first) if data and has_pictures else None
+    shared["images_are_gone"], samples = has_pictures and not images, None
+    if data and prepared and models.first and "best_epoch" in (run.folds() or [run])[0].read_metrics():
+        if has_pictures:
+            samples, labels = augmented_samples(prepared, data.augmentation)
+            shared["augmented"] = [(thumbnail(pixels), label) for pixels, label in zip(samples, labels, strict=True)]
+        elif not models.first.own_forward:
+            shared["regions"] = _saved(decision_regions(models.first, prepared), run, "decision_regions")
+
+    for target, view in run.targets().items():
+        metrics, histories = view.read_metrics(), [each.read_history() for each in view.folds() or [view]]
+        splits = {split: read_predictions(view, split) for split in _SPLIT_NAMES if split in metrics}
+        page = shared | _scores(view, splits, settings, histories)
+        page["model"] = models.describe(target, [row["epoch_seconds"] for history in histories for row in history])
+        if splits:  # validation where there is one: studying the test mistakes is tuning on them
+            split = next(split for split in (*_PICKED, *splits) if split in splits)
+            gallery = Gallery(splits[split], images)
+            page |= {"split": _SPLIT_NAMES[split]} | _details(view, gallery, metrics[split].get("per_class", {}))
+            page |= _confidence(view, splits, split) if gallery.scored.task.classes else {}
+            page |= _review(view, gallery, split, command, first_suspect) if is_own and split != "test" else {}
+            worst, suspects = views.worst_mistakes(gallery.scored), page.pop("suspect_rows", [])
+            page["gallery"] = gallery.for_the_script([*suspects, *worst], room_for_pictures(page.get("review")))
+            heat = models.heat_maps(worst, gallery, target, _fold_of(view))
+            page["gallery"] |= {"suspects": suspects, "mistakes": worst, "heat": heat}
+        write_page(view.report, "report.html", settings["record"].get("folder"), **page)
+        add_pictures(view, samples, metrics.get("best_epoch", 0))
 
 
-def _write_page(
-    run: RunFolder, settings: dict[str, Any], command: str, data: ImageDataModule | None, first_suspect: int
-) -> None:
-    """Under `data.targets`, each column has a page of its own."""
-    metrics, trained, whole = run.read_metrics(), run.folds() or [run], RunFolder(run.path)
-    model, task = _model_of(trained[0]), tasks_of(metrics)[LONE]
+def _naming(checkpoint: Checkpoints, weights: Weights) -> str:
+    """The keys that give a command these models."""
+    keys = {"checkpoint": checkpoint} | ({"weights": weights} if weights else {})
+    texts = {key: f"[{','.join(map(str, own))}]" if isinstance(own, list) else own for key, own in keys.items()}
+    return shlex.join(f"{key}={text}" for key, text in texts.items())
+
+
+def _scores(
+    run: RunFolder, splits: dict[str, Scored], settings: dict[str, Any], histories: list[list[dict[str, float]]]
+) -> dict[str, Any]:
+    """The top of the page. Only a run that trained for some epochs has curves, and has picked one of them."""
+    metrics = run.read_metrics()
+    task = tasks_of(metrics)[LONE]
     metric = metrics["metric"] if metrics["metric"] in metric_names(task.spec) else task.headline[0]
-    splits = {split: read_predictions(run, split) for split in _SPLIT_NAMES if split in metrics}
-    histories, curve_names = [each.read_history() for each in trained], ["loss", task.headline[0]]
-    if any(histories):  # a head of `auto` has no epochs
+    curve_names = ["loss", task.headline[0]] if any(histories) else []
+    if curve_names:
         plots.save_figure(plots.curves(histories, curve_names), run.plots / "curves")
-    page: dict[str, Any] = {
+    results = {
+        _SPLIT_NAMES[split]: views.headline(scored, metric, read_groups([run], scored.ids))
+        | {"picked": split in _PICKED and any(histories), "left_out": metrics[split].get("left_out", 0)}
+        | {"is_fair": metrics[split].get("rests_on", {}).get("is_fair", True)}
+        for split, scored in splits.items()
+    }
+    return {
         "title": run.path.name + (f": {metrics['target']}" if "target" in metrics else ""),
-        "targets": {name: view.report.name for name, view in whole.targets().items() if name},
-        "picked_by": whole.read_metrics()["metric"],
-        "bands": model.preprocess.bands,
         "metrics": metrics,
         "metric": metric,
         "classes": task.classes,
-        "results": {
-            _SPLIT_NAMES[split]: views.headline(scored, metric, read_groups([run], scored.ids))
-            | {"picked": split in _PICKED and any(histories), "left_out": metrics[split].get("left_out", 0)}
-            | {"is_fair": metrics[split].get("rests_on", {}).get("is_fair", True)}
-            for split, scored in splits.items()
-        },
+        "results": results,
         "remarks": {
             _SPLIT_NAMES[split]: remarks_on(metrics[split], [metric]) for split in splits if "last_epoch" not in split
         },
-        "advice": advise(run, settings),
+        "advice": advise(run, settings if any(histories) else {}),
         "scores": {_SPLIT_NAMES[split]: metrics[split] for split in splits},
-        "curves": [_uri(plots.curves(histories, [name])) for name in curve_names if any(histories)],
-        "model": _describe(model, trained, metrics.get("target", LONE)),
-        "note": settings.get("note"),
-        "command": command,
-        "checkpoint": shlex.quote(f"checkpoint={run.path}"),
-        "config": settings,
-        "images_are_gone": data is None,
+        "curves": [_uri(plots.curves(histories, [name])) for name in curve_names],
     }
-    samples = None
-    if data and model.preprocess.takes_points and not model.own_forward:
-        page["regions"] = _saved(_decision_regions(model, data.prepared), run, "decision_regions")
-    elif data and not model.preprocess.takes_points:
-        samples, labels = augmented_samples(data.prepared, data.augmentation)
-        page["augmented"] = [(thumbnail(pixels), label) for pixels, label in zip(samples, labels, strict=True)]
-    if splits:  # validation where there is one: studying the test mistakes is tuning on them
-        split = next(split for split in (*_PICKED, *splits) if split in splits)
-        gallery = Gallery(splits[split], data.prepared.inventory if data and samples is not None else None)
-        page |= {"split": _SPLIT_NAMES[split]} | _details(run, gallery, metrics[split].get("per_class", {}))
-        if task.classes:
-            page |= _confidence(run, splits, split)
-        review, suspects = None, []
-        if data and gallery.inventory and split != "test":
-            name = hashlib.sha256(run.predictions(split).read_bytes()).hexdigest()  # stays the same if the run is moved
-            review = review_settings(
-                name, gallery.scored.tasks, gallery.inventory.listing, command, target=metrics.get("target", "")
-            )
-            ranked = ranked_suspects(gallery.scored)
-            suspects = ranked[first_suspect - 1 :][:MOST_SUSPECTS]
-            page["suspects"] = {"count": len(ranked), "first": first_suspect, "shown": len(suspects)}
-            page["next_report"] = shlex.quote(f"run={run.path}") + f" first_suspect={first_suspect + MOST_SUSPECTS}"
-        worst = views.worst_mistakes(gallery.scored)
-        page["gallery"] = gallery.for_the_script([*suspects, *worst], room_for_pictures(review))
-        page["gallery"] |= {"suspects": suspects, "mistakes": worst, "heat": _heat_maps(run, worst, gallery, model)}
-        page["review"] = review
-    write_page(run.report, "report.html", settings["record"].get("folder"), **page)
-    add_pictures(run, samples, metrics.get("best_epoch", 0))
+
+
+def _review(run: RunFolder, gallery: Gallery, split: str, command: str, first_suspect: int) -> dict[str, Any]:
+    """The labels that the model doubts, and what the page needs to mend them."""
+    if not gallery.inventory:
+        return {}
+    name = hashlib.sha256(run.predictions(split).read_bytes()).hexdigest()  # stays the same if the run is moved
+    target, ranked = run.read_metrics().get("target", LONE), ranked_suspects(gallery.scored)
+    shown = ranked[first_suspect - 1 :][:MOST_SUSPECTS]
+    return {
+        "review": review_settings(name, gallery.scored.tasks, gallery.inventory.listing, command, target=target),
+        "suspect_rows": shown,
+        "suspects": {"count": len(ranked), "first": first_suspect, "shown": len(shown)},
+        "next_report": shlex.quote(f"run={run.path}") + f" first_suspect={first_suspect + MOST_SUSPECTS}",
+    }
 
 
 def _details(run: RunFolder, gallery: Gallery, per_class: dict[str, Any]) -> dict[str, Any]:
@@ -159,64 +190,6 @@ def _confidence(run: RunFolder, splits: dict[str, Scored], split: str) -> dict[s
 def _fold_of(run: RunFolder) -> dict[str, int]:
     rows = read_written_table(run.path / "folds.csv") if run.folds() else []
     return {row["image_id"]: int(row["fold"]) for row in rows}
-
-
-def _heat_maps(run: RunFolder, rows: list[int], gallery: Gallery, model: Classifier) -> dict[int, str]:
-    """After a cross-validation each comes from the fold that made the mistake."""
-    scored, inventory, maps = gallery.scored, gallery.inventory, {}
-    folds, fold_of = run.folds(), _fold_of(run)
-    for fold in sorted({fold_of.get(scored.ids[row], 0) for row in rows}):
-        own = {
-            row: position
-            for row in rows
-            if fold_of.get(scored.ids[row], 0) == fold and (position := gallery.positions[row]) is not None
-        }
-        if not own or not inventory or model.own_forward:  # the network alone would explain other answers
-            continue
-        model = _model_of(folds[fold]) if fold else model
-        pixels, wrong, task = pixels_of(inventory, list(own.values())), scored.select(list(own)), scored.task
-        # What raised the answer given, over the true one.
-        directions = task.loss_targets(task.decide(wrong.predictions)) - task.loss_targets(wrong.targets)
-        directions = directions.nan_to_num(0)  # an uncertain label
-        directions = among_all_logits(directions, model.tasks, run.read_metrics().get("target", LONE))
-        for at, row in enumerate(own):  # one at a time, as large images need much memory
-            if (heat := grad_cam(model, pixels[at : at + 1], directions[at : at + 1])) is not None:
-                maps[row] = thumbnail(overlay(pixels[at], heat[0]))
-    return maps
-
-
-def _model_of(run: RunFolder) -> Classifier:
-    path = run.model
-    return restore_classifier(read_checkpoint(path), path).requires_grad_(False)
-
-
-def _describe(model: Classifier, trained: list[RunFolder], target: str) -> dict[str, Any]:
-    with FlopCounterMode(display=False) as counter:
-        model.image_logits(torch.zeros(1, *model.preprocess.input_shape))
-    parameters = sum(parameter.numel() for parameter in model.parameters())
-    seconds = [row["epoch_seconds"] for run in trained for row in run.read_history()]
-    facts = {
-        "Network": model.network.arguments.get("name") or model.network.name,
-        "Input": "×".join(map(str, model.preprocess.input_shape)),
-        "Parameters": f"{parameters:,} ({parameters * 4 / 1e6:,.1f} MB)",
-        "Multiply-adds an image": f"{counter.get_total_flops() // 2:,}",
-        "Training": f"{len(seconds)} epochs in {sum(seconds):,.0f} s, {model.precision}",
-    }
-    one_model = len(trained) == 1
-    return {
-        "facts": facts,
-        "temperature": one_model and model.temperatures[list(model.tasks).index(target)],
-        "thresholds": one_model and dict(zip(model.tasks.spec.classes, model.thresholds, strict=False)),
-    }
-
-
-def _decision_regions(model: Classifier, data: PreparedData) -> Figure:
-    training = data.indices("train")
-    points = next(plain_batches(data, training, len(training))).images.reshape(-1, 2).numpy()
-    reach = 1.1 * float(abs(points).max())
-    grid = np.stack(np.meshgrid(*[np.linspace(-reach, reach, 200, dtype=np.float32)] * 2), axis=-1)
-    probability = model.activate(model(torch.from_numpy(grid).reshape(-1, 2, 1, 1)))[:, -1].reshape(200, 200)
-    return plots.decision_regions(probability.numpy(), reach, points, data.targets[training].numpy())
 
 
 def _saved(figure: Figure, run: RunFolder, name: str) -> str:

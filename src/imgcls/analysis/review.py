@@ -18,7 +18,7 @@ def review_settings(
     name: str, tasks: Tasks, listing: Listing, command: str, spare: Sequence[str] = (), target: str = ""
 ) -> dict[str, Any]:
     """The browser stores decisions under `name`. The `spare` ids are excluded unless the reader keeps them."""
-    program, _, *words = shlex.split(command)
+    program, name_of_command, *words = shlex.split(command)
     words = [word for word in words if word.partition("=")[0].lstrip("+~") not in _REPLACED_KEYS]
     folders = [os.path.dirname(sample.id) for sample in listing.samples if os.path.isabs(sample.id)]
     drives = {os.path.splitdrive(folder)[0] for folder in folders}
@@ -26,7 +26,7 @@ def review_settings(
         "name": name,
         "classes": tasks.spec.classes,
         "separator": getattr(tasks.get(LONE), "separator", None),  # of several labels in one cell
-        "command": shlex.join([program, "train", *words]),
+        "command": shlex.join([program, "auto" if name_of_command == "auto" else "train", *words]),
         # The new files take the place of the earlier ones, so they must repeat what those said.
         "corrected": [(each.image_id, each.label) for each in listing.corrections if each.target == target],
         "can_relabel": LONE in tasks,  # the page of `check` is about no one column

@@ -12,9 +12,10 @@ import torch
 from omegaconf import DictConfig
 
 from ..config.resolve import resolve_seed
-from ..config.stored.config_file import make_paths_absolute, repeat_command, resume_command
+from ..config.stored.config_file import make_paths_absolute, resume_command
 from ..config.stored_data import record_of
 from ..config.values import require_bool, require_choice, require_duration, require_int
+from ..data.datamodule import ImageDataModule
 from ..data.preparing.split_files import save_split
 from ..errors import AllSeenError, JobsFailedError, UserError
 from ..evaluation.intervals import interval
@@ -38,7 +39,7 @@ from ..system.processes import Stopped, stop_signal
 from .queueing.auto_data import follow_moved_data, glance_at, read_data
 from .queueing.auto_jobs import Recipes, choose_devices
 from .queueing.job_queue import open_folder, write_experiment
-from .steps.lifecycle import announce, recording
+from .steps.lifecycle import announce, recording, write_report
 
 
 # Threads that share small steps wait for each other, and with one core busy they would take many times as long.
@@ -74,7 +75,7 @@ def run(cfg: DictConfig) -> Path:
         val=data.count("val"),
         folds=count_folds(data.inventory, source.options),
     )
-    own_files = ["attempts.json", "experiment", *(f"{name}_*" for name in recipes.candidates)]
+    own_files = ["attempts.json", "search.json", "experiment", *(f"{name}_*" for name in recipes.candidates)]
     with (
         open_folder(cfg, f"auto_{source.name}", data.inventory.listing.class_parents, own_files) as folder,
         recording(cfg, folder, resolve=False),
@@ -93,7 +94,7 @@ def run(cfg: DictConfig) -> Path:
             raise JobsFailedError(
                 f"No candidate finished. The errors are above, and in each one's {OUTPUT}. A resume tries them again."
             )
-        _finish(cfg, board, recipes)
+        _finish(cfg, board, recipes, source)
     return folder.path
 
 
@@ -109,7 +110,7 @@ def _plan_first(cfg: DictConfig, planner: Planner, clock: Clock) -> Attempt:
     )
 
 
-def _finish(cfg: DictConfig, board: Leaderboard, recipes: Recipes) -> None:
+def _finish(cfg: DictConfig, board: Leaderboard, recipes: Recipes, source: ImageDataModule) -> None:
     folder, tasks = board.folder, board.data.tasks
     metrics = describe_tasks(tasks.spec) | {"metric": board.metric, "blend": board.weights}
     for split, score in _scores(cfg, board):
@@ -122,8 +123,8 @@ def _finish(cfg: DictConfig, board: Leaderboard, recipes: Recipes) -> None:
     command = write_experiment(
         cfg, folder, recipes.config_of(best), f"The best single model that `{PACKAGE.name} auto` found."
     )
-    if cfg.get("report"):
-        _write_report(cfg, board)
+    _save_search(board)
+    write_report(cfg, folder, source)
     blend = ", ".join(f"{name} (weight {weight:.2f})" for name, weight in board.weights.items())
     announce(
         cfg,
@@ -181,15 +182,11 @@ def _scores(cfg: DictConfig, board: Leaderboard) -> Iterator[tuple[str, FairScor
             log.warning("There is no test score: the model, its starting weights or a teacher know every test image.")
 
 
-def _write_report(cfg: DictConfig, board: Leaderboard) -> None:
-    from ..analysis.auto_report import write_auto_report
-
+def _save_search(board: Leaderboard) -> None:
+    """For the report: when each candidate finished, its own score, and that of the blend by then."""
     ends = {each.name: each.ended_at for each in board.attempts}
     progress = [
         (ends[name], board.score_of(own), board.score_of(board.fair_predictions(first)))
         for first, (name, own) in enumerate(board.held_out.items(), 1)
     ]
-    write_auto_report(
-        board.folder, repeat_command(cfg), cfg.record.folder, board.rows(), board.describe_members(), progress
-    )
-    log.info(f"Report: {board.folder.report}")
+    write_json(board.folder.path / "search.json", {"members": board.describe_members(), "progress": progress})

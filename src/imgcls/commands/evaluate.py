@@ -37,7 +37,7 @@ from ..system.files import absolute_path, write_json
 from ..tables.writer import read_written_table
 from ..tasks.input_columns import describe_gaps
 from ..training.devices import share_with_ranks
-from .steps.lifecycle import announce, recording
+from .steps.lifecycle import announce, recording, write_report
 from .steps.scoring_files import models_of, score_files
 
 _SPLIT_KEYS = {"data.fold", "data.folds", "data.val_fraction", "data.split_seed"}
@@ -105,6 +105,7 @@ def run(cfg: DictConfig) -> Path:
             save_second_shots(folder, _second_shots(cfg, predictor, grouping, listing, score.is_out_of_fold))
         metrics = describe_tasks(tasks.spec) | {"metric": tasks.headline[0], split: save_score(folder, split, score)}
         write_json(folder.metrics, metrics)
+        write_report(cfg, folder, data, checkpoint=plain(cfg.checkpoint), weights=plain(cfg.weights))
         result = [*summarise(metrics, tasks.headline), *_unpicked_scores(plain(cfg.checkpoint), ids, tasks.headline)]
         if cfg.weights == "auto" and any(line.startswith("Images of these names") for line in result):
             result.append("They also chose the weights, which flatters the score further.")

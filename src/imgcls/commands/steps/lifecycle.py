@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 from omegaconf import DictConfig
 
@@ -44,11 +45,12 @@ def shareable_note(cfg: DictConfig) -> str | None:
     return references(cfg).get("note") or cfg.get("note")
 
 
-def write_report(cfg: DictConfig, folder: RunFolder, data: ImageDataModule) -> None:
+def write_report(cfg: DictConfig, folder: RunFolder, data: ImageDataModule, **models: Any) -> None:
+    """`models` are the `checkpoint` and `weights` that were scored, unless the folder holds those itself."""
     if cfg.get("report"):
         try:
             settings = shareable(load_config((folder.folds() or [folder])[0]))
-            instantiate_partial(cfg.report, "report")(folder, settings, repeat_command(cfg), data)
+            instantiate_partial(cfg.report, "report")(folder, settings, repeat_command(cfg), data, **models)
             log.info(f"Report: {folder.report}")
         except Exception as error:  # the run is done, and a report can be written again
             log.warning(f"The report failed ({error!r}). The run is whole; `imgcls report` shows the cause.")

@@ -152,6 +152,7 @@ class Leaderboard:
                     "name": attempt.name,
                     "weight": weights[at],
                     "score": self.score_of(models[at]),
+                    "blended": self.score_of(whole),
                     "adds": rest and gain(self.metric, self.score_of(whole) - self.score_of(rest)),
                     "lowers_loss": rest and mean_loss(rest) - mean_loss(whole),
                     "milliseconds": 1000 * attempt.seconds_an_image,
