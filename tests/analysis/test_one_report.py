@@ -62,21 +62,21 @@ def test_auto_reports_on_its_blend_and_tells_the_story_of_its_search(jobs_in_pro
     """A class is told by a fine texture, which one model cannot see, and by a place, which the other cannot."""
     draws = np.random.default_rng(0)
     for number in range(360):
-        pixels, kind = draws.normal(120, 12, (8, 8, 3)).repeat(4, 0).repeat(4, 1), number % 4
-        pixels += kind % 2 * np.resize([40, -40], 32)[:, None]
-        pixels[8:16, 8 * (1 + kind // 2) :][:, :8] += 60
+        pixels, kind = draws.normal(120, 12, (8, 8, 3)).repeat(8, 0).repeat(8, 1), number % 4
+        pixels += kind % 2 * np.resize([40, -40], 64)[:, None]
+        pixels[16:32, 16 * (1 + kind // 2) :][:, :16] += 60
         label = (kind + (number % 31 == 0)) % 4
         save(Image.fromarray(pixels.clip(0, 255).astype(np.uint8)), f"photos/{'abcd'[label]}/{number}.png")
     recipes = {
-        "coarse": "recipe:['model=net_lin','augment=none','optimizer.lr=0.01'],sides:[8],epochs:[5,5]",
-        "fine": "recipe:['model=small_cnn','model.widths=[4]','model.global_pool=true','augment=none','optimizer.lr=0.01'],sides:[32],epochs:[6,6]",
-        "endless": "recipe:['model=net_lin'],sides:[8],epochs:[1000000,1000000]",
+        "coarse": "recipe:['model=net_lin','augment=none','optimizer.lr=0.002'],sides:[32],epochs:[5,5]",
+        "fine": "recipe:['model=small_cnn','model.widths=[4]','model.global_pool=true','augment=none','optimizer.lr=0.05'],sides:[64],epochs:[6,6]",
+        "endless": "recipe:['model=net_lin'],sides:[32],epochs:[1000000,1000000]",
     }
     words = [f"candidates.{name}=null" for name in compose_jobs("auto", [])[0].candidates]
     words += [f"+candidates.{name}={{{recipe}}}" for name, recipe in recipes.items()]
     words += ["data.val_fraction=0.4", "cross_validate=false", "refit=false", "trainer=cpu", "logger=none"]
     cli("auto", "data=folder", "data.root=photos", *words, "run_dir=run")
-    assert json.loads(Path("run/blend.json").read_bytes()).keys() == {"coarse_8x8", "fine_32x32"}
+    assert json.loads(Path("run/blend.json").read_bytes()).keys() == {"coarse_32x32", "fine_64x64"}, Path("run/leaderboard.csv").read_text()
     for _ in range(2):
         page = assert_shows_the_mistakes_of("run", "val")
         for text in ("A blend of 2 models won", "blending took the accuracy", "promise: endless.", "auto resume=run"):
