@@ -43,7 +43,9 @@ class Deployed(nn.Module):
         for at, (model, weight) in enumerate(zip(self.models, self.weights, strict=True)):
             places, inputs = self.places[at], self.own_inputs[at]
             own = [places[each.name][given[each.name]] if each.categories else given[each.name] for each in inputs]
-            logits = logits_of(at, resized[self.resizers[at]], as_inputs(inputs, torch.stack(own, dim=1)) if own else {})
+            logits = logits_of(
+                at, resized[self.resizers[at]], as_inputs(inputs, torch.stack(own, dim=1)) if own else {}
+            )
             predictions = model.activate(logits)  # type: ignore[operator]
             shares.append(predictions if weight == 1 else weight * predictions)
         outputs = list(self._outputs(sum(shares[1:], shares[0])).values())
