@@ -1,6 +1,7 @@
 import os
 
 os.environ["OMP_NUM_THREADS"] = "1"  # the tests run side by side
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each process of a test would compile the project again
 
 import shutil
 from contextlib import redirect_stderr, redirect_stdout
@@ -9,9 +10,9 @@ from unittest.mock import patch
 
 import pytest
 from helpers import class_folders, cli, quick
-from hydra._internal.hydra import Hydra
 from hypothesis import settings
 from PIL import Image
+from shortcuts import take_shortcuts
 
 from imgcls.commands.cli import main
 from imgcls.system.console import log
@@ -37,10 +38,15 @@ def own_cache(tmp_path_factory):
 
 
 @pytest.fixture(scope="session", autouse=True)
-def compose_once():
-    """Hydra composes each config a second time only to read `hydra.mode`, which no config or test sets."""
-    with patch.object(Hydra, "get_mode", return_value=None):
+def shortcuts():
+    with take_shortcuts():
         yield
+
+
+@pytest.fixture(autouse=True)
+def no_copy_of_the_code(monkeypatch):
+    """It is 400 files for each run. `trained` has it, and so has a run in a process of its own."""
+    monkeypatch.setattr("imgcls.runs.provenance.copy_code", lambda code: code.mkdir(exist_ok=True))
 
 
 @pytest.fixture(autouse=True)

@@ -9,6 +9,7 @@ import time
 from contextlib import redirect_stderr, redirect_stdout
 from itertools import count
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -16,6 +17,10 @@ import torch
 from PIL import Image
 
 from imgcls.commands.cli import main
+from imgcls.commands.train import build
+from imgcls.config.compose import configs_for
+from imgcls.config.early import refuse_early
+from imgcls.system.console import command_log
 
 ROOT = Path(__file__).resolve().parents[1]
 COLOURS = [(200, 40, 40), (40, 200, 40), (40, 40, 200), (200, 200, 40), (40, 200, 200), (200, 40, 200)]
@@ -112,6 +117,24 @@ def train(*words, command="train", report=False):
     run = Path(f"run{next(_runs)}").resolve()
     cli(command, *quick(*words, report=report), f"run_dir={run}")
     return run
+
+
+def read(*words):
+    """What `train` makes of the data, with no training: each image's split and label, and what it prints."""
+    with redirect_stdout(output := io.StringIO()), redirect_stderr(output), command_log():
+        (cfg,) = configs_for("train", quick(*words))
+        refuse_early([cfg])
+        data = build(cfg, None)[0].prepared
+    ids, splits, task = [each.id for each in data.samples], data.inventory.splits, next(iter(data.tasks.values()))
+    used = [at for at, split in enumerate(splits) if split]
+    return SimpleNamespace(
+        splits={ids[at]: splits[at] for at in used},
+        counts=[splits.count(split) for split in ("train", "val", "test")],
+        truth=dict(zip((ids[at] for at in used), map(str, task.decode(data.targets[used])), strict=True)),
+        task=task.spec.task,
+        classes=list(task.classes),
+        log=output.getvalue(),
+    )
 
 
 def log_of(run):

@@ -28,7 +28,8 @@ def write_pets(folder=".", count=120):
         cells += [f"{1000 + 50 * site + random.normal(0, 5):.1f}", f"{random.normal():.3f}"]
         lines.append(",".join(map(str, [number, *cells])))
     write(Path(folder, "pets.csv"), "\n".join(lines))
-    return ["data=csv", f"data.table={Path(folder, 'pets.csv')}", f"data.images={Path(folder, 'pets')}"]
+    keys = ["data=csv", f"data.table={Path(folder, 'pets.csv')}", f"data.images={Path(folder, 'pets')}"]
+    return [*keys, "data.group_shots=false"]  # the pets of one kind and grade are as alike as shots of one
 
 
 def rewrite(path, change):

@@ -14,6 +14,8 @@ from imgcls.data.folder import FolderDataModule
 from imgcls.spec import Preprocess
 from imgcls.tasks.interface import ModelNeeds
 
+pytestmark = pytest.mark.usefixtures("blank_plots")
+
 FOLDER = ["data=folder", "data.root=photos"]
 
 

@@ -14,6 +14,8 @@ import pytorch_lightning as pl
 import torch
 from imgcls import ClassifierModule
 
+pytestmark = pytest.mark.usefixtures("blank_plots")
+
 class Notifying(ClassifierModule):
     def __init__(self, token="", **arguments):
         super().__init__(**arguments)

@@ -76,9 +76,7 @@ def test_auto_reports_on_its_blend_and_tells_the_story_of_its_search(jobs_in_pro
     words += [f"+candidates.{name}={{{recipe}}}" for name, recipe in recipes.items()]
     words += ["data.val_fraction=0.4", "cross_validate=false", "refit=false", "trainer=cpu", "logger=none"]
     cli("auto", "data=folder", "data.root=photos", *words, "run_dir=run")
-    assert json.loads(Path("run/blend.json").read_bytes()).keys() == {"coarse_32x32", "fine_64x64"}, Path(
-        "run/leaderboard.csv"
-    ).read_text()
+    assert json.loads(Path("run/blend.json").read_bytes()).keys() == {"coarse_32x32", "fine_64x64"}
     for _ in range(2):
         page = assert_shows_the_mistakes_of("run", "val")
         for text in ("A blend of 2 models won", "blending took the accuracy", "promise: endless.", "auto resume=run"):

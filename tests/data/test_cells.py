@@ -176,7 +176,7 @@ def test_kinds_and_gaps_reach_predict_from_the_command_line():
     keys = ["data.input_columns={zip:category,seen:date}", "data.missing_values=[-1]", "data.label_column=label"]
     run = train("data=csv", "data.table=t.csv", "data.images=images", *keys)
     cli("evaluate", f"checkpoint={run}", "run_dir=again")
-    assert metrics("again")["val"] == metrics(run)["val"]
+    assert metrics("again")["val"].items() <= metrics(run)["val"].items()  # a run also scores the columns alone
     write("new.csv", "image,zip,seen\n0.png,1234,02/01/2024\n")
     assert "not a date" in cli("predict", f"checkpoint={run}", "input=new.csv", "images=images", status=2)
 

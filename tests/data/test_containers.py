@@ -20,6 +20,8 @@ from imgcls.data.batching.batches import plain_batches
 from imgcls.spec import Preprocess
 from imgcls.tasks.interface import ModelNeeds
 
+pytestmark = pytest.mark.usefixtures("blank_plots")
+
 pyarrow, parquet = pytest.importorskip("pyarrow"), pytest.importorskip("pyarrow.parquet")
 NAMES = ["rust", "scab", "healthy"]
 SPLITS = {"train": range(18), "test": range(18, 24)}

@@ -11,6 +11,7 @@ from helpers import (
     loose_images,
     metrics,
     picture,
+    read,
     refused,
     rows,
     save,
@@ -33,7 +34,7 @@ def test_own_split_is_kept(names):
     for seed, name in enumerate(names):
         class_folders(f"photos/{name}", each=2, seed=seed)
     meant = dict(zip(names, ("train", "val", "test"), strict=True))
-    splits = splits_of(train(*FOLDER))
+    splits = read(*FOLDER).splits
     assert len(splits) == 12
     assert all(split == meant[image_id.split("/")[0]] for image_id, split in splits.items())
 
@@ -41,7 +42,7 @@ def test_own_split_is_kept(names):
 @pytest.mark.parametrize("folder", ["photos", "photos/train"])
 def test_split_is_stratified_and_seeded(folder):
     class_folders(folder, each=10)
-    first, again, other = (splits_of(train(*FOLDER, f"seed={seed}")) for seed in (0, 0, 1))
+    first, again, other = (read(*FOLDER, f"seed={seed}").splits for seed in (0, 0, 1))
     assert first == again != other
     assert sorted(name.split("/")[-2] for name in first if first[name] == "val") == ["cat", "cat", "dog", "dog"]
 
@@ -80,9 +81,9 @@ def test_clutter_is_neither_class_nor_image():
         save(picture(1), f"photos/{name}")
     for name in (".DS_Store", "cat/._a.jpg", "cat/Thumbs.db", "dog/notes.txt"):
         write(f"photos/{name}", "x")
-    run = train(*FOLDER)
-    assert metrics(run)["classes"] == ["cat", "dog"]
-    assert len(splits_of(run)) == 12
+    seen = read(*FOLDER)
+    assert seen.classes == ["cat", "dog"]
+    assert len(seen.splits) == 12
 
 
 def test_numbered_classes_are_in_natural_order():
@@ -100,7 +101,7 @@ def test_subfolders_links_and_suffixes_are_found_and_a_loop_ends():
     save(picture(500), "elsewhere/f.png")
     os.symlink(Path("elsewhere").resolve(), "photos/cat/linked")
     os.symlink(Path("photos").resolve(), "photos/cat/loop")
-    found = splits_of(train(*FOLDER))
+    found = read(*FOLDER).splits
     assert len(found) == 18
     assert {f"cat/{name}" for name in [*names, "linked/f.png"]} <= found.keys()
 
@@ -109,10 +110,10 @@ def test_empty_and_tiny_classes_get_a_warning():
     class_folders("photos")
     Path("photos/empty").mkdir()
     save(picture(7, 2), "photos/lonely/1.png")
-    run = train(*FOLDER, "data.val_fraction=0.6")
-    assert "empty has no images" in log_of(run)
-    assert "'lonely' has one image" in log_of(run)
-    assert splits_of(run)["lonely/1.png"] == "train"
+    seen = read(*FOLDER, "data.val_fraction=0.6")
+    assert "empty has no images" in seen.log
+    assert "'lonely' has one image" in seen.log
+    assert seen.splits["lonely/1.png"] == "train"
 
 
 @pytest.mark.parametrize(
@@ -186,7 +187,7 @@ def test_splits_under_other_names_are_not_taken_for_classes(folders):
 def test_a_class_may_have_a_splits_word_and_subfolders():
     for seed, folder in enumerate(["steam_train", "valley", "contest"]):
         class_folders(f"photos/{folder}", ("day", "night"), each=2, seed=seed)
-    assert metrics(train(*FOLDER, "data.class_depth=1"))["classes"] == ["contest", "steam_train", "valley"]
+    assert read(*FOLDER, "data.class_depth=1").classes == ["contest", "steam_train", "valley"]
 
 
 def test_the_cache_tries_an_unreadable_file_again(monkeypatch):
@@ -196,4 +197,4 @@ def test_the_cache_tries_an_unreadable_file_again(monkeypatch):
     with monkeypatch.context() as patch:  # as before a plug-in is installed
         patch.setitem(Image.OPEN, "BMP", (Image.OPEN["BMP"][0], lambda _: False))
         assert "rare.bmp" in refused(*FOLDER)
-    assert "cat/rare.bmp" in splits_of(train(*FOLDER))
+    assert "cat/rare.bmp" in read(*FOLDER).splits

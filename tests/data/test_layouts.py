@@ -8,7 +8,20 @@ from pathlib import Path
 import helpers
 import layouts
 import pytest
-from helpers import class_folders, cli, column, forgetful, log_of, loose_images, metrics, refused, rows, train, write
+from helpers import (
+    class_folders,
+    cli,
+    column,
+    forgetful,
+    log_of,
+    loose_images,
+    metrics,
+    read,
+    refused,
+    rows,
+    train,
+    write,
+)
 
 import imgcls
 from imgcls import spec
@@ -16,6 +29,8 @@ from imgcls.data.listing.folders import list_folder
 from imgcls.errors import UserError
 from imgcls.inference.deployed import Deployed
 from imgcls.inference.export import metadata
+
+pytestmark = pytest.mark.usefixtures("blank_plots")
 
 FOLDER = ["data=folder", "data.root=set"]
 ROOT = Path("set")
@@ -55,8 +70,8 @@ def test_the_commands_that_open_the_manual_train(title, layout, classes, split):
 @pytest.mark.parametrize("root", ["set", "set/train"])
 def test_dogs_vs_cats_is_refused_with_a_pattern_that_works(root):
     layouts.dogs_vs_cats(ROOT)
-    run = train(*offered("data=folder", f"data.root={root}"))
-    assert (metrics(run)["classes"], counts(run)) == (["cat", "dog"], [10, 2, 0])
+    seen = read(*offered("data=folder", f"data.root={root}"))
+    assert (seen.classes, seen.counts) == (["cat", "dog"], [10, 2, 0])
 
 
 @pytest.mark.parametrize("pattern", ["^[a-z]+", "[a-z]{3,}", r"(cat|dog)\.\d+", r"^(\w+?)\."])
@@ -88,7 +103,7 @@ def test_folders_that_are_named_like_splits_are_no_classes_and_their_table_is_of
         loose_images(ROOT / folder, names if folder == folders.split()[0] else ["x.png", "y.png"])
     assert "data.label_pattern" in refused(*FOLDER)
     write("set/train.csv", "id,kind\n" + "".join(f"{at},{'ab'[at % 2]}\n" for at in range(10)))
-    assert metrics(train(*offered(*FOLDER)))["classes"] == ["a", "b"]
+    assert read(*offered(*FOLDER)).classes == ["a", "b"]
 
 
 @pytest.mark.parametrize(
@@ -117,7 +132,7 @@ def test_splits_inside_the_classes_are_refused_with_the_right_order():
 @pytest.mark.parametrize("classes", [("bus", "train"), ("test_negative", "test_positive"), ("csv", "spirals")])
 def test_classes_may_be_called_like_splits_or_like_our_data_sets(classes):
     class_folders("spirals", classes)
-    assert metrics(train("data=folder", "data.root=spirals"))["classes"] == list(classes)
+    assert read("data=folder", "data.root=spirals").classes == list(classes)
 
 
 def test_ids_that_two_splits_share_lead_to_the_folder_of_their_table():
@@ -125,8 +140,8 @@ def test_ids_that_two_splits_share_lead_to_the_folder_of_their_table():
         class_folders(f"made/{split}", each=2, seed=seed)
         shutil.copytree(f"made/{split}/cat", ROOT / split)
         write(ROOT / f"{split}.csv", "id,label\n0.png,a\n1.png,b\n")
-    run = train("data=csv", "data.table=set/train.csv", "data.val_table=set/val.csv")
-    assert column(run / "split.csv", "split") == {
+    seen = read("data=csv", "data.table=set/train.csv", "data.val_table=set/val.csv")
+    assert seen.splits == {
         "0.png": "train",
         "1.png": "train",
         "val/0.png": "val",
@@ -136,18 +151,18 @@ def test_ids_that_two_splits_share_lead_to_the_folder_of_their_table():
 
 def test_oxford_pets_by_names_or_by_lists_and_never_by_its_masks():
     layouts.oxford_pets(ROOT)
-    run = train("data=folder", "data.root=set/images", r"data.label_pattern=(.+)_\d+")
-    assert set(metrics(run)["classes"]) == set(layouts.BREEDS)
+    seen = read("data=folder", "data.root=set/images", r"data.label_pattern=(.+)_\d+")
+    assert set(seen.classes) == set(layouts.BREEDS)
     assert all(words in refused(*FOLDER) for words in ("trainval.txt", "give it to data=csv"))
     keys = ["data=csv", "data.table=set/annotations/trainval.txt", "data.test_table=set/annotations/test.txt"]
     keys.append("data.images=set/images")
     assert all(f"data.label_column={number}  has" in refused(*keys) for number in (2, 3, 4))
-    run = train(*keys, "data.label_column=2")
-    assert (metrics(run)["classes"], counts(run)) == (["1", "2", "3"], [10, 2, 6])
+    seen = read(*keys, "data.label_column=2")
+    assert (seen.classes, seen.counts) == (["1", "2", "3"], [10, 2, 6])
     lists = ["data=csv", "data.table=set/annotations/list.txt", "data.label_column=3"]
     assert "masks" in refused(*lists)
-    run = train(*lists, "data.images=set/images")
-    assert (metrics(run)["classes"], sum(counts(run))) == (["1", "2"], 18)
+    seen = read(*lists, "data.images=set/images")
+    assert (seen.classes, sum(seen.counts)) == (["1", "2"], 18)
 
 
 def test_roboflow_trains_on_its_own_splits():
@@ -173,8 +188,8 @@ def test_chexpert_is_refused_with_its_columns_and_what_minus_one_may_mean():
     keys = ["data=csv", "data.table=set/train.csv", "data.val_table=set/valid.csv"]
     keys = offered(*keys, shlex.split(refused(*keys).split("could be meant:")[1].splitlines()[1])[0])
     assert "data.uncertain=ignore" in keys
-    run = train(*keys)
-    assert (metrics(run)["classes"], counts(run)) == (layouts.FINDINGS, [18, 6, 0])
+    seen = read(*keys)
+    assert (seen.classes, seen.counts) == (layouts.FINDINGS, [18, 6, 0])
     shutil.rmtree("set/train/patient00002")
     assert "no file for 'CheXpert-v1.0-small/train/patient00002" in refused(*keys)
 
@@ -182,12 +197,12 @@ def test_chexpert_is_refused_with_its_columns_and_what_minus_one_may_mean():
 def test_a_list_for_each_split(jobs_in_process):
     layouts.split_lists(ROOT)
     keys = offered(*FOLDER)
-    assert counts(train(*keys)) == [12, 4, 6]
+    assert read(*keys).counts == [12, 4, 6]
     assert "Nothing is wrong" in cli("check", *keys, "data.image_size=8")
     pooled = metrics(train(*keys, "data.folds=2", command="crossval"))
     assert (pooled["oof"]["count"], pooled["test"]["count"]) == (16, 6)
     write("set/test.txt", "images/20000.jpg\nimages/20001.jpg\n")
-    assert counts(train(*keys)) == [12, 4, 0]
+    assert read(*keys).counts == [12, 4, 0]
 
 
 def test_the_plots_of_an_earlier_run_are_not_taken_for_data():
@@ -211,21 +226,21 @@ def test_nested_classes():
     run = train(*FOLDER)
     assert metrics(run)["classes"] == ["drinks", "fruit"]
     assert all(word in log_of(run) for word in ("3 folders", "data.class_depth=leaf"))
-    assert metrics(train(*FOLDER, "data.class_depth=2"))["classes"] == ["apple", "lime", "water"]
+    assert read(*FOLDER, "data.class_depth=2").classes == ["apple", "lime", "water"]
     run = train(*FOLDER, "data.class_depth=leaf")
     cli("evaluate", f"checkpoint={forgetful(run)}", *FOLDER, "run_dir=scored")
     assert column("scored/predictions/test.csv", "truth")["fruit/apple/red/0.png"] == "red"
 
     class_folders("set/drinks/wine", ("red",), seed=3)
     assert "data.class_depth=path" in log_of(train(*FOLDER, "data.class_depth=leaf"))
-    assert "drinks/wine/red" in metrics(train(*FOLDER, "data.class_depth=path"))["classes"]
+    assert "drinks/wine/red" in read(*FOLDER, "data.class_depth=path").classes
     assert "data.class_depth=0" in refused(*FOLDER, "data.class_depth=0")
 
 
 def test_a_test_folder_of_unknowns_is_not_scored():
     class_folders("set/train")
     class_folders("set/test", ("unknown",), seed=1)
-    assert counts(train(*FOLDER)) == [10, 2, 0]
+    assert read(*FOLDER).counts == [10, 2, 0]
 
 
 def test_the_limit_on_images(monkeypatch):

@@ -13,10 +13,10 @@ from helpers import (
     class_folders,
     cli,
     column,
-    log_of,
     loose_images,
     metrics,
     picture,
+    read,
     refused,
     save,
     train,
@@ -29,6 +29,7 @@ from imgcls import CsvDataModule, FolderDataModule
 from imgcls.errors import UserError
 
 FOLDER, TABLE = ["data=folder", "data.root=set"], ["data=csv", "data.table=train.csv", "data.images=images"]
+TABLE.append("data.group_shots=false")  # the images of one colour are too alike
 FILES = [f"p{number}.jpg" for number in range(24)]
 LABELS = [["rust", "scab", "healthy"][number % 3] for number in range(24)]
 TRUTH = {file: (label,) for file, label in zip(FILES, LABELS, strict=True)}
@@ -73,14 +74,14 @@ def test_masks_do_not_train(photo, mask):
     for number in range(12):
         for colour, name in enumerate((photo, mask)):
             save(picture([number, colour]), f"set/{'ab'[number % 2]}/{name.format(number)}")
-    run = train(*FOLDER)
-    assert set(column(run / "split.csv", "split")) == {f"{'ab'[n % 2]}/{photo.format(n)}" for n in range(12)}
-    assert "12 masks are left out" in log_of(run)
+    seen = read(*FOLDER)
+    assert set(seen.splits) == {f"{'ab'[n % 2]}/{photo.format(n)}" for n in range(12)}
+    assert "12 masks are left out" in seen.log
 
 
 def test_a_class_called_masks_is_a_class():
     class_folders("set", ("masks", "no_mask"))
-    assert sum(counts(train(*FOLDER))) == 12
+    assert sum(read(*FOLDER).counts) == 12
 
 
 def test_fold_folders_are_folds_and_other_repeated_folders_are_in_doubt():
@@ -93,7 +94,7 @@ def test_fold_folders_are_folds_and_other_repeated_folders_are_in_doubt():
     for fold, site in enumerate(("north", "south", "west")):
         Path(f"set/fold_{fold}").rename(f"set/{site}")
     assert all(key in refused(*FOLDER) for key in ("data.class_depth=1", "data.class_depth=2"))
-    assert metrics(train(*FOLDER, "data.class_depth=1"))["classes"] == ["north", "south", "west"]
+    assert read(*FOLDER, "data.class_depth=1").classes == ["north", "south", "west"]
 
 
 def test_sizes_and_splits_are_never_taken_for_the_class():
@@ -186,13 +187,13 @@ def test_votes_become_probabilities():
 )
 def test_a_column_of_splits_is_kept_with_no_key(title, cells, expected):
     table(kind=LABELS, **{title: cells})
-    assert counts(train(*TABLE)) == counts(train(*TABLE, f"data.split_column={title}")) == expected
+    assert read(*TABLE).counts == read(*TABLE, f"data.split_column={title}").counts == expected
 
 
 def test_a_column_that_may_not_be_a_split_is_asked_about():
     table(label=LABELS, is_valid=[True] * 22 + [False] * 2)
     assert "data.split_column=null" in refused(*TABLE)
-    assert counts(train(*TABLE, "data.split_column=null")) == [19, 5, 0]
+    assert read(*TABLE, "data.split_column=null").counts == [19, 5, 0]
     table(label=LABELS, part=["train"] * 16 + ["test"] * 6 + ["later"] * 2)
     assert "'later'" in refused(*TABLE)
 
@@ -277,12 +278,12 @@ def key_in(message, name):
 def test_labels_in_doubt_are_refused_with_the_key_for_each_reading():
     table(label=["NA", "NA", *LABELS[2:]])
     message = refused(*TABLE)
-    assert "NA" not in metrics(train(*TABLE, key_in(message, "drop_classes")))["classes"]
+    assert "NA" not in read(*TABLE, key_in(message, "drop_classes")).classes
     assert "data.classes_as_typed=true" in message
-    assert "NA" in metrics(train(*TABLE, "data.classes_as_typed=true"))["classes"]
+    assert "NA" in read(*TABLE, "data.classes_as_typed=true").classes
 
     table(label=["RUST", "rust.", *LABELS[2:]])
-    assert metrics(train(*TABLE, key_in(refused(*TABLE), "merge_classes")))["classes"] == ["healthy", "rust", "scab"]
+    assert read(*TABLE, key_in(refused(*TABLE), "merge_classes")).classes == ["healthy", "rust", "scab"]
 
 
 @pytest.mark.parametrize("cells", [["1,000.5", "12", "2,500"], ["1.000,5", "12", "2.500"]])

@@ -2,7 +2,19 @@ import random
 from pathlib import Path
 
 import pytest
-from helpers import cli, column, forgetful, log_of, loose_images, metrics, picture, refused, rows, save, train, write
+from helpers import (
+    cli,
+    column,
+    loose_images,
+    metrics,
+    picture,
+    read,
+    refused,
+    rows,
+    save,
+    train,
+    write,
+)
 from hypothesis import given
 from hypothesis import strategies as st
 from openpyxl import Workbook
@@ -11,6 +23,8 @@ from imgcls import spec
 from imgcls.data.editing import edits
 from imgcls.tables import reader as table_reader
 from imgcls.tables import writer as table_writer
+
+pytestmark = pytest.mark.usefixtures("blank_plots")
 
 TABLE = ["data=csv", "data.table=train.csv", "data.images=images"]
 IDS = [f"a{number}" for number in range(10)]
@@ -31,11 +45,8 @@ def with_labels(labels, header="image_id,label", ids=IDS):
     write("train.csv", text([[header], *([name, labels[at % len(labels)]] for at, name in enumerate(ids))]))
 
 
-def truth(*keys, source=TABLE):
-    """Train, and return the run and what `evaluate` reads as each image's label."""
-    run = train(*source, *keys)
-    cli("evaluate", f"checkpoint={forgetful(run)}", *source, *keys, f"run_dir={run}_scored")
-    return run, column(f"{run}_scored/predictions/test.csv", "truth")
+def truth(*keys):
+    return read(*TABLE, *keys).truth
 
 
 SAVED_FORMS = {
@@ -55,12 +66,13 @@ SAVED_FORMS = {
 
 
 @pytest.mark.parametrize("form", SAVED_FORMS)
-def test_a_table_as_people_save_it_reads_as_the_clean_one(form):
+def test_a_table_as_people_save_it_reads_as_the_clean_one(form, trained):
     Path("train.csv").write_bytes(SAVED_FORMS[form])
-    run, labels = truth()
-    assert labels == TRUTH
-    cli("predict", f"checkpoint={run}", "input=train.csv", "images=images")
+    assert truth() == TRUTH
+    cli("predict", f"checkpoint={trained}", "input=train.csv", "images=images")
     assert list(column("predictions.csv", "label")) == list(TRUTH)
+    cli("evaluate", f"checkpoint={trained}", *TABLE, "run_dir=scored")
+    assert column("scored/predictions/test.csv", "truth") == TRUTH
     assert "Nothing is wrong" in cli("check", *TABLE, "data.image_size=8")
 
 
@@ -69,21 +81,21 @@ def test_workbook():
     for row in CLEAN:
         book.active.append(row)
     book.save("train.xlsx")
-    assert truth(source=["data=csv", "data.table=train.xlsx", "data.images=images"])[1] == TRUTH
+    assert read("data=csv", "data.table=train.xlsx", "data.images=images").truth == TRUTH
 
 
 @pytest.mark.parametrize(("encoding", "name"), [("gbk", "小狗"), ("windows-1252", "bébé")])
 def test_other_encodings_are_refused_until_named(encoding, name):
     write("train.csv", text(CLEAN).replace("cat", name), encoding)
     assert "data.encoding" in refused(*TABLE)
-    assert set(truth(f"data.encoding={encoding}")[1].values()) == {name, "dog"}
+    assert set(truth(f"data.encoding={encoding}").values()) == {name, "dog"}
 
 
 def test_ids_and_classes_stay_as_typed():
     ids = ["007", "0709652336e2", "sub/x", "sub\\y", "1.50", "7"]
     loose_images("images", [name.replace("\\", "/") + ".png" for name in ids])
     with_labels(["None", "NA", "01"], "id,breed", ids)
-    assert truth("data.classes_as_typed=true")[1] == dict(zip(ids, ["None", "NA", "01"] * 2, strict=True))
+    assert truth("data.classes_as_typed=true") == dict(zip(ids, ["None", "NA", "01"] * 2, strict=True))
 
 
 @pytest.mark.parametrize(
@@ -101,8 +113,8 @@ def test_ids_and_classes_stay_as_typed():
 )
 def test_the_task_follows_from_the_labels(header, labels, keys, task, classes, first):
     with_labels(labels, header)
-    run, read = truth(*keys)
-    assert (metrics(run)["task"], metrics(run)["classes"], read["a0"], len(read)) == (task, classes, first, 10)
+    seen = read(*TABLE, *keys)
+    assert (seen.task, seen.classes, seen.truth["a0"], len(seen.truth)) == (task, classes, first, 10)
 
 
 def test_regression_is_in_the_users_units():
@@ -118,13 +130,13 @@ def test_regression_is_in_the_users_units():
 def test_unclear_label_column_is_refused():
     with_labels(["cat,3", "dog,4"], "id,animal,age")
     assert all(word in refused(*TABLE) for word in ("animal", "age", "data.label_column"))
-    assert truth("data.label_column=animal")[1]["a1"] == "dog"
+    assert truth("data.label_column=animal")["a1"] == "dog"
 
 
 @pytest.mark.parametrize("suffix", [".jpg", ""])
 def test_missing_header_never_loses_a_row(suffix):
     write("train.csv", text(CLEAN[1:]).replace(".jpg", suffix))
-    assert truth()[1] == {name.replace(".jpg", suffix): label for name, label in TRUTH.items()}
+    assert truth() == {name.replace(".jpg", suffix): label for name, label in TRUTH.items()}
 
 
 def test_bad_rows_are_all_listed_or_skipped():
@@ -138,9 +150,9 @@ def test_bad_rows_are_all_listed_or_skipped():
 
 def test_repeated_id():
     write("train.csv", text([*CLEAN, CLEAN[1]]))
-    run = train(*TABLE)
-    assert "used once" in log_of(run)
-    assert len(rows(run / "split.csv")) == 10
+    seen = read(*TABLE)
+    assert "used once" in seen.log
+    assert len(seen.splits) == 10
     write("train.csv", text([*CLEAN, ["a0.jpg", "dog"]]))
     assert "row 12" in refused(*TABLE, "data.on_bad_image=skip")
 
@@ -148,15 +160,15 @@ def test_repeated_id():
 def test_two_spellings_of_a_class_are_refused_until_the_user_decides():
     with_labels(["Cat", "cat", "cat "])
     assert "'cat' and 'Cat'" in refused(*TABLE)
-    assert metrics(train(*TABLE, "data.classes_as_typed=true"))["classes"] == ["Cat", "cat"]
+    assert read(*TABLE, "data.classes_as_typed=true").classes == ["Cat", "cat"]
 
 
 def test_exclusion_list():
     write("train.csv", text(CLEAN))
     write("bad.txt", "a0\r\n\r\na1.jpg\r\nnobody\r\n", "utf-8-sig")
-    run = train(*TABLE, "data.exclude=bad.txt")
-    assert set(column(run / "split.csv", "split")) == set(TRUTH) - {"a0.jpg", "a1.jpg"}
-    assert "'nobody' matches no image" in log_of(run)
+    seen = read(*TABLE, "data.exclude=bad.txt")
+    assert set(seen.splits) == set(TRUTH) - {"a0.jpg", "a1.jpg"}
+    assert "'nobody' matches no image" in seen.log
 
 
 def test_formulas_and_markup_stay_text():
@@ -182,7 +194,7 @@ def test_groups_and_own_splits():
     write("train.csv", text([row + more for row, more in zip(CLEAN, extra, strict=True)]))
 
     def splits(*keys):
-        return list(column(train(*TABLE, *keys) / "split.csv", "split").values())
+        return list(read(*TABLE, *keys).splits.values())
 
     grouped = splits("data.group_column=patient", "data.split_column=null")
     assert grouped[::2] == grouped[1::2]
@@ -259,7 +271,7 @@ def test_multilabel_needs_two_classes():
 def test_an_extra_table_of_pseudo_labels_trains():
     write("train.csv", text(CLEAN[:9]))
     write("pseudo.csv", text([CLEAN[0], *CLEAN[9:]]))
-    splits = column(train(*TABLE, "data.extra=pseudo.csv") / "split.csv", "split")
+    splits = read(*TABLE, "data.extra=pseudo.csv").splits
     assert (len(splits), splits["a8.jpg"], splits["a9.jpg"]) == (10, "train", "train")
 
 
@@ -268,8 +280,8 @@ def test_checks_exclusions_keep_earlier_ones_and_suit_any_encoding():
     write("mine.txt", "a0")
     keys = [*TABLE, "data.encoding=gbk"]
     cli("check", *keys, "data.exclude=mine.txt", "run_dir=checked", status=2)
-    run = train(*keys, "data.exclude=checked/exclude.txt")
-    assert column(run / "split.csv", "split").keys() == TRUTH.keys() - {"a0.jpg"}
+    seen = read(*keys, "data.exclude=checked/exclude.txt")
+    assert seen.splits.keys() == TRUTH.keys() - {"a0.jpg"}
 
 
 def test_evaluate_misses_no_column_and_no_row():

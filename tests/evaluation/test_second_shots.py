@@ -5,7 +5,20 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import class_folders, cli, column, log_of, metrics, picture, refused, rows, save, train, write
+from helpers import (
+    class_folders,
+    cli,
+    column,
+    log_of,
+    loose_images,
+    metrics,
+    picture,
+    refused,
+    rows,
+    save,
+    train,
+    write,
+)
 from PIL import Image
 
 from imgcls import CsvDataModule, FolderDataModule
@@ -14,6 +27,8 @@ from imgcls.data.preparing.preparation import survey
 from imgcls.images.sketches import sketch
 from imgcls.spec import Preprocess
 from imgcls.tasks.interface import ModelNeeds
+
+pytestmark = pytest.mark.usefixtures("blank_plots")
 
 
 def scene(seed):
@@ -221,3 +236,9 @@ def test_similar_images_that_were_saved_again_are_still_known(camera):
     for number in range(4):
         save(scene(100 + number), f"again/a/new{number}.jpg")
     assert "so small a rest is no fair sample" in cli("evaluate", f"checkpoint={run}", *folder("again"))
+
+
+def test_a_guess_at_two_groups_does_not_stop_a_run():
+    loose_images("images", [f"{number}.png" for number in range(20)])
+    write("t.csv", "id,size\n" + "".join(f"{number},{number + 0.5}\n" for number in range(20)))
+    assert metrics(train("data=csv", "data.table=t.csv", "data.images=images"))["val"]["count"] == 4

@@ -9,10 +9,12 @@ import pytest
 import pytorch_lightning as pl
 import timm
 import torch
-from helpers import ROOT, class_folders, cli, column, log_of, metrics, picture, refused, rows, save, train, write
+from helpers import ROOT, class_folders, cli, column, log_of, metrics, picture, read, refused, rows, save, train, write
 from PIL import Image
 
 from imgcls import ClassifierModule, FolderDataModule
+
+pytestmark = pytest.mark.usefixtures("blank_plots")
 
 MEMORISING = ["model=net_full", "augment=none", "data.batch_size=32", "trainer.max_epochs=25", "optimizer.lr=0.01"]
 OURS = re.findall(r"(?m)^  (\w+):$", (ROOT / "configs/auto.yaml").read_text("utf-8").partition("\ncandidates:")[2])
@@ -257,14 +259,19 @@ def test_a_column_of_subjects_is_found_and_never_parted(title):
     splits = column(run / "split.csv", "split")
     assert all(len({splits[f"{number}.png"] for number in range(first, 56, 15)}) == 1 for first in range(15))
     assert f"the images form 15 groups that share a value of {title}" in log_of(run)
-    assert not (train(*keys, "data.group_column=null") / "groups.csv").exists()
+    splits = read(*keys, "data.group_column=null").splits
+    assert any(len({splits[f"{number}.png"] for number in range(first, 56, 15)}) > 1 for first in range(15))
 
 
 @pytest.mark.parametrize(
-    ("title", "subject_of"), [("class_id", lambda n: n % 10), ("site_id", lambda n: n % 3), ("age", lambda n: n % 15)]
+    ("title", "subject_of"), [("class_id", lambda n: n % 2), ("site_id", lambda n: n % 3), ("age", lambda n: n % 15)]
 )
 def test_other_repeating_columns_are_no_groups(title, subject_of):
-    assert not (train(*subjects(title, subject_of)) / "groups.csv").exists()
+    keys = subjects(title, subject_of)
+    assert (
+        read(*keys, "data.label_column=label").splits
+        == read(*keys, "data.label_column=label", "data.group_column=null").splits
+    )
 
 
 def test_a_subject_in_the_users_own_test_split_is_withheld_from_training():

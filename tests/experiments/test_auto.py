@@ -25,6 +25,8 @@ from imgcls.experiments.auto.speed import Counts, HeadSpeed, Speed
 from imgcls.spec import DataSpec
 from imgcls.tasks.targets import Tasks
 
+pytestmark = pytest.mark.usefixtures("blank_plots")
+
 HEAD = "'model=timm','model.name=test_convnext','model.pretrained=false','model.global_pool=layers'"
 CONV, LINEAR = "'model=small_cnn','model.widths=[8]'", "'model=net_lin'"
 

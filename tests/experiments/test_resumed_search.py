@@ -11,6 +11,8 @@ from imgcls.experiments.queue import Queue
 from imgcls.experiments.search import Search, read_space
 from imgcls.runs.folder import RunFolder
 
+pytestmark = pytest.mark.usefixtures("blank_plots")
+
 EPOCHS = 3
 
 

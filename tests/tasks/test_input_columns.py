@@ -12,6 +12,8 @@ from pytorch_lightning import Trainer
 import imgcls
 from imgcls.errors import UserError
 
+pytestmark = pytest.mark.usefixtures("blank_plots")
+
 NET = ["model=small_cnn", "model.widths=[8,8]", "trainer.max_epochs=8", "optimizer.lr=0.01"]
 
 

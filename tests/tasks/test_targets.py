@@ -29,6 +29,8 @@ from imgcls.models.losses import TargetsLoss
 from imgcls.spec import DataSpec
 from imgcls.tasks.targets import Tasks
 
+pytestmark = pytest.mark.usefixtures("blank_plots")
+
 ALL = [
     "data.targets={kind:binary,grade:ordinal,size:auto,tags:multilabel}",
     "data.class_order={grade:[none,mild,severe]}",

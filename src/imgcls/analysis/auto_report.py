@@ -18,7 +18,7 @@ def describe_search(run: RunFolder, settings: dict[str, Any]) -> dict[str, Any]:
     stored = json.loads(file.read_bytes()) if file.exists() else {"members": [], "progress": []}
     attempts = json.loads((run.path / "attempts.json").read_bytes())
     tried = {attempt["candidate"] for attempt in attempts["attempts"]}
-    untried = [name for name in settings["candidates"] if name not in tried]
+    untried = [name for name, recipe in settings["candidates"].items() if recipe and name not in tried]
     minutes = max(10, 3 * math.ceil(attempts["seconds"] / 60))
     figure = plots.score_against_time(stored["progress"], metrics["metric"]) if len(stored["progress"]) > 1 else None
     return {

@@ -98,9 +98,15 @@ def _refuse_contradictions(overrides: list[str]) -> None:
 
 def _refuse_unread_keys(command: str, cfg: DictConfig) -> None:
     """A key added inside a group reaches a constructor, which checks it. At the top nothing would."""
-    added = set(cfg) - set(groups()) - set(OmegaConf.load(CONFIGS / f"{command}.yaml"))
+    added = set(cfg) - set(groups()) - _keys_of(command)
     if added:
         known, text = hydra.compose(command), OmegaConf.to_yaml(cfg)
         for key in map(str, added - set(known)):
             if not re.search(rf"\$\{{{re.escape(key)}\b", text):
                 raise UserError(unknown_key(key, known))
+
+
+def _keys_of(command: str) -> set[object]:
+    """At the top of its file, and of train.yaml if it builds on that."""
+    own = OmegaConf.load(CONFIGS / f"{command}.yaml")
+    return set(own) | (_keys_of("train") if "train" in OmegaConf.select(own, "defaults", default=()) else set())

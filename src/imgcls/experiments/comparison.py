@@ -52,7 +52,7 @@ def overview(entries: list[Entry], metric: str) -> list[dict[str, Any]]:
 
 def over_seeds(entries: list[Entry], metric: str) -> list[str]:
     lines = []
-    for setting, group in _by_setting(entries).items():
+    for setting, group in _by_setting(entries):
         for split in SPLITS:
             values = [value for each in group if (value := each.metrics.get(split, {}).get(metric)) is not None]
             if len(values) > 1:
@@ -71,7 +71,7 @@ def differences(entries: list[Entry], metric: str) -> list[str]:
     return lines
 
 
-def _by_setting(entries: list[Entry]) -> dict[str, list[Entry]]:
+def _by_setting(entries: list[Entry]) -> list[tuple[str, list[Entry]]]:
     """The runs that differ only in their seeds, under a name. A repeat of a seed stands alone: its code may differ."""
     keys = [key for key in _differing_keys(entries) if key not in _SEEDS]
     groups: dict[tuple[str, int], list[Entry]] = defaultdict(list)
@@ -80,16 +80,16 @@ def _by_setting(entries: list[Entry]) -> dict[str, list[Entry]]:
         setting = " ".join(f"{key}={entry.settings[key]}" for key in keys if key in entry.settings)
         groups[setting, repeats[setting, entry.seeds]].append(entry)
         repeats[setting, entry.seeds] += 1
-    return {
-        (setting or "All runs") if len(group) > 1 and not repeat else group[0].name: group
+    return [
+        ((setting or "All runs") if len(group) > 1 and not repeat else group[0].name, group)
         for (setting, repeat), group in groups.items()
-    }
+    ]
 
 
 def _differences(entries: list[Entry], metric: str) -> list[str]:
     if metric not in metric_names(tasks_of(entries[0].metrics).spec):
         return [f"{metric} is the module's own metric, so it has no interval. For one, choose another with metric=."]
-    (first_name, first), *others = _by_setting(entries).items()
+    (first_name, first), *others = _by_setting(entries)
     if not others:
         return ["These runs differ only in their seeds, so whatever sets them apart is noise."]
     baselines = [(each, split, _sorted(read_predictions(each.run, split))) for each in first for split in each.splits]

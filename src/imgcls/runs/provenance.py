@@ -8,30 +8,35 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
 from importlib import metadata
+from pathlib import Path
 
 from ..system.console import log
 from ..system.files import CONFIGS, PACKAGE, keep_aside, write_json, write_text
 from .folder import RunFolder
 
-_SOURCE_SUFFIXES = (".py", ".yaml", ".html", ".css", ".js")  # so never data, and never a .env
+_SOURCE_SUFFIXES = (".py", ".yaml", ".html", ".css", ".js", ".jinja")  # so never data, and never a .env
 
 
 def save_provenance(run: RunFolder, hardware: str) -> None:
     environment, code = run.path / "environment.json", run.path / "code"
     if environment.exists():  # a resumed run keeps the record of its start
         return
-    for source, target in ((PACKAGE, code / "src" / PACKAGE.name), (CONFIGS, code / "configs")):
-        for file in source.rglob("*"):
-            below = file.relative_to(source)
-            if file.suffix in _SOURCE_SUFFIXES and below.parts[0] not in ("local", "configs"):
-                (target / below).parent.mkdir(parents=True, exist_ok=True)
-                shutil.copyfile(file, target / below)
+    copy_code(code)
     commit = _git("ls-files", "__init__.py") and _git("rev-parse", "HEAD").strip()
     patterns = [f"{folder}/*{suffix}" for folder in (PACKAGE, CONFIGS) for suffix in _SOURCE_SUFFIXES]
     if diff := commit and _git("diff", "HEAD", "--", *patterns):
         write_text(code / "uncommitted.diff", diff)
     facts = {"git_commit": commit or None, "python": platform.python_version(), "system": platform.platform()}
     write_json(environment, facts | {"hardware": hardware, "packages": installed_packages()})
+
+
+def copy_code(code: Path) -> None:
+    for source, target in ((PACKAGE, code / "src" / PACKAGE.name), (CONFIGS, code / "configs")):
+        for file in source.rglob("*"):
+            below = file.relative_to(source)
+            if file.suffix in _SOURCE_SUFFIXES and below.parts[0] not in ("local", "configs"):
+                (target / below).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(file, target / below)
 
 
 def save_readme(run: RunFolder, command: str, folder: str, note: str | None, result: Sequence[str]) -> None:

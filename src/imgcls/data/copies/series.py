@@ -56,6 +56,8 @@ def find_series(
     )
     classes, class_sizes = _rarest_classes(labels, is_dealt)
     held = _hold(evident + sure, likely, is_dealt, close, classes, class_sizes)
+    if len(set(_components(len(samples), [*held, ("", pairs_of(close))])[is_dealt])) <= 2:
+        held = []  # two groups cannot be split, and a guess must not stop a run
     held += _hold(evident + all_sure, all_likely, is_test, close, classes, np.full(len(samples), np.inf))
     numbers = _components(len(samples), evident + sure + all_sure)
     return Series(numbers, np.concatenate([likely, all_likely[~is_dealt[all_likely].all(axis=1)]]), held, sketches)
