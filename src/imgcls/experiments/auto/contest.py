@@ -55,7 +55,7 @@ class Clock:
     def left(self) -> float:
         """The rest is kept for the last blend, the scores, the report and the exit."""
         images = self.counts.train + self.counts.val + self.counts.test
-        return self.time_limit - self.spent() - self.slowness * (6.5 + images * (2e-4 + 4e-6 * self.counts.outputs))
+        return self.time_limit - self.spent() - self.slowness * (8 + images * (2e-4 + 4e-6 * self.counts.outputs))
 
 
 @dataclass

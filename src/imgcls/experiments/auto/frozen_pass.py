@@ -73,12 +73,13 @@ class FrozenPass:
         return torch.cat(parts) if parts else torch.zeros(0, 0)
 
     def time_an_image(self, precision: str) -> float:
-        """After a first batch, which sets things up."""
-        one_round = self.workers * self.batch_size
-        self.features(np.arange(self.batch_size), precision)
-        began = time.perf_counter()
-        self.features(np.arange(2 * one_round), precision)
-        return (time.perf_counter() - began) / (2 * one_round)
+        """The quickest of a few rounds: the first sets things up, and a plan that is too bold only costs a few images."""
+        one_round, seconds = np.arange(self.workers * self.batch_size), []
+        for _ in range(4):
+            began = time.perf_counter()
+            self.features(one_round, precision)
+            seconds.append(time.perf_counter() - began)
+        return min(seconds) / len(one_round)
 
 
 @contextmanager
