@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from helpers import ROOT, class_folders, cli, column, picture, save, train, write
+from helpers import COLOURS, ROOT, class_folders, cli, column, picture, save, train, write
 from PIL import Image
 
 import imgcls
@@ -45,6 +45,15 @@ def test_unknown_flags_other_pictures_without_the_training_data():
     assert {flag for name, flag in flags.items() if name.startswith("blue")} == {"1"}
     assert [flag for name, flag in flags.items() if name.startswith("alike")].count("1") <= 6
     assert flags["bad.png"] == ""
+
+
+def test_a_network_that_has_learned_nothing_still_flags_a_blank_picture():
+    class_folders("photos", each=60)
+    run = train("data=folder", "data.root=photos", "model=mlp", "optimizer.lr=0")
+    for colour in (*COLOURS[:2], (0, 0, 0)):  # the classes' own colours, which only the missing edges give away
+        save(Image.new("RGB", (40, 32), colour), f"new/{colour}.png")
+    cli("predict", f"checkpoint={run}", "input=new", "unknown=true")
+    assert list(column("predictions.csv", "unknown").values()) == ["1"] * 3
 
 
 def test_an_older_run_says_how_to_get_what_unknown_needs():

@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import psutil
 import torch
@@ -113,7 +114,7 @@ def _finish(
     cfg: DictConfig, board: Leaderboard, recipes: Recipes, source: ImageDataModule, columns_alone: Scored | None
 ) -> None:
     folder, tasks = board.folder, board.data.tasks
-    metrics = describe_tasks(tasks.spec) | {"metric": board.metric, "blend": board.weights}
+    metrics: dict[str, Any] = describe_tasks(tasks.spec) | {"metric": board.metric, "blend": board.weights}
     for split, score in _scores(cfg, board):
         metrics[split] = save_score(folder, split, score, columns_alone)
     write_json(folder.metrics, metrics)

@@ -8,6 +8,8 @@ from functools import cache
 import cv2
 import numpy as np
 
+from .resizing import stretch
+
 _HUES, _SATURATIONS, _VALUES = 12, 4, 6
 _DIRECTIONS = 16  # of the edges, in each quarter of the picture
 _COLOURS, _EDGES = _HUES * _SATURATIONS * _VALUES, 4 * _DIRECTIONS
@@ -29,6 +31,12 @@ def sketch(thumbnails: np.ndarray) -> np.ndarray:
     half = np.arange(side - 2) * 2 // (side - 2)
     edges = (half[:, None] * 2 + half) * _DIRECTIONS + direction[slopes]
     return np.hstack([_histograms(colours, count, _COLOURS), _histograms(edges, count, _EDGES, strength[slopes])])
+
+
+def sketch_inputs(images: np.ndarray) -> np.ndarray:
+    """The same for images as a model is given them: N × height × width × channels, of any size."""
+    in_colour = images[..., :3] if images.shape[3] >= 3 else images[..., [0, 0, 0]]
+    return sketch(np.stack([stretch(np.ascontiguousarray(image), (32, 32)) for image in in_colour]))
 
 
 def standardise(sketches: np.ndarray) -> np.ndarray:

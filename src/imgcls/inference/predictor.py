@@ -41,6 +41,7 @@ class Outputs(NamedTuple):
     predictions: Tensor  # NaN for an image that cannot be read
     errors: list[str]  # for each image: why it cannot be read, or nothing
     embeddings: list[Tensor]  # for each model: a row for each image that was read
+    pixels: list[Tensor]  # for each model: those images, as it was given them
 
 
 class Predictor:
@@ -146,14 +147,14 @@ class Predictor:
             good = [item for item in batch if not isinstance(item, str)]
             predictions = self._nothing(len(batch))
             embeddings: list[Tensor] = []
+            inputs = [torch.from_numpy(np.stack(arrays)) for arrays in zip(*good, strict=True)]
             if good:
-                inputs = [torch.from_numpy(np.stack(arrays)) for arrays in zip(*good, strict=True)]
                 is_read = [not error for error in errors]
                 own = weights.expand(len(batch), -1) if shares is None else shares[done : done + len(batch)]
                 columns = [None if rows is None else rows[done : done + len(batch)][is_read] for rows in encoded]
                 predictions[is_read], embeddings = self._average(inputs, columns, own[is_read], with_embeddings)
             done += len(batch)
-            yield Outputs(self.tasks.rounded(predictions), errors, embeddings)
+            yield Outputs(self.tasks.rounded(predictions), errors, embeddings, inputs)
 
     def _nothing(self, rows: int) -> Tensor:
         return torch.full((rows, self.tasks.width), torch.nan, dtype=self.tasks.dtype)
