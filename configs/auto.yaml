@@ -16,25 +16,27 @@ cross_validate: auto # true trains each tuned candidate on every fold; auto does
 #   recipe  keys of `imgcls train`. A key that you type yourself is held fixed
 #   sides   the sides of a square of the same area as the images, which keep their own proportions
 #   epochs  the fewest and the most. With none, the network stays frozen, and a head is fitted to it in one pass
-#   share   of time_limit, which it may take at first. Whatever time is left at the end goes to larger runs
+#   share   of time_limit, which it may take at first; the first model may take 110 s. What is left goes to larger runs
 #   after   the head of the same family. The family whose head did best is tuned first, and one far behind is not
 candidates: # add one of your own here, or remove one with ~candidates.NAME
   convnext_tiny_head:
     recipe: [model=convnext_tiny, model.global_pool=layers]
     sides: [96, 112, 128, 144, 160, 176, 192, 208, 224]
-    share: 1
+    share: 0.15
   dinov2_small_head:
     recipe: [model=dinov2_small, model.global_pool=layers]
     sides: [126, 140, 154, 168, 182, 196, 224]
-    share: 0.5
-  efficientnetv2_s_head:
-    recipe: [model=efficientnetv2_s, model.global_pool=layers]
-    sides: [128, 160, 176, 192, 208, 224]
-    share: 0.5
+    share: 0.15
   dinov2_small_6_blocks:
     recipe: [model=dinov2_small, model.tune_top=6, augment=mirror, data.batch_size=16]
     sides: [154, 168, 196, 224]
     epochs: [4, 8]
+    share: 0.7
+    after: dinov2_small_head
+  dinov2_small:
+    recipe: [model=dinov2_small]
+    sides: [154, 168, 196, 224]
+    epochs: [3, 3]
     share: 0.7
     after: dinov2_small_head
   convnext_tiny:
@@ -43,6 +45,10 @@ candidates: # add one of your own here, or remove one with ~candidates.NAME
     epochs: [5, 12]
     share: 0.5
     after: convnext_tiny_head
+  efficientnetv2_s_head:
+    recipe: [model=efficientnetv2_s, model.global_pool=layers]
+    sides: [128, 160, 176, 192, 208, 224]
+    share: 0.5
   dinov2_base:
     recipe: [model=dinov2_base, model.tune_top=null, model.layer_decay=0.8, optimizer.lr=5e-5, augment=strong]
     sides: [224, 336]

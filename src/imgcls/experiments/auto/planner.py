@@ -12,6 +12,7 @@ from ...spec import Size
 from .speed import Counts, HeadSpeed, Speed
 
 _WORTH_REPEATING = 1.6  # a candidate runs again only if it can now be given this many times the work
+_FIRST_SECONDS = 110  # that the first model may take, whatever its share. Two poor models are worse than a good one
 _FEWEST_SECONDS = 10  # with less, timing a further candidate would use them up
 _NEARLY_RIGHT = 0.02  # a loss that leaves tuning nothing to win
 _FAR_BEHIND = 1.5  # times the best head's loss. Tuning has not been seen to make that up
@@ -90,7 +91,7 @@ class Planner:
                 if has_model and seconds_left() < _FEWEST_SECONDS:
                     return None
                 share = self.candidates[name].share * time_limit if is_first_round else math.inf
-                found = self._largest(name, seconds_left, share, has_model)
+                found = self._largest(name, seconds_left, share if has_model else max(share, _FIRST_SECONDS), has_model)
                 if not has_model and not found:  # with little time, all of it goes to one model
                     found = self._largest(name, seconds_left, math.inf, has_model) or self._partial(
                         name, seconds_left()
