@@ -25,8 +25,8 @@ candidates: # add one of your own here, or remove one with ~candidates.NAME
     share: 0.15
   dinov2_small_head:
     recipe: [model=dinov2_small, model.global_pool=layers]
-    sides: [126, 140, 154, 168, 182, 196, 224]
-    share: 0.15
+    sides: [112, 126, 140, 154, 168, 182, 196, 224]
+    share: 0.1
   dinov2_small_6_blocks:
     recipe: [model=dinov2_small, model.tune_top=6, augment=mirror, data.batch_size=16]
     sides: [154, 168, 196, 224]

@@ -317,3 +317,8 @@ def test_tune_scales_each_models_own_rate(data, jobs_in_process):
     rates = [float(rows(trial / "history.csv")[0]["lr"]) for trial in run.glob("trial_*")]
     assert len(set(rates)) == 3
     assert max(rates) <= 5e-6
+
+
+def test_a_member_is_tested_before_another_candidate_can_use_up_the_time(data, jobs_in_process):
+    output = cli("auto", *data, *tiny(linear=LINEAR, head=HEAD), "cross_validate=false", "refit=false", "~report")
+    assert output.index("linear_32x32 predicts 15 test images") < output.index("Next: head")

@@ -100,6 +100,8 @@ class Contest:
         """Those that were stopped, and then new ones. None leaves a slot empty until a running one has ended."""
         stopped = [each for each in self.board.attempts if not each.outcome]
         while True:
+            if self.clock.left() > 0:  # now, lest a further candidate take the time that the best one's test needs
+                self._test(at_any_cost=False)
             if stopped and (self.seconds_left() > 2 * stopped[0].finishing_seconds or not self.board.weights):
                 yield self._started(stopped.pop(0))
             elif attempt := planned or self.planner.next_attempt(self._seconds_for_more, self.clock.time_limit):
@@ -172,7 +174,9 @@ class Contest:
         self.board.show()
 
     def _refit_seconds(self, attempt: Attempt) -> float:
-        return attempt.refit_seconds and attempt.refit_seconds + self._embedding_seconds(attempt)
+        """Its new model must be tested again, and would be lost if there were no time for that."""
+        afterwards = self._embedding_seconds(attempt) + 2 * self.planner.testing_seconds(attempt) / attempt.folds
+        return attempt.refit_seconds and attempt.refit_seconds + afterwards
 
     def _embedding_seconds(self, attempt: Attempt) -> float:
         counts = self.planner.counts
@@ -192,7 +196,7 @@ class Contest:
 
     def _on_refitted(self, run: RunFolder) -> None:
         attempt, _ = self.running.pop(run.path.name)
-        if run.metrics.exists() and self.seconds_left() > self._embedding_seconds(attempt):
+        if run.metrics.exists() and self.seconds_left() > self._refit_seconds(attempt) - attempt.refit_seconds:
             take_over(self.board.run_of(attempt), run, self.data, self._device_name)
             attempt.is_refitted, attempt.seconds_an_image = True, attempt.seconds_an_image / attempt.folds
             attempt.folds = 1

@@ -106,8 +106,11 @@ class Planner:
         return next(costs, math.inf)
 
     def testing_seconds(self, attempt: Attempt) -> float:
-        """What it adds to the final test, if it joins the blend. A head has seen to that on its way."""
-        return attempt.seconds_an_image * self.counts.test if attempt.epochs else 0.0
+        """What it adds to the final test, if it joins the blend. A head has seen to that on its way.
+
+        It has a margin, as a model that cannot be tested in time is lost.
+        """
+        return 1.3 * attempt.seconds_an_image * self.counts.test if attempt.epochs else 0.0
 
     def finishing_seconds(self, head: Attempt, images: int) -> float:
         """To fit and store a head on only so many images."""
