@@ -48,7 +48,9 @@ bench: $(READY)
 	$(BIN)/python scripts/benchmarks/start.py
 	$(BIN)/python scripts/benchmarks/loading.py "$(PHOTOS)"
 	$(BIN)/python scripts/benchmarks/predicting.py "$(PHOTOS)"
+	$(BIN)/python scripts/benchmarks/shipping.py "$(PHOTOS)"
 	$(BIN)/python scripts/benchmarks/checking.py "$(FASHION)"
+	$(BIN)/python scripts/benchmarks/grouping.py "$(FASHION)"
 	$(BIN)/python scripts/benchmarks/duplicates.py "$(CLOTHING)" "$(LEAVES)"
 
 # It needs no environment. One that is there loses the old name, and `make setup` installs the new one.

@@ -16,7 +16,7 @@ cross_validate: auto # true trains each tuned candidate on every fold; auto does
 #   recipe  keys of `imgcls train`. A key that you type yourself is held fixed
 #   sides   the sides of a square of the same area as the images, which keep their own proportions
 #   epochs  the fewest and the most. With none, the network stays frozen, and a head is fitted to it in one pass
-#   share   of time_limit, which it may take at first; the first model may take 110 s. What is left goes to larger runs
+#   share   of time_limit, which it may take at first; the first model may take more. What is left goes to larger runs
 #   after   the head of the same family. The family whose head did best is tuned first, and one far behind is not
 candidates: # add one of your own here, or remove one with ~candidates.NAME
   convnext_tiny_head:
@@ -33,7 +33,7 @@ candidates: # add one of your own here, or remove one with ~candidates.NAME
     epochs: [4, 8]
     share: 0.7
     after: dinov2_small_head
-  dinov2_small:
+  dinov2_small_3_blocks:
     recipe: [model=dinov2_small]
     sides: [154, 168, 196, 224]
     epochs: [3, 3]

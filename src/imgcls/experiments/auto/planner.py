@@ -12,7 +12,8 @@ from ...spec import Size
 from .speed import Counts, HeadSpeed, Speed
 
 _WORTH_REPEATING = 1.6  # a candidate runs again only if it can now be given this many times the work
-_FIRST_SECONDS = 110  # that the first model may take, whatever its share. Two poor models are worse than a good one
+# One good model beats two poor ones. So the first may take this long whatever its share, and all of a short limit.
+_FIRST_SECONDS, _SHORT_LIMIT = 110, 300
 _FEWEST_SECONDS = 10  # with less, timing a further candidate would use them up
 _NEARLY_RIGHT = 0.02  # a loss that leaves tuning nothing to win
 _FAR_BEHIND = 1.5  # times the best head's loss. Tuning has not been seen to make that up
@@ -91,7 +92,9 @@ class Planner:
                 if has_model and seconds_left() < _FEWEST_SECONDS:
                     return None
                 share = self.candidates[name].share * time_limit if is_first_round else math.inf
-                found = self._largest(name, seconds_left, share if has_model else max(share, _FIRST_SECONDS), has_model)
+                if not has_model:
+                    share = max(share, _FIRST_SECONDS) if time_limit > _SHORT_LIMIT else math.inf
+                found = self._largest(name, seconds_left, share, has_model)
                 if not has_model and not found:  # with little time, all of it goes to one model
                     found = self._largest(name, seconds_left, math.inf, has_model) or self._partial(
                         name, seconds_left()
