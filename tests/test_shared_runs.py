@@ -8,13 +8,13 @@ import pytest
 from helpers import class_folders, cli, quick, train, write
 from omegaconf import OmegaConf
 
+pytestmark = pytest.mark.usefixtures("blank_plots")
+
 SECRET = "hunter2-swordfish"
 OWN = """
 import pytorch_lightning as pl
 import torch
 from imgcls import ClassifierModule
-
-pytestmark = pytest.mark.usefixtures("blank_plots")
 
 class Notifying(ClassifierModule):
     def __init__(self, token="", **arguments):

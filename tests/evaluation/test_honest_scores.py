@@ -53,7 +53,7 @@ def test_resampled_intervals_hold_the_truth_in_grouped_data():
 def test_the_report_and_compare_count_groups():
     loose_images("images", [f"{number}.png" for number in range(80)])
     write("t.csv", "id,label,patient\n" + "".join(f"{n},{'ab'[n % 2]},p{n // 8}\n" for n in range(80)))
-    keys = [*TABLE, "data.group_column=patient", "data.val_fraction=0.4"]
+    keys = [*TABLE, "data.group_column=patient", "data.group_shots=false", "data.val_fraction=0.4"]
     run = train(*keys, report=True)
 
     def report():
