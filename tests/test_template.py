@@ -119,6 +119,20 @@ def test_training_survives_deleting_experiments_and_analysis(clone, data, photos
     assert len(rows("predictions.csv")) == len(rows("run/split.csv"))
 
 
+@pytest.mark.skipif(not (shutil.which("bash") and shutil.which("perl")), reason="the pages' commands need them")
+def test_training_survives_deleting_subjects_boxes_and_good_only(clone, data, photos):
+    pages = [page for name in ("subjects", "boxes", "good-only") if (page := Path(f"docs/{name}.md")).exists()]
+    removals = [line for page in pages for line in re.findall(r"(?m)^(?:rm|perl) .*", page.read_text("utf-8"))]
+    subprocess.run(["bash", "-ec", "\n".join(removals)], check=True)
+    assert [file for file in Path("src").rglob("*.py") if re.search("subject|boxes|good_only", str(file))] == []
+
+    table = write("table.csv", "\n".join(["file", *map(str, Path(photos).rglob("*.png"))]))
+    others = [["predict", f"input={table}", f"images={photos}"], ["evaluate", "~report"], ["export", "format=python"]]
+    run_all([["train", *quick(*data, "run_dir=run", report=True)], *([*words, "checkpoint=run"] for words in others)])
+    assert "Warning" not in log_of("run")
+    assert len(rows("predictions.csv")) == len(rows("run/split.csv"))
+
+
 def test_the_wheel_trains_outside_the_checkout(data):
     subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", Path.cwd()], cwd=ROOT, check=True)
     with zipfile.ZipFile(next(Path().glob("*.whl"))) as wheel:

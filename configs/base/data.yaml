@@ -19,6 +19,9 @@ group_column: auto # a table's column, such as the patient, whose groups no spli
 group_pattern: null # a regular expression, such as 'patient(\d+)'; images whose paths give the same match are one group
 group_shots: true # true finds the shots of one object or scene, by pictures, paths and columns, and keeps them in the same split
 group_duplicates: true # true keeps all the copies of a picture in the same split; false also turns group_shots off
+subject_pattern: null # a regular expression, such as '(.*)/'; images whose ids give the same match have one label, and get one answer
+pooling: auto # how the answers for a subject's images are joined: mean or max; auto lets the held-out subjects choose
+box_margin: 0.1 # how much of its surroundings a box keeps on each side, as a share of its size
 
 image_size: auto # a side such as 224, or [height,width]; auto is what pretrained weights expect, or 32 without them
 channels: auto # 3 for colour, 1 for grey; with more than three data.bands, their number

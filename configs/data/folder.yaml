@@ -5,3 +5,4 @@ class_depth: auto # which level of folders names the class; auto is 1 unless tha
 label_pattern: null # a regular expression that finds the class in a file's name: its first group, else all of it
 val_table: null # a list of the images that validate, with their classes, if they are in no class folders
 test_table: null # and one of the test images
+boxes: false # true makes a sample of each box of the Pascal VOC files below the root

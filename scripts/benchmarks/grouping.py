@@ -36,8 +36,6 @@ if __name__ == "__main__":
     parser.add_argument("--images", type=int, nargs="*", default=[100_000, 1_000_000])
     options = parser.parse_args()
     images, labels = (tensor.numpy() for tensor in read_idx(str(options.fashion)))
-    for count in options.images:
-        print(f"The search among {count:,} images: {search(images, labels, count)}", flush=True)
     with scratch() as folder:
         write_images(options.fashion, root := folder / "images", 100_000)
         keys = ["check", "data=folder", f"data.root={root}"]
@@ -48,3 +46,6 @@ if __name__ == "__main__":
             for on in ("false", "true")
         }
         race("imgcls check on 100,000 images", options.trials, checks)
+    # These come last, because a child process inherits the peak of memory.
+    for count in options.images:
+        print(f"The search among {count:,} images: {search(images, labels, count)}", flush=True)

@@ -87,10 +87,11 @@ def play(page, folder, state, act, expected, moves=50):
         else:
             earlier.append(copy.deepcopy(state))
             act(tab, state, chance)
-        wanted, deadline = {name: file for name, file in expected(state).items() if file}, time.monotonic() + 10
-        while (found := [downloads(each) for each in tabs]) != [wanted, wanted] and time.monotonic() < deadline:
-            time.sleep(0.02)  # until the other tab has heard of it
-        assert found == [wanted, wanted], f"move {move}, {kind}"
+        taken = tab.evaluate("JSON.stringify(steps)")
+        for each in tabs:  # the other tab hears of it a moment later, and a skip changes no download to wait for
+            each.wait_for_function("taken => JSON.stringify(steps) === taken", arg=taken, polling=10)
+        wanted = {name: file for name, file in expected(state).items() if file}
+        assert [downloads(each) for each in tabs] == [wanted, wanted], f"move {move}, {kind}"
 
 
 def figure(image_id):

@@ -14,11 +14,12 @@ from imgcls.models.classifier import Classifier
 from imgcls.spec import DataSpec, Preprocess
 
 WITHOUT_A_GRID = {"mlp", "net_full", "net_lin", "polar_net", "short_net", "timm"}
+WITH_OWN_MAP = {"good_only"}
 # These differ from a smaller one of their family only in width and depth.
 LARGER_TWINS = {*(f"efficientnet_b{number}" for number in range(1, 8)), "dinov2_base", "vit_base", "resnext50_32x4d"}
 
 
-@pytest.mark.parametrize("name", sorted(set(groups()["model"]) - WITHOUT_A_GRID - LARGER_TWINS))
+@pytest.mark.parametrize("name", sorted(set(groups()["model"]) - WITHOUT_A_GRID - WITH_OWN_MAP - LARGER_TWINS))
 def test_the_map_finds_a_planted_object_at_the_smallest_and_the_largest_size(name):
     network = instantiate_model_plan(compose_jobs("train", [f"model={name}"])[0]).network
     sizes = [(56, 56), (112, 168), (336, 336)] if "name" in network.arguments else [(28, 28), (48, 48)]

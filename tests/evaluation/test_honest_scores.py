@@ -127,7 +127,7 @@ def test_a_class_that_the_model_has_not_learned_is_not_suspect():
     targets = torch.tensor([{"a": 0, "b": 1, "rare": 2, "wrong": 0}[kind] for kind in kinds])
     task = task_for(DataSpec("multiclass", ("a", "b", "rare")))
     ids = [f"{kind}{number}" for number, kind in enumerate(kinds)]
-    save_suspects(RunFolder(Path()), Scored(Tasks(task.spec), ids, predictions, targets), [])
+    save_suspects(RunFolder(Path()), Scored(Tasks(task.spec), ids, predictions, targets), [], {})
     assert rows("label_issues.csv")[0]["image_id"] == "wrong105"
     assert Path("exclude.txt").read_text().split() == ["wrong105"]
 

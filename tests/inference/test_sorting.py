@@ -48,7 +48,8 @@ def test_no_name_leads_out_of_the_folder_or_into_anothers(name, tmp_path):
         archive.writestr("a/1.png", "picture")
     tags = DataSpec("multilabel", (name, "cat", "Cat"))
     sorter = Sorter(tmp_path / "a/b/sorted", tmp_path / "in.zip", Tasks(DataSpec("", (), targets={"..": tags})), {})
-    sorter.add([Sample("", str(tmp_path / "in.zip/a/1.png"), ())], {"..": [f"{name} cat Cat"], ".._confidence": [1]})
+    sample = Sample("", str(tmp_path / "in.zip/a/1.png"), ())
+    sorter.add([[sample]], {"..": [f"{name} cat Cat"], ".._confidence": [1]})
     copies = [Path(each).parts for each in files_in(tmp_path) if each != "in.zip"]
     assert {(*parts[:4], *parts[5:]) for parts in copies} == {("a", "b", "sorted", "%2E%2E", "a", "1.png")}
     assert len({parts[4].lower() for parts in copies} - {"_unsure"}) == 3

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from ..evaluation.columns import prediction_columns
 from ..evaluation.scored import Scored
 from ..system.cores import in_threads
 from ..tasks.kinds import Task
@@ -50,6 +51,8 @@ class Gallery:
             "errors": _errors(one),
             "image": "",
         }
+        if "good_only" in task.spec.decisions:
+            card["confidence"] = f"(score {prediction_columns(one.tasks, one.predictions)['score'][0]:.2f})"
         if self.inventory and position is not None and most_bytes:
             card |= original_picture(self.inventory, position, side, most_bytes)
         elif self.inventory and position is not None:

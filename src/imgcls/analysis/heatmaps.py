@@ -16,6 +16,9 @@ _FEWEST_CELLS = 36  # in a coarser grid every cell sees the whole image, and the
 
 def grad_cam(classifier: Classifier, pixels: np.ndarray, directions: Tensor) -> np.ndarray | None:
     """A map in 0..1 for each image, of the logits weighted by `directions`. None if no layer keeps positions."""
+    if own_map := getattr(classifier.net, "heat_map", None):  # a network that knows where it looked
+        images = torch.from_numpy(pixels).to(classifier.scale.device).permute(0, 3, 1, 2)
+        return own_map(classifier.normalise(images)).cpu().numpy()
     outputs: list[tuple[Tensor, int]] = []  # each with the number of its cells
 
     def keep(layer: nn.Module, inputs: object, output: object) -> None:

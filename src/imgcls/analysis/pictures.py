@@ -15,6 +15,7 @@ from ..data.preparing.prepared import PreparedData
 from ..data.samples import Listing, Sample
 from ..data.store.images import ImageStore
 from ..errors import UserError
+from ..images.cutting import file_of
 from ..images.picture import BadImageError
 from ..images.reader import read_for
 from ..images.resizing import stretch
@@ -87,8 +88,8 @@ def original_picture(inventory: Images | Inventory, position: int, side: int, mo
 
 def original_file(inventory: Images | Inventory, position: int) -> Path | str:
     """Empty where there is none to link to. No link leads into a container."""
-    source = inventory.store.sources[inventory.rows[position]] if inventory.store.sources else None
-    return Path(source).absolute() if isinstance(source, str) and not split_at_container(source)[1] else ""
+    file = file_of(inventory.store.sources[inventory.rows[position]]) if inventory.store.sources else None
+    return Path(file).absolute() if file and not split_at_container(file)[1] else ""
 
 
 def augmented_samples(data: PreparedData, augmentation: Augmentation, count: int = 16) -> tuple[np.ndarray, list[str]]:

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 
 from ..data.datamodule import ImageDataModule
 from ..evaluation.advice import advise
-from ..evaluation.basis import without_second_shots
+from ..evaluation.basis import unit_of, without_second_shots
 from ..evaluation.label_support import ranked_suspects
 from ..evaluation.metrics import metric_names
 from ..evaluation.scored import Scored, read_predictions, tasks_of
@@ -28,7 +28,7 @@ from .board import add_pictures
 from .gallery import MOST_SUSPECTS, Gallery
 from .model_views import Models, decision_regions
 from .page import data_uri, write_page
-from .pictures import augmented_samples, images_of, thumbnail
+from .pictures import Images, augmented_samples, images_of, thumbnail
 from .review import review_settings, room_for_pictures
 
 # In the page's order: the scores that no choice lifted come first.
@@ -89,16 +89,28 @@ def write_report(
         page["model"] = models.describe(target, [row["epoch_seconds"] for history in histories for row in history])
         if splits:  # validation where there is one: studying the test mistakes is tuning on them
             split = next(split for split in (*_PICKED, *splits) if split in splits)
-            gallery = Gallery(splits[split], images)
+            gallery = _gallery(view, split, splits[split], images)
             page |= {"split": _SPLIT_NAMES[split]} | _details(view, gallery, metrics[split].get("per_class", {}))
-            page |= _confidence(view, splits, split) if gallery.scored.task.classes else {}
+            has_probabilities = gallery.scored.task.classes and "good_only" not in metrics
+            page |= _confidence(view, splits, split) if has_probabilities else {}
             page |= _review(view, gallery, split, command, first_suspect) if is_own and split != "test" else {}
             worst, suspects = views.worst_mistakes(gallery.scored), page.pop("suspect_rows", [])
-            page["gallery"] = gallery.for_the_script([*suspects, *worst], room_for_pictures(page.get("review")))
-            heat = models.heat_maps(worst, gallery, target, _fold_of(view))
-            page["gallery"] |= {"suspects": suspects, "mistakes": worst, "heat": heat}
+            oddest = views.most_unusual(gallery.scored) if "good_only" in metrics else []
+            page["gallery"] = gallery.for_the_script(
+                [*suspects, *worst, *oddest], room_for_pictures(page.get("review"))
+            )
+            heat = models.heat_maps([*worst, *oddest], gallery, target, _fold_of(view))
+            page["gallery"] |= {"suspects": suspects, "mistakes": worst, "unusual": oddest, "heat": heat}
         write_page(view.report, "report.html", settings["record"].get("folder"), **page)
         add_pictures(view, samples, metrics.get("best_epoch", 0))
+
+
+def _gallery(run: RunFolder, split: str, scored: Scored, images: Images | None) -> Gallery:
+    if unit_of(run.read_metrics()[split]) == "images":
+        return Gallery(scored, images)
+    from .subject_cards import SubjectGallery
+
+    return SubjectGallery(scored, images, run, split)
 
 
 def _naming(checkpoint: Checkpoints, weights: Weights) -> str:
@@ -129,6 +141,7 @@ def _scores(
         "metrics": metrics,
         "metric": metric,
         "classes": task.classes,
+        "unit": next((unit_of(metrics[split]) for split in splits), "images"),
         "results": results,
         "remarks": {
             _SPLIT_NAMES[split]: remarks_on(metrics[split], [metric]) for split in splits if "last_epoch" not in split

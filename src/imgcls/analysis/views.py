@@ -40,6 +40,11 @@ def worst_mistakes(scored: Scored) -> list[int]:
     return mistakes[:_MISTAKES_SHOWN]
 
 
+def most_unusual(scored: Scored) -> list[int]:
+    """For `model=good_only`."""
+    return scored.predictions[:, 1].argsort(descending=True, stable=True)[:_MISTAKES_SHOWN].tolist()
+
+
 def classes_in_table(per_class: dict[str, Any]) -> dict[str, Any]:
     """The scores of the classes that have images, in their own order. Of very many, the worst are kept."""
     present = [name for name, scores in per_class.items() if scores["count"]]

@@ -20,7 +20,7 @@ from ..data.copies.stored_sketches import shots_of_training_images
 from ..data.datamodule import ImageDataModule
 from ..data.preparing.input_columns import cells_of
 from ..data.preparing.preparation import survey
-from ..data.preparing.split_files import save_corrections, save_skipped
+from ..data.preparing.split_files import save_corrections, save_skipped, save_subjects_and_boxes
 from ..data.samples import Finding, Listing, Sample, raise_or_warn
 from ..data.store.cache import load_thumbnails
 from ..data.store.images import ImageStore
@@ -43,7 +43,7 @@ from .steps.scoring_files import models_of, score_files
 _SPLIT_KEYS = {"data.fold", "data.folds", "data.val_fraction", "data.split_seed"}
 _FIXED_BY_THE_CHECKPOINT = {
     *("model", "augment", "data.image_size", "data.channels", "data.resize", "data.normalize"),
-    *("data.value_range", "data.bands"),
+    *("data.value_range", "data.bands", "data.box_margin", "data.pooling"),
 }
 
 
@@ -99,6 +99,7 @@ def run(cfg: DictConfig) -> Path:
     with new_run(cfg.run_dir, f"evaluate_{data.name}", listing.class_parents) as folder, recording(cfg, folder):
         save_skipped(folder, faults)
         save_corrections(folder, listing.corrections)
+        save_subjects_and_boxes(folder, scored, listing)
         if store:
             grouping = find_groups([replace(each, split="test") for each in scored], store, rows, listing, data.options)
             save_groups(folder, ids, grouping.numbers, grouping.kinds)
@@ -140,7 +141,7 @@ def _unpicked_scores(checkpoint: str | list[str], ids: list[str], names: Sequenc
         for split in ("val", "oof"):
             picked = (
                 {row["image_id"] for row in read_written_table(file)}
-                if (file := run.predictions(split)).exists()
+                if (file := run.image_predictions(split)).exists()
                 else ()
             )
             if run.metrics.exists() and 2 * sum(image_id in picked for image_id in ids) > len(ids):

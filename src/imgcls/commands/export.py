@@ -38,6 +38,8 @@ def run(cfg: DictConfig) -> Path:
     members = [member for member in predictor.members if member.weight]
     if cfg.quantize and (len(members) > 1 or cfg.min_recall):
         raise UserError("quantize=int8 takes one model, and no min_recall.")
+    if cfg.min_recall and "subjects" in predictor.tasks.spec.decisions and kind != "python":
+        raise UserError("This model's min_recall holds for subjects, and only format=python joins their images.")
     model = Deployed(members, predictor.tasks).requires_grad_(False).eval()
     if kind in _FOLDERS:
         require_shippable(model, kind)

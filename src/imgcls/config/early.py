@@ -19,7 +19,10 @@ from .values import require_duration
 _SOURCES = (f"{PACKAGE.name}.data.folder.FolderDataModule", f"{PACKAGE.name}.data.csv.CsvDataModule")
 _PATHS = ("checkpoint", "init_from", "input", "images", "like", "labels", "module.teacher")
 _DATA_PATHS = ("root", "table", "val_table", "test_table", "images", "exclude", "corrections")
-_COLUMNS = ("id_column", "label_column", "group_column", "split_column", "keep_columns", "targets", "input_columns")
+_COLUMNS = (
+    *("id_column", "label_column", "group_column", "split_column", "subject_column"),
+    *("keep_columns", "targets", "input_columns", "box_columns"),
+)
 _SHORTEST_TIME_LIMIT = 45  # seconds; the imports alone take a third of it
 _LARGEST_TABLE = 5_000_000  # bytes; a larger one is not worth reading twice
 

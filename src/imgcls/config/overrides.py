@@ -14,8 +14,9 @@ PATH_KEYS = (
     *("init_from", "model.pretrained", "data.root", "data.table", "data.val_table", "data.test_table"),
     *("data.images", "data.exclude", "data.extra", "data.corrections", "module.teacher", "module.unlabelled"),
 )
+_PATTERN_KEYS = ("data.label_pattern", "data.group_pattern", "data.subject_pattern", "subject_pattern")
 _TEXT_KEY = re.compile(
-    r"note|run_dir|resume|checkpoint|input|output|sort_into|images|like|positive|classes|labels|skipped|data.targets|runs?|(data\.)?\w+_columns?|data.drop_classes|data.sheet|data.class_order|"
+    r"note|run_dir|resume|checkpoint|input|output|sort_into|images|like|positive|model.normal|classes|labels|skipped|data.targets|runs?|(data\.)?\w+_columns?|data.drop_classes|data.sheet|data.class_order|"
     + "|".join(PATH_KEYS)
 )
 _QUOTED = r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\""""
@@ -33,10 +34,7 @@ def is_override(argument: str) -> bool:
 
 def quote_override(argument: str, sweeping: bool = False) -> str:
     key, value = split_override(argument)
-    if key in ("data.label_pattern", "data.group_pattern") and value not in (
-        "",
-        "null",
-    ):  # it may well start with [ or {
+    if key in _PATTERN_KEYS and value not in ("", "null"):  # it may well start with [ or {
         return argument.removesuffix(value) + _quote(value)
     if key == "data.merge_classes" and value.startswith("{") and value.endswith("}"):
         return argument.removesuffix(value) + _quote_mapping(value)

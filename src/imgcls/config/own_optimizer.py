@@ -51,7 +51,8 @@ def _try_configuring(module: ClassifierModule, data: ImageDataModule, epochs: in
     optimizers = []
     for optimizer in trainer.optimizers:
         rates = {group.get("max_lr", group.get("initial_lr", group.get("lr"))) for group in optimizer.param_groups}
-        optimizers.append(f"{type(optimizer).__name__} at {' and '.join(sorted(map(str, rates)))}")
+        words = f"{type(optimizer).__name__} at {' and '.join(sorted(map(str, rates)))}"
+        optimizers.append(words if rates else "idle optimizer")
     schedules = [type(config.scheduler).__name__ for config in trainer.lr_scheduler_configs] or ["no"]
     return read, f"{', '.join(optimizers)}, {' and '.join(schedules)} schedule"
 

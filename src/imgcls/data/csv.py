@@ -12,7 +12,7 @@ from .datamodule import ImageDataModule
 from .detection.columns import MissingKeysError
 from .detection.layout_advice import offer
 from .detection.own_guesses import refuse_guesses
-from .detection.sources import table_sources
+from .detection.sources import TableSource, table_sources
 from .editing.missing import drop_missing_labels
 from .listing.tables import TableKeys, list_tables
 from .preparing.splits import count_own_folds
@@ -26,7 +26,7 @@ class CsvDataModule(ImageDataModule):
         self,
         table: str | Path | None,
         images: str | Path | None = None,
-        id_column: str | None = None,
+        id_column: str | list[str] | None = None,
         label_column: str | list[str] | None = None,
         group_column: str | None = "auto",
         split_column: str | None = "auto",
@@ -39,6 +39,9 @@ class CsvDataModule(ImageDataModule):
         targets: str | list[str] | dict[str, str] | None = None,
         input_columns: str | list[str] | dict[str, str] | None = None,
         missing_values: str | float | list[str | float] | None = "auto",
+        subject_column: str | None = None,
+        box_columns: list[str] | None = None,
+        boxes: bool = False,
         **options: Any,
     ) -> None:
         super().__init__(group_column=group_column, **options)
@@ -66,9 +69,17 @@ class CsvDataModule(ImageDataModule):
                 "data.targets names the labels and their tasks, as in '{kind:multiclass,severity:ordinal}'. Remove "
                 "data.label_column, data.task, data.uncertain and data.votes."
             )
-        self.sheet = sheet
+        if boxes not in (True, False) or (boxes and box_columns):
+            raise SettingError("data.boxes is true for COCO and Pascal VOC, and a table takes data.box_columns alone.")
+        self.sheet, self.subject_column, self.boxes, self.box_columns = (
+            sheet,
+            subject_column,
+            boxes,
+            _names(box_columns),
+        )
+        self.views = _names(id_column) if isinstance(id_column, list | tuple) else []
         self.keys = TableKeys(
-            id_column,
+            next(iter(_names(id_column)), None),
             list(tasks) or label_column,
             None if group_column == "auto" else group_column,
             None if split_column == "auto" else split_column,
@@ -101,13 +112,10 @@ class CsvDataModule(ImageDataModule):
     def list_samples(self) -> Listing:
         for path in (self.table, *self.split_tables.values()):
             refuse_guesses(path)
-        sources = [
-            source
-            for split, path in [(None, self.table), *self.split_tables.items()]
-            for source in table_sources(path, self.images, split, self.options.encoding, self.sheet, self.known_classes)
-        ]
+        tables = [(None, self.table), *self.split_tables.items()]
+        sources = [source for split, path in tables for source in self._sources(path, split)]
         try:
-            listing = list_tables(sources, self.options.task, self.keys)
+            listing = list_tables(sources, self.options.task, self._keys_for(sources[0].table.header))
         except MissingKeysError as error:
             raise UserError(f"{error}{self._likely_command(error.keys)}") from error
         if count_own_folds(listing.samples) == 2 and self.options.fold is None and self.options.val_fraction:
@@ -122,12 +130,39 @@ class CsvDataModule(ImageDataModule):
         drop_missing_labels(listing)
         return listing
 
+    def _sources(self, path: Path, split: str | None) -> list[TableSource]:
+        if self.boxes:
+            from .boxes.annotations import annotation_source
+
+            return [annotation_source(path, self.images, split, self.options.encoding)]
+        return table_sources(path, self.images, split, self.options.encoding, self.sheet, self.known_classes)
+
+    def _keys_for(self, header: list[str]) -> TableKeys:
+        """With the readers of subjects and boxes: those that the keys name, or else those of the model."""
+        stored, keys = self._model.decisions if self._model else {}, self.keys
+        column, views = self.subject_column, self.views
+        if not (column or views or self.options.subject_pattern) and (subjects := stored.get("subjects")):
+            column = subjects.get("column") if subjects.get("column") in header else None
+            views = [] if keys.id_column else [title for title in subjects.get("views", ()) if title in header]
+        if column or views:
+            from .subjects import SubjectRows
+
+            keys = replace(
+                keys, id_column=views[0] if views else keys.id_column, row_readers=[SubjectRows(column, views)]
+            )
+        if self.boxes or self.box_columns or "boxes" in stored:
+            from .boxes.keys import with_boxes
+
+            keys = with_boxes(keys, header, self.boxes, self.box_columns, self.options.box_margin, self._model)
+        return keys
+
     def _likely_command(self, missing: dict[str, str]) -> str:
         tables = {f"{split}_table": path for split, path in self.split_tables.items()}
         given = {"table": self.table, **tables, "images": self.images, **vars(self.keys), "known_classes": None}
         for name in ("finds_groups", "finds_splits", "has_folds", "targets"):
             del given[name]
-        given["sheet"] = self.sheet
+        given |= {"sheet": self.sheet, "subject_column": self.subject_column, "box_columns": self.box_columns}
+        given["id_column"] = self.views or self.keys.id_column
         given["task"] = None if self.options.task == "auto" else self.options.task
         given["encoding"] = None if self.options.encoding == "utf-8" else self.options.encoding
         return offer("csv", given | missing) if missing else ""

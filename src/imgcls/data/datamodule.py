@@ -142,7 +142,7 @@ class ImageDataModule(LightningDataModule):
 
     def source(self, sample: Sample) -> ImageSource:
         """A path, a PIL image or an array. Override it where the images are not files."""
-        return sample.path
+        return sample.source
 
     def read_images(
         self, samples: list[Sample], preprocess: Preprocess, is_scored: Callable[[], list[bool]]

@@ -32,6 +32,7 @@ class FolderDataModule(ImageDataModule):
         label_pattern: str | None = None,
         val_table: str | Path | None = None,
         test_table: str | Path | None = None,
+        boxes: bool = False,
         **options: Any,
     ) -> None:
         super().__init__(**options)
@@ -49,7 +50,9 @@ class FolderDataModule(ImageDataModule):
             raise SettingError(f"data.class_depth={class_depth} must be a number from 1, auto, leaf or path.")
         if label_pattern and class_depth not in ("auto", 1):
             raise SettingError("data.label_pattern and data.class_depth both say what the class is. Remove one.")
-        self.class_depth, self.label_pattern = class_depth, label_pattern
+        if boxes not in (True, False):
+            raise SettingError(f"data.boxes={boxes} must be true or false.")
+        self.class_depth, self.label_pattern, self.boxes = class_depth, label_pattern, boxes
 
     def follow(self, spec: DataSpec, preprocess: Preprocess) -> None:
         """Also find the classes as they were found for the model, unless these folders are named after them."""
@@ -64,7 +67,15 @@ class FolderDataModule(ImageDataModule):
             self.label_pattern = spec.decisions.get("label_pattern")
 
     def list_samples(self) -> Listing:
+        if self.boxes:
+            from .boxes.keys import list_annotated_folder
+
+            return list_annotated_folder(self.root, self.options, self._model)
         listing = self._list_packed() or list_folder(self.root, self.class_depth, self.label_pattern)
+        if self.options.normal and not listing.samples:
+            from .good_only import list_loose_images
+
+            listing = list_loose_images(self.root)
         for split, path in self.split_tables.items():
             refuse_guesses(path)
             try:

@@ -48,6 +48,10 @@ class DataOptions:
     group_shots: StrictBool = True
     group_pattern: Annotated[str, BeforeValidator(str)] | None = None
     group_column: str | int | None = "auto"
+    subject_pattern: Annotated[str, BeforeValidator(str)] | None = None
+    pooling: Literal["auto", "mean", "max"] = "auto"
+    box_margin: float = Field(default=0.1, ge=0, le=10)
+    normal: ClassName | None = None  # model=good_only sets it
 
     image_size: Any = "auto"  # choose_input checks it
     channels: Literal["auto"] | PositiveInt = "auto"

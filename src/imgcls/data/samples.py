@@ -6,13 +6,15 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Protocol
 
 from natsort import natsorted
 
 from ..errors import UserError
+from ..images.cutting import Box
 from ..spec import LONE, about
 from ..system.console import log
+from ..tables.reader import Table
 from ..tables.writer import NUMBER
 from ..tasks.kinds import TASKS, Labels
 
@@ -67,6 +69,12 @@ class Sample:
     uncertain: tuple[str, ...] = ()  # in multi-label, the classes that count in no loss and no score
     targets: dict[str, Labels] | None = None  # under data.targets, in place of `labels`: those of each target
     series: str | None = None  # a group that is only guessed, so that a split of the user's own may part it
+    subject: str | None = None  # the images of one subject have one label, and get one answer
+    box: Box | None = None  # where the sample is only a part of the picture in `path`
+
+    @property
+    def source(self) -> str | Box:
+        return self.box or self.path
 
     @property
     def by_target(self) -> dict[str, Labels]:
@@ -98,6 +106,22 @@ class Correction(NamedTuple):
     target: str = ""  # its column, under data.targets
 
 
+class RowReader(Protocol):
+    """For a table whose rows are not simply whole images, each with an answer of its own."""
+
+    def reshape(self, table: Table) -> Table:
+        """So that it has a row for each sample."""
+
+    def columns(self, table: Table) -> list[int]:
+        """The positions of those that it reads, which are then no labels."""
+
+    def read(self, table: Table, samples: list[Sample]) -> None:
+        """Add to the samples, which have their files by now."""
+
+    def finish(self, listing: "Listing") -> None:
+        """Once all the tables are read."""
+
+
 @dataclass
 class Listing:
     """What `list_samples` returns."""
@@ -121,6 +145,8 @@ class Listing:
     group_kind: str = ""  # what the samples of a group have in common, as in `the column patient`
     guessed_groups: bool = False  # whether no key named that
     series_kind: str = ""  # the same, for their series
+    only_scored: tuple[str, ...] = ()  # classes whose images never train
+    extra_readers: list[RowReader] = field(default_factory=list)  # for the tables of data.extra
 
     @property
     def has_classes(self) -> bool:

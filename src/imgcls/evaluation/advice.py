@@ -10,6 +10,7 @@ from ..errors import some
 from ..runs.folder import RunFolder
 from ..runs.groups import read_groups
 from ..spec import about
+from .basis import unit_of
 from .intervals import interval
 from .metrics import gain, score, score_of_guessing
 from .scored import read_predictions, tasks_of
@@ -32,12 +33,14 @@ def _advise(run: RunFolder, settings: Mapping[str, Any]) -> list[str]:
     missed = [name for name, own in per_class.items() if own["count"] and not own["recall"]]
     lines = _disagreement(run, metrics)
     if comparison := _no_better_than_guessing(run, split):
-        lines.append(f"{split}: the model learned nothing that these {entry['count']:,} images can show: {comparison}.")
+        lines.append(
+            f"{split}: the model learned nothing that these {entry['count']:,} {unit_of(entry)} can show: {comparison}."
+        )
     elif not missed:
         return lines
     if missed:
         lines.append(f"{split}: the model never recognised these classes: {some(missed)}.")
-    if not settings.get("optimizer"):
+    if not settings.get("optimizer") or "good_only" in metrics:
         return lines
 
     mean_count = np.mean([own["count"] for own in per_class.values()] or [0])

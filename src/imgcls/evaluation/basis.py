@@ -32,16 +32,23 @@ def without_second_shots(runs: Sequence[RunFolder], scored: Scored) -> Scored:
     return scored.select([row for row, image_id in enumerate(scored.ids) if image_id not in shots]) if shots else scored
 
 
+def unit_of(entry: dict[str, Any]) -> str:
+    """What a split's `count` counts."""
+    return entry.get("rests_on", {}).get("unit", "images")
+
+
 def describe_basis(basis: dict[str, Any], count: int, left_out: int) -> str:
-    groups, shots = basis["groups"], basis["second_shots_in_training"]
+    groups, shots, unit = basis["groups"], basis["second_shots_in_training"], basis.get("unit", "images")
     if groups == count:
-        text = f"The score rests on {count:,} images, no two of which are known to show the same thing."
+        text = f"The score rests on {count:,} {unit}, no two of which are known to show the same thing."
     else:
         parts = [f"{number:,} whose images share {kind}" for kind, number in basis["shared"].items()]
-        parts += [f"{single:,} of one image"] if (single := groups - sum(basis["shared"].values())) else []
+        if unit != "images":  # what they have in common would be `a subject`, which says nothing here
+            parts = [f"{sum(basis['shared'].values()):,} of several {unit}"]
+        parts += [f"{single:,} of one {unit[:-1]}"] if (single := groups - sum(basis["shared"].values())) else []
         text = f"The score rests on {groups:,} independent group{'s' * (groups > 1)}: {', '.join(parts)}."
     if shots:
-        text += f" {shots:,} of the {count:,} images look like second shots of training images (see second_shots.csv)."
+        text += f" {shots:,} of the {count:,} {unit} look like second shots of training images (see second_shots.csv)."
     if basis["is_fair"]:
         return text
     if count < _LEAST_NEW * (count + left_out):
@@ -50,7 +57,7 @@ def describe_basis(basis: dict[str, Any], count: int, left_out: int) -> str:
             "is no fair sample. Score it on new images alone."
         )
     if shots:
-        text = f"{shots:,} of the {count:,} images look like second shots of training images (see second_shots.csv)."
+        text = f"{shots:,} of the {count:,} {unit} look like second shots of training images (see second_shots.csv)."
     return (
         f"{text} That leaves too little to tell how the model does on anything new. Add images of other objects or "
         "scenes, several for each class. If these do show different things, set data.group_shots=false."

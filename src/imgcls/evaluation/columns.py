@@ -36,6 +36,8 @@ def prediction_columns(
             found |= TopClasses.of(own).columns(task)
         elif task.classes and (wanted is None or any(title.startswith(title_of(target, "p_")) for title in wanted)):
             found |= {f"p_{name}": cells for name, cells in zip(task.classes, own.T.tolist(), strict=True)}
+        if "good_only" in task.spec.decisions:  # the image's distance over the threshold
+            found["score"] = (own[:, 1] / own[:, 0].clamp(min=1e-6)).tolist()
         columns |= {title_of(target, column): cells for column, cells in found.items()}
     return columns
 
@@ -70,6 +72,7 @@ def answer_header(tasks: Tasks, probabilities: bool, images: int) -> list[str]:
     header = []
     for target, task in tasks.items():
         columns = ["label", "confidence", *(f"p_{name}" for name in task.classes)]
+        columns += ["score"] * ("good_only" in task.spec.decisions)
         if not (probabilities and task.classes):
             columns = ["label"]
         elif task.decides_plainly and has_too_many_probabilities(tasks.spec, images / 10):

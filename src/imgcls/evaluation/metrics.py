@@ -30,11 +30,16 @@ def _multiclass(count: int) -> dict[str, Metric]:
 
         return metric
 
+    def auroc(predictions: Tensor, targets: Tensor) -> Tensor:
+        """It compares classes, so it needs two."""
+        value = over_present_classes(tmc.multiclass_auroc)(predictions, targets)
+        return value if len(targets.unique()) > 1 else torch.tensor(torch.nan)
+
     metrics: dict[str, Metric] = {
         "accuracy": partial(tmc.multiclass_accuracy, num_classes=count, average="micro"),
         "balanced_accuracy": over_present_classes(tmc.multiclass_recall),
         "macro_f1": over_present_classes(tmc.multiclass_f1_score),
-        "auroc": over_present_classes(tmc.multiclass_auroc),
+        "auroc": auroc,
         "quadratic_kappa": partial(tmc.multiclass_cohen_kappa, num_classes=count, weights="quadratic"),
         "precision": partial(tmc.multiclass_precision, num_classes=count, average=None),
         "recall": partial(tmc.multiclass_recall, num_classes=count, average=None),

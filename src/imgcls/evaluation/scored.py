@@ -2,13 +2,14 @@
 
 import array
 import csv
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from ..runs.folder import RunFolder
+from ..runs.groups import first_images, read_boxes, read_subjects
 from ..spec import LONE, DataSpec
 from ..tables.writer import unescape, write_table
 from ..tasks.kinds import Ordinal, Task
@@ -17,6 +18,7 @@ from .columns import as_rows, prediction_columns, title_of
 from .top_classes import TopClasses, explain, has_too_many_probabilities
 
 _ROWS_AT_ONCE = 1000
+_DESCRIBED = ("class_order", "subjects", "good_only")  # the decisions that scoring needs
 
 
 class Scored(NamedTuple):
@@ -60,8 +62,9 @@ class Scored(NamedTuple):
         return order[wrong[order]].tolist()
 
 
-def write_predictions(run: RunFolder, split: str, scored: Scored) -> None:
-    tasks = scored.tasks
+def write_predictions(run: RunFolder, split: str, scored: Scored, subjects: Mapping[str, str]) -> None:
+    """With `subjects`, the rows are those. A box's row has its corners too."""
+    tasks, boxes = scored.tasks, {} if subjects else read_boxes(run)
     if has_too_many_probabilities(tasks.spec, len(scored.ids)):
         explain(f"{split}.csv", tasks.spec, len(scored.ids))
         scored = scored._replace(predictions=TopClasses.of(scored.predictions))
@@ -70,20 +73,28 @@ def write_predictions(run: RunFolder, split: str, scored: Scored) -> None:
     def columns_of(part: Scored) -> dict[str, Sequence[Any]]:
         truths = {title_of(name, "truth"): cells for name, cells in tasks.decode(part.targets).items()}
         uncertain = {"uncertain": part.task.decode(part.targets < 0)} if has_uncertain else {}
-        return {"image_id": part.ids, **truths, **prediction_columns(tasks, part.predictions), **uncertain}
+        ids = {"subject": [subjects[each] for each in part.ids]} if subjects else {"image_id": part.ids}
+        titles = next(iter(boxes.values()), ())
+        corners = {title: [boxes[each][title] for each in part.ids] for title in titles}
+        return {**ids, **truths, **prediction_columns(tasks, part.predictions), **uncertain, **corners}
 
     header, tables = list(columns_of(scored.select([0]))), map(columns_of, scored.blocks())
     write_table(run.predictions(split), header, (row for table in tables for row in as_rows(tasks.spec, table)))
 
 
-def read_predictions(run: RunFolder, split: str) -> Scored:
-    tasks = tasks_of(run.read_metrics())
+def read_predictions(run: RunFolder, split: str, of_images: bool = False, tasks: Tasks | None = None) -> Scored:
+    """Those that were scored, which may be of subjects. `of_images` gives those from before they were joined.
+
+    `tasks` is for a run that has yet to write its metrics.json.
+    """
+    tasks = tasks or tasks_of(run.read_metrics())
+    path = run.image_predictions(split) if of_images else run.predictions(split)
     numbered = [
         title_of(name, column)
         for name, task in tasks.items()
         for column in [f"p_{own}" for own in task.classes] or ["label"]
     ]
-    with run.predictions(split).open(encoding="utf-8-sig", errors="surrogateescape", newline="") as file:
+    with path.open(encoding="utf-8-sig", errors="surrogateescape", newline="") as file:
         rows = filter(None, csv.reader(file))
         places = {unescape(title): place for place, title in enumerate(next(rows))}
         is_top = "confidence_2" in places
@@ -99,7 +110,8 @@ def read_predictions(run: RunFolder, split: str) -> Scored:
         cells = {name: texts[title_of(name, column)] for name in tasks}
         return tasks.encode({name: [tasks[name].parse(cell) if cell else () for cell in cells[name]] for name in tasks})
 
-    ids, targets = texts["image_id"], encoded("truth")
+    first = {} if "image_id" in texts else first_images(read_subjects(run))
+    ids, targets = [first[name] for name in texts["subject"]] if first else texts["image_id"], encoded("truth")
     if "uncertain" in texts:
         targets = targets.to(torch.int8) - encoded("uncertain").to(torch.int8)
     if is_top:
@@ -110,8 +122,7 @@ def read_predictions(run: RunFolder, split: str) -> Scored:
 def describe_tasks(spec: DataSpec) -> dict[str, Any]:
     """What metrics.json says of them, which is all that `tasks_of` needs."""
     facts: dict[str, Any] = {"task": spec.task, "classes": spec.classes}
-    if "class_order" in spec.decisions:
-        facts["class_order"] = spec.decisions["class_order"]
+    facts |= {key: spec.decisions[key] for key in _DESCRIBED if key in spec.decisions}
     if spec.targets:
         return facts | {"targets": {name: describe_tasks(own) for name, own in spec.targets.items()}}
     if spec.task == "ordinal":
@@ -121,6 +132,6 @@ def describe_tasks(spec: DataSpec) -> dict[str, Any]:
 
 def tasks_of(metrics: dict[str, Any]) -> Tasks:
     scale = metrics.get("target_mean", 0.0), metrics.get("target_std", 1.0)
-    decisions = {"class_order": metrics["class_order"]} if "class_order" in metrics else {}
+    decisions = {key: metrics[key] for key in _DESCRIBED if key in metrics}
     targets = {name: tasks_of(own).spec for name, own in metrics.get("targets", {}).items()}
     return Tasks(DataSpec(metrics["task"], () if targets else tuple(metrics["classes"]), *scale, decisions, targets))

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,9 +11,10 @@ from torch import Tensor
 
 from ..errors import AllSeenError, some
 from ..runs.folder import SPLITS, RunFolder
-from ..runs.groups import read_groups
+from ..runs.groups import read_groups, read_subjects
+from ..spec import LONE
 from ..tasks.targets import Tasks
-from .basis import basis_of, describe_basis
+from .basis import basis_of, describe_basis, unit_of
 from .intervals import paired_interval
 from .metrics import PER_CLASS, gain, metric_names, score
 from .scored import Scored, write_predictions
@@ -96,10 +97,26 @@ def save_score(run: RunFolder, split: str, result: FairScore, columns_alone: Sco
 
     `columns_alone` has what the input columns predict with no picture, for these images at least.
     """
+    if not (subjects := read_subjects(run)):
+        return _save_score(run, split, result, columns_alone, {})
+    from .subjects.scoring import by_subject
+
+    write_predictions(run, f"{split}_images", images := result.scored, {})
+    joined, plain_mean, rules = by_subject(run, split, images)
+    entry = _save_score(run, split, result._replace(scored=joined), columns_alone, subjects)
+    pooling = {name: rule["kind"] for name, rule in rules.items()}
+    others = {"single_images": {"count": len(images.ids)} | _scores(images), "plain_mean": _scores(plain_mean)}
+    return entry | {"pooling": pooling.get(LONE, pooling)} | others
+
+
+def _save_score(
+    run: RunFolder, split: str, result: FairScore, columns_alone: Scored | None, subjects: Mapping[str, str]
+) -> dict[str, Any]:
     tasks, ids, predictions, targets = scored = result.scored
-    write_predictions(run, split, scored)
+    write_predictions(run, split, scored, subjects)
     entry: dict[str, Any] = {"count": len(ids), "left_out": result.left_out} | _scores(scored)
     entry["rests_on"], new_rows = basis_of(run, ids, result.left_out)
+    entry["rests_on"] |= {"unit": "subjects"} if subjects else {}
     if 0 < len(new_rows) < len(ids):
         entry["without_second_shots"] = {"count": len(new_rows)} | _scores(scored.select(new_rows))
     alone = columns_alone.of_images(ids) if columns_alone else None
@@ -112,7 +129,9 @@ def save_score(run: RunFolder, split: str, result: FairScore, columns_alone: Sco
     if tasks.spec.targets:  # each also gets the files that a model of its own would have
         alone_by_target = alone.by_target() if alone else {}
         entry["targets"] = {
-            name: save_score(run.of_target(number), split, result._replace(scored=own), alone_by_target.get(name))
+            name: _save_score(
+                run.of_target(number), split, result._replace(scored=own), alone_by_target.get(name), subjects
+            )
             for number, (name, own) in enumerate(scored.by_target().items())
             if own.ids
         }
@@ -123,6 +142,8 @@ def save_score(run: RunFolder, split: str, result: FairScore, columns_alone: Sco
         for own in entry["per_class"].values():
             if not own["count"]:  # these are undefined, and a 0 would rank the class as the worst
                 own |= dict.fromkeys(PER_CLASS)
+    if "good_only" in tasks.spec.decisions:
+        entry["false_alarms"] = tasks.spec.decisions["good_only"]["false_alarms"]
     return entry
 
 
@@ -133,9 +154,11 @@ def summarise(metrics: dict[str, Any], names: Sequence[str]) -> list[str]:
         if not (entry := metrics.get(split)):
             continue
         is_fair = entry.get("rests_on", {}).get("is_fair", True)
-        line = f"{split}: {_figures(entry, names) if is_fair else 'no fair score'} on {entry['count']:,} images"
+        line = (
+            f"{split}: {_figures(entry, names) if is_fair else 'no fair score'} on {entry['count']:,} {unit_of(entry)}"
+        )
         if entry.get("left_out"):
-            line += f"; {entry['left_out']:,} more are left out, as the model has learned from them"
+            line += f"; {entry['left_out']:,} more{' images' * ('pooling' in entry)} are left out, as the model has learned from them"
         if is_fair and split == "val" and "blend" in metrics:
             line += " (no image helped to choose the models that scored it)"
         elif is_fair and (split == "oof" or (split == "val" and "best_epoch" in metrics)):
@@ -145,7 +168,8 @@ def summarise(metrics: dict[str, Any], names: Sequence[str]) -> list[str]:
         if split.endswith("last_epoch"):  # the picked epoch has the same images
             continue
         remarks += [f"{split}: {remark}" for remark in remarks_on(entry, names)]
-        if absent := [name for name, own in entry.get("per_class", {}).items() if not own["count"]]:
+        absent = [name for name, own in entry.get("per_class", {}).items() if not own["count"]]
+        if absent and "false_alarms" not in entry:
             remarks.append(f"{split}: these classes have no image, and count in no average: {some(absent)}.")
     return lines + remarks
 
@@ -157,11 +181,31 @@ def remarks_on(entry: dict[str, Any], names: Sequence[str]) -> list[str]:
     remarks = [describe_basis(basis, entry["count"], entry["left_out"])]
     if (others := entry.get("without_second_shots")) and basis["is_fair"]:
         remarks[0] += f" On the other {others['count']:,}, the score is {_figures(others, names)}."
+    if (images := entry.get("single_images")) and basis["is_fair"]:
+        kinds = entry["pooling"].values() if isinstance(entry["pooling"], dict) else [entry["pooling"]]
+        remarks.append(
+            f"Their {images['count']:,} images are joined by the {' and the '.join(sorted(set(kinds)))}. Single images "
+            f"give {_figures(images, names)}, and the plain mean gives {_figures(entry['plain_mean'], names)}."
+        )
+    if "false_alarms" in entry:
+        remarks.append(_describe_alarms(entry))
     if alone := entry.get("columns_alone"):
         remarks.append(f"The columns alone, with no picture, give {_figures(alone, names)}.")
         if not any(own["pictures_help"] for own in entry.get("targets", {"": entry}).values()):
             remarks[-1] += " That is as good, so the pictures add nothing that these images can show."
     return remarks
+
+
+def _describe_alarms(entry: dict[str, Any]) -> str:
+    """For `model=good_only`."""
+    (_, good), (_, others) = entry["per_class"].items()
+    text = f"The threshold is set so that about {entry['false_alarms']:.1%} of new good images are called unusual."
+    if good["count"]:
+        text += f" Of these {good['count']:,} good ones, {1 - good['recall']:.1%} are."
+    if not others["count"]:
+        return f"{text} No image here is a known defect, so nothing shows how many of those it finds."
+    auroc = f" The AUROC is {entry['auroc']:.4f}." if entry["auroc"] is not None else ""
+    return f"{text} Of the {others['count']:,} others, it finds {others['recall']:.1%}.{auroc}"
 
 
 def _scores(scored: Scored) -> dict[str, float | None]:

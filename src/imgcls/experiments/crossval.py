@@ -7,6 +7,7 @@ from ..errors import UserError
 from ..evaluation.scored import Scored, describe_tasks, read_predictions
 from ..evaluation.scorer import save_score, score_folds
 from ..runs.folder import RunFolder
+from ..runs.groups import read_subjects
 from ..tables.writer import read_written_table, write_table
 from .suspects import save_suspects
 
@@ -17,7 +18,7 @@ def pool_folds(
     """Write the pooled files, and return the content of metrics.json. `learned` images were dealt to no fold."""
     folds = folder.folds()
     results = [fold.read_metrics() for fold in folds]
-    parts = [read_predictions(fold, "val") for fold in folds]
+    parts = [read_predictions(fold, "val", of_images=True) for fold in folds]
     ids = {image_id for part in parts for image_id in part.ids}
     for fold in folds:
         tables = [table for table in (fold.split, fold.path / "skipped.csv") if table.exists()]
@@ -28,21 +29,25 @@ def pool_folds(
     metrics = describe_tasks(oof.scored.tasks.spec) | {"metric": results[0]["metric"]}
     metrics["oof"] = save_score(folder, "oof", oof, columns_alone)
     if all(fold.predictions("val_last_epoch").exists() for fold in folds):  # folds of format 1 have none
-        last = score_folds([read_predictions(fold, "val_last_epoch") for fold in folds], images)
+        last = score_folds([read_predictions(fold, "val_last_epoch", of_images=True) for fold in folds], images)
         metrics["oof_last_epoch"] = save_score(folder, "oof_last_epoch", last, columns_alone)
     by_fold = {name: [result["val"].get(name) for result in results] for name in metrics["oof"]}
     metrics["folds"] = {
         name: {"mean": statistics.mean(values), "std": statistics.stdev(values), "values": values}
         for name, values in by_fold.items()
-        if all(isinstance(value, float) for value in values)
+        if all(isinstance(value, float) for value in values) and name != "false_alarms"
     }
     if all("test" in result for result in results):  # scored with the folds' average, as `predict` would
-        images = results[0]["test"]["count"] + results[0]["test"].get("left_out", 0)
-        test = score_folds([read_predictions(fold, "test") for fold in folds], images)
+        first = results[0]["test"]
+        images = first.get("single_images", first)["count"] + first.get("left_out", 0)
+        test = score_folds([read_predictions(fold, "test", of_images=True) for fold in folds], images)
         metrics["test"] = save_score(folder, "test", test, columns_alone)
     fold_of = ((image_id, number) for number, part in enumerate(parts) for image_id in part.ids)
     write_table(folder.path / "folds.csv", ["image_id", "fold"], fold_of)
-    save_suspects(folder, oof.scored, excluded)
+    # A single image may well not show its subject's label, so it is the subjects that are judged.
+    subjects = read_subjects(folder)
+    judged = read_predictions(folder, "oof", tasks=oof.scored.tasks) if subjects else oof.scored
+    save_suspects(folder, judged, excluded, subjects)
     return metrics
 
 

@@ -12,7 +12,7 @@ _EXCLUDED_BELOW = 0.2  # the given label's support, as a share of a blind guess'
 _MOST_OF_A_CLASS = 0.5
 
 
-def save_suspects(folder: RunFolder, oof: Scored, excluded: list[str]) -> None:
+def save_suspects(folder: RunFolder, oof: Scored, excluded: list[str], subjects: dict[str, str]) -> None:
     """label_issues.csv ranks every mistake; exclude.txt adds to `excluded` those hardest to blame on the model."""
     rows: list[list[str]] = []
     doubted = []
@@ -20,12 +20,16 @@ def save_suspects(folder: RunFolder, oof: Scored, excluded: list[str]) -> None:
         task, mistakes = own.task, ranked_suspects(own)
         suspects = own.select(mistakes)
         answers = answer_columns(task, suspects.predictions)
-        columns = {"image_id": suspects.ids, "truth": task.decode(suspects.targets), "label": answers["label"]}
+        ids = {"subject": [subjects[each] for each in suspects.ids]} if subjects else {"image_id": suspects.ids}
+        columns = {**ids, "truth": task.decode(suspects.targets), "label": answers["label"]}
         columns["confidence"] = answers.get("confidence", [""] * len(mistakes))
         if name:
             columns["target"] = [name] * len(mistakes)
         rows += as_rows(task.spec, columns)
         doubted += [own.ids[at] for at in _to_exclude(own, mistakes)]
+    if subjects:
+        names = {subjects[image_id] for image_id in doubted}
+        doubted = [image_id for image_id, name in subjects.items() if name in names]
     with protected_output(folder.path / "label_issues.csv") as file:  # users edit both of these files
         write_table(file, list(columns), rows)
     if not (path := folder.path / "exclude.txt").exists():

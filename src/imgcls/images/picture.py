@@ -8,8 +8,9 @@ import numpy as np
 from PIL import Image
 
 from ..spec import Size, ValueRange
+from .cutting import Box
 
-ImageSource = str | Path | Image.Image | np.ndarray
+ImageSource = str | Path | Image.Image | np.ndarray | Box
 MAX_PIXELS = 250_000_000
 EXIF_ORIENTATION, TIFF_BITS = 274, 258
 

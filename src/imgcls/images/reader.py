@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext, suppress
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 from ..containers.paths import open_file, stored_values
 from ..spec import Preprocess, Scale, Size
 from ..system.file_names import IMAGE_SUFFIXES
+from .cutting import Box, SharedPicture, box_slices
 from .deep_images import count_tiff_bands, read_deep_image, render
 from .picture import EXIF_ORIENTATION, BadImageError, ImageSource, Picture, Values, check_size, choose_bands, on_white
 from .profiles import in_srgb
@@ -42,6 +44,8 @@ def read_image(
 
     `value_range` and `bands` are those of a `Preprocess`. `on_loss` is told of any content that the picture lacks.
     """
+    if isinstance(source, Box):
+        return _read_box(source, value_range, bands, on_loss)
     try:
         if isinstance(source, np.ndarray) and len(bands) > 3:  # as its file would hold it
             stored = choose_bands(np.atleast_3d(source), bands)
@@ -66,6 +70,16 @@ def read_image(
         raise
     except READ_ERRORS as error:
         raise BadImageError(f"cannot be read: {str(error) or type(error).__name__}") from error
+
+
+def _read_box(box: Box, value_range: Scale | None, bands: tuple[int, ...], on_loss: Callable[[str], object]) -> Picture:
+    """It is cut from the picture at its full size."""
+    decode = partial(read_image, box.path, None, value_range, bands, on_loss)
+    whole = (box.shared or SharedPicture()).get((value_range, bands), decode)
+    pixels = whole.pixels[box_slices(box.corners, box.margin, *whole.pixels.shape[:2])].copy()
+    if not pixels.size:
+        raise BadImageError("its box lies outside the picture")
+    return Picture(pixels, pixels.shape[:2], whole.mode)
 
 
 def read_for(

@@ -12,7 +12,7 @@ from ..data.detection.id_finder import ImageFinder
 from ..data.detection.shards import shards_at
 from ..data.detection.sources import table_sources
 from ..data.finder import find_images, packed_folder, walk_files
-from ..data.samples import Sample, raise_or_warn
+from ..data.samples import RowReader, Sample, raise_or_warn
 from ..errors import UserError, some
 from ..system.file_names import as_utf8, is_image_name
 from ..system.files import existing_path
@@ -26,6 +26,13 @@ def input_paths(value: str | list[str] | None) -> list[Path]:
     return [existing_path(value, "input")]
 
 
+def input_table(paths: list[Path], images: Path | None, encoding: str, sheet: str | None) -> Table | None:
+    """None for folders and images."""
+    if len(paths) > 1 or is_folder(paths[0]) or is_image_name(paths[0].name):
+        return None
+    return table_sources(paths[0], images, None, encoding, sheet)[0].table
+
+
 def list_inputs(
     paths: list[Path],
     images: Path | None,
@@ -33,10 +40,11 @@ def list_inputs(
     encoding: str,
     sheet: str | None = None,
     columns: Sequence[str] = (),
+    readers: Sequence[RowReader] = (),
 ) -> tuple[list[Sample], Path]:
     """The images, and the folder that their ids lead from. Each sample's `inputs` are its cells in the `columns`."""
     if len(paths) == 1:
-        samples, folder = _list_input(paths[0], images, id_column, encoding, sheet, columns)
+        samples, folder = _list_input(paths[0], images, id_column, encoding, sheet, columns, readers)
         return [replace(sample, id=as_utf8(sample.id)) for sample in samples], folder
     if tables := [path for path in paths if not (is_folder(path) or is_image_name(path.name) or container_at(path))]:
         raise UserError(f"A list in input= takes folders and images. Give {some(tables)} in a command of its own.")
@@ -49,7 +57,13 @@ def list_inputs(
 
 
 def _list_input(
-    path: Path, images: Path | None, id_column: str | None, encoding: str, sheet: str | None, columns: Sequence[str]
+    path: Path,
+    images: Path | None,
+    id_column: str | None,
+    encoding: str,
+    sheet: str | None,
+    columns: Sequence[str],
+    readers: Sequence[RowReader] = (),
 ) -> tuple[list[Sample], Path]:
     folder, shards = shards_at(path)
     is_table = not is_folder(path) and not is_image_name(path.name)
@@ -57,13 +71,15 @@ def _list_input(
         raise UserError(
             f"The model needs the columns {some(columns)} beside each image. Give input=TABLE images=FOLDER."
         )
-    if shards and not columns and not (shards == [path] and is_folder(path)):  # a single archive is read as a folder
+    if (
+        shards and not (columns or readers) and not (shards == [path] and is_folder(path))
+    ):  # a single archive is read as a folder
         if images:
             raise UserError(f"input={path} holds the pictures itself. Remove images=.")
         return _packed_inputs(path, folder, shards), path if shards == [path] else folder
     if is_table:
         sheets = table_sources(path, images, None, encoding, sheet)
-        rows = [locate_rows(each.table, ImageFinder(each.images), id_column, columns)[0] for each in sheets]
+        rows = [locate_rows(each.table, ImageFinder(each.images), id_column, columns, readers)[0] for each in sheets]
         return [sample for samples in rows for sample in samples], sheets[0].images
     if images:
         raise UserError(f"images= goes with a table, and input={path} is not one. Remove images=.")
@@ -88,15 +104,23 @@ def _packed_inputs(path: Path, folder: Path, shards: list[Path]) -> list[Sample]
 
 
 def locate_rows(
-    table: Table, finder: ImageFinder, id_column: str | None, columns: Sequence[str] = ()
+    table: Table,
+    finder: ImageFinder,
+    id_column: str | None,
+    columns: Sequence[str] = (),
+    readers: Sequence[RowReader] = (),
 ) -> tuple[list[Sample], int]:
     """A sample for each row, with its file or its fault; and the position of the ids' column."""
+    for reader in readers:
+        table = reader.reshape(table)
     table, position = find_ids(table, finder, id_column, "id_column")
     samples = [Sample(cell, "", (), row=table.where(at)) for at, cell in enumerate(table.column(position))]
     needed = [table.position(name, "The model's input column") for name in columns]
     for sample, row in zip(samples, table.rows, strict=True):
         sample.inputs = tuple(row[at] for at in needed)
     finder.locate_all(samples, table.path)
+    for reader in readers:
+        reader.read(table, samples)
     fatal = [sample.fault for sample in samples if sample.fault and sample.fault.severity == "fatal"]
     raise_or_warn(fatal, skip_bad_images=False)
     return samples, position

@@ -125,6 +125,11 @@ def load_members(entries: list[tuple[str | Path, float]], net: nn.Module | None 
                 f"These models cannot be averaged: {members[0].path} is {first.describe()}, and {member.path} is "
                 f"{spec.describe()}. Use models that were trained on the same classes."
             )
+        if len({each.decisions.get("boxes", {}).get("margin") for each in (spec, first)}) > 1:
+            raise UserError(
+                f"{members[0].path} and {member.path} cannot be averaged, as their boxes are cut in different ways. "
+                "Train both on boxes, with one data.box_margin."
+            )
     for at, member in enumerate(members):
         for place, earlier in enumerate(members[:at]):
             if _share_weights(member.classifier, earlier.classifier) and member.body < 0:

@@ -17,6 +17,7 @@ from ..containers.paths import are_plain_files
 from ..errors import UserError
 from ..evaluation.columns import prediction_columns
 from ..evaluation.step_results import StepResults
+from ..images.cutting import sharing_pictures
 from ..images.picture import BadImageError, ImageSource, loses_bands
 from ..images.reader import read_image
 from ..images.resizing import prepare_image
@@ -25,6 +26,7 @@ from ..models.classifier import Classifier
 from ..spec import Preprocess, shared_decode_size
 from ..system.console import log
 from ..system.cores import in_parallel
+from ..system.files import absolute_path
 from ..tasks.input_columns import Cells, as_inputs, encode_columns
 from .members import Checkpoints, Member, OnePass, Weights, inputs_of, load_members, weighted_entries
 
@@ -66,6 +68,11 @@ class Predictor:
             entries = weighted_entries(checkpoint, weights)
             self.members = load_members(entries, net)
         self.tasks = self.members[0].classifier.tasks
+        if "subjects" in self.tasks.spec.decisions and not isinstance(checkpoint, Classifier):
+            from .subject_rules import with_rules
+
+            first = checkpoint if isinstance(checkpoint, str | Path) else checkpoint[0]
+            self.tasks = with_rules(self.tasks, absolute_path(first))
         if min_recall is not None or positive is not None:
             from .held_out import with_min_recall
 
@@ -140,7 +147,8 @@ class Predictor:
         `cells` are those of the input columns.
         """
         encoded = [encode_columns(member.inputs, cells or {}) if member.inputs else None for member in self.members]
-        prepared, done = map(self._with_warnings, in_parallel(self._prepare, sources, are_plain_files(sources))), 0
+        read = in_parallel(self._prepare, sharing_pictures(sources), are_plain_files(sources))
+        prepared, done = map(self._with_warnings, read), 0
         weights = torch.tensor([member.weight for member in self.members], dtype=torch.float64)
         while batch := list(islice(prepared, self.batch_size)):
             errors = [item if isinstance(item, str) else "" for item in batch]

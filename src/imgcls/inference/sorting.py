@@ -51,9 +51,9 @@ class Sorter:
             )
         return kept
 
-    def add(self, samples: Sequence[Sample], columns: Mapping[str, Sequence[Any]]) -> None:
-        """A batch, with the columns of its predictions."""
-        for at, sample in enumerate(samples):
+    def add(self, images: Sequence[Sequence[Sample]], columns: Mapping[str, Sequence[Any]]) -> None:
+        """A batch: the images that each row answers for, and the columns of its predictions."""
+        for at, sample in ((at, sample) for at, own in enumerate(images) for sample in own):
             try:
                 content = read_bytes(sample.path)
             except OSError:  # `predict` lists it among those that it could not read

@@ -40,7 +40,11 @@ def follow_sample(
     inputs_of = {sample.path: sample.inputs for sample in inputs}
     for sample, typed in zip(samples, table.column(position), strict=True):
         sample.id, sample.inputs = typed, inputs_of[sample.path]
+    return samples, columns_to_fill(table, position, tasks, probabilities)
 
+
+def columns_to_fill(table: Table, position: int, tasks: Tasks, probabilities: bool) -> list[str]:
+    """For a sample submission whose ids are at this position."""
     others = [at for at in range(len(table.header)) if at != position]
     if LONE not in tasks:
         columns = [_target_column(table, at, tasks) for at in others]
@@ -48,7 +52,7 @@ def follow_sample(
         columns = [_only_column(table, others[0], tasks[LONE], probabilities)]
     else:
         columns = _class_columns(table, others, tasks[LONE])
-    return samples, [*columns[:position], "image_id", *columns[position:]]
+    return [*columns[:position], "image_id", *columns[position:]]
 
 
 def _target_column(table: Table, position: int, tasks: Tasks) -> str:

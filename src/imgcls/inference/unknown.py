@@ -85,6 +85,8 @@ def _read_ranges(member: Member) -> tuple[_Range, _Range | None]:
         raise UserError(f"unknown=true needs a run's folder, and {member.path} is not in one. Give runs/NAME.")
     if member.classifier.preprocess.takes_points:
         raise UserError("unknown=true compares images, and this model classifies points (x, y). Remove the key.")
+    if member.classifier.feature_count == 1:
+        raise UserError("unknown=true compares embeddings, and this model's head sees only one number. Remove the key.")
     try:
         with np.load(run.known_images) as stored:
             digest, training, validation = str(stored["weights"]), stored["train"], stored["val"]

@@ -27,6 +27,9 @@ _OUR_FILES = (
         "groups.csv",
         "second_shots.csv",
         "sketches.npz",
+        "subjects.csv",
+        "pooling.json",
+        "boxes.csv",
         "environment.json",
         "report.html",
         "findings.csv",
@@ -59,6 +62,7 @@ class RunFolder:
         self.history, self.split = path / "history.csv", path / "split.csv"
         self.groups, self.blend = path / "groups.csv", path / "blend.json"
         self.second_shots, self.sketches = path / "second_shots.csv", path / "sketches.npz"
+        self.subjects, self.pooling, self.boxes = path / "subjects.csv", path / "pooling.json", path / "boxes.csv"
         self.report, self.plots = path / "report.html", path / "plots"
         self.metrics = path / "metrics.json"  # written last, so it marks a finished run
         self.best, self.last = path / "checkpoints/best.ckpt", path / "checkpoints/last.ckpt"
@@ -71,6 +75,11 @@ class RunFolder:
 
     def predictions(self, split: str) -> Path:
         return self.path / "predictions" / f"{split}.csv"
+
+    def image_predictions(self, split: str) -> Path:
+        """The same file, unless that has a row for each subject."""
+        own = self.predictions(f"{split}_images")
+        return own if own.exists() else self.predictions(split)
 
     def of_target(self, number: int) -> "RunFolder":
         return TargetView(self.path, number)

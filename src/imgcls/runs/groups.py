@@ -25,8 +25,29 @@ def save_second_shots(run: RunFolder, shots: Mapping[str, str]) -> None:
 
 
 def read_second_shots(runs: Sequence[RunFolder]) -> dict[str, str]:
+    """A subject goes by its first image, which is listed if any of its images is."""
     files = [each.second_shots for run in runs for each in run.folds() or [run] if each.second_shots.exists()]
-    return {row["image_id"]: row["in_training"] for file in files for row in read_written_table(file)}
+    shots = {row["image_id"]: row["in_training"] for file in files for row in read_written_table(file)}
+    subjects = read_subjects(runs[0]) if shots else {}
+    first = first_images(subjects)
+    return {first[subjects[image_id]]: shot for image_id, shot in shots.items() if image_id in subjects} | shots
+
+
+def read_subjects(run: RunFolder) -> dict[str, str]:
+    """Each image's subject. Most runs have none."""
+    file = (run.folds() or [run])[0].subjects
+    return {row["image_id"]: row["subject"] for row in read_written_table(file)} if file.exists() else {}
+
+
+def first_images(subjects: Mapping[str, str]) -> dict[str, str]:
+    """Each subject's. Its id stands for the subject in a `Scored`, and so finds its group, its fold and its picture."""
+    return {subjects[image_id]: image_id for image_id in sorted(subjects, reverse=True)}
+
+
+def read_boxes(run: RunFolder) -> dict[str, dict[str, str]]:
+    """Each box's corners, under the titles of their columns. Most runs have none."""
+    file = (run.folds() or [run])[0].boxes
+    return {row.pop("image_id"): row for row in read_written_table(file)} if file.exists() else {}
 
 
 def read_group_kinds(run: RunFolder) -> dict[str, str]:

@@ -7,6 +7,7 @@ from xml.etree import ElementTree
 
 from ..containers.class_names import distinct_names
 from ..errors import UserError, some
+from ..system.console import log
 
 Records = list[dict[str, Any]]
 
@@ -14,10 +15,7 @@ Records = list[dict[str, Any]]
 def coco_rows(path: Path, document: dict[str, Any]) -> Records:
     """An image's labels are the categories of its annotations. Its other fields become columns."""
     try:
-        categories = [(category["id"], str(category["name"])) for category in document.get("categories", [])]
-        names = dict(categories)
-        if twice := [f"{number} is {name} and {names[number]}" for number, name in categories if name != names[number]]:
-            raise UserError(f"In {path}, categories share an id: {some(twice, 3)}. Give each an id of its own.")
+        names = coco_categories(path, document)
         used = {annotation["category_id"] for annotation in document.get("annotations", [])}
         names = distinct_names({number: names[number] for number in used})  # Roboflow adds an unused twin of one
         labels: dict[Any, set[str]] = defaultdict(set)
@@ -32,7 +30,17 @@ def coco_rows(path: Path, document: dict[str, Any]) -> Records:
             f"{path} is not in COCO's form: {error} is missing. Images need id and file_name, categories id and name, "
             "and annotations image_id and category_id."
         ) from error
+    if any(annotation.get("bbox") for annotation in document.get("annotations", [])):
+        log.warning(f"The boxes of {path.name} label whole pictures. To classify each box, set data.boxes=true.")
     return _with_labels(rows, [labels.get(image_id, set()) for image_id in ids])
+
+
+def coco_categories(path: Path, document: dict[str, Any]) -> dict[Any, str]:
+    categories = [(category["id"], str(category["name"])) for category in document.get("categories", [])]
+    names = dict(categories)
+    if twice := [f"{number} is {name} and {names[number]}" for number, name in categories if name != names[number]]:
+        raise UserError(f"In {path}, categories share an id: {some(twice, 3)}. Give each an id of its own.")
+    return names
 
 
 def cvat_rows(path: Path, content: bytes) -> Records:

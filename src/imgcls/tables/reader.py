@@ -25,6 +25,7 @@ class Table:
     titles: list[str]  # the cells above the header
     has_header: bool = True  # without one, the columns are called 1, 2 and so on
     top_rows: dict[int, list[str]] = field(default_factory=dict)  # the header and the rows above it, by number
+    places: list[str] = field(default_factory=list)  # where each row is from, if that is no row of a file
 
     def position(self, name: str, key: str) -> int:
         """Where the column is that a config key names, in any letter case or by its number from 1."""
@@ -46,7 +47,7 @@ class Table:
         return [row[position] for row in self.rows]
 
     def where(self, row: int) -> str:
-        return f"{self.path.name}, row {self.numbers[row]}"
+        return self.places[row] if self.places else f"{self.path.name}, row {self.numbers[row]}"
 
     def without_header(self) -> "Table":
         """The same table, where what was taken for its header is a row like the others."""

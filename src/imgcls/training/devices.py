@@ -79,7 +79,8 @@ def configure_lightning(accelerator: str) -> None:
     logging.getLogger("lightning_fabric.utilities").setLevel(logging.WARNING)
     warnings.filterwarnings("ignore", category=PossibleUserWarning)
     remarks = (
-        "LeafSpec|ReduceLROnPlateau conditioned|Total length of `list`|infer the `batch_size`|not registered on the"
+        "LeafSpec|ReduceLROnPlateau conditioned|Total length of `list`|infer the `batch_size`|not registered on the|"
+        "run with no optimizer"
     )
     warnings.filterwarnings("ignore", f".*({remarks}).*")
     if accelerator == "cpu":  # Lightning sets this, and each optimiser step then looks for NVIDIA's library

@@ -24,6 +24,8 @@ _MOST_SKETCHES = 1000
 
 def save_known_images(trainer: Trainer, module: ClassifierModule, data: PreparedData, run: RunFolder) -> None:
     """Call it once the module has its final weights."""
+    if module.classifier.feature_count == 1:  # one number has no direction
+        return
     module.to(trainer.strategy.root_device)
     model = module.classifier
     write_known_images(run, model, data, lambda indices: embeddings_of(indices, trainer, module, model.precision))

@@ -50,7 +50,7 @@ def _difference(predictor: Predictor, data: ImageDataModule, scored: Scored) -> 
     by_id = {sample.id: sample for sample in data.prepared.samples if sample.id in scored.ids}
     samples = [by_id[image_id] for image_id in scored.ids]
     cells = cells_of(samples, data.prepared.inventory.listing.input_columns)
-    predicted, errors = predictor.predict_all([sample.path or data.source(sample) for sample in samples], cells=cells)
+    predicted, errors = predictor.predict_all([sample.source or data.source(sample) for sample in samples], cells=cells)
     expected = scored.predictions
     if isinstance(expected, TopClasses):
         predicted, expected = TopClasses.of(predicted).dense(), expected.dense()

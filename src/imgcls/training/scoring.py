@@ -71,6 +71,10 @@ def validate_and_test(
     for split, (score, logged) in scored.items():
         entry = save_score(run, split, score, alone)
         metrics[split] = entry | {name: value for name, value in logged.items() if name not in entry and value == value}
+    if run.pooling.exists() and run.model.exists():
+        from ..inference.subject_rules import store_rules_in_checkpoint
+
+        store_rules_in_checkpoint(run, module.task)
     return metrics
 
 

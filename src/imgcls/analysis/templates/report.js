@@ -1,6 +1,7 @@
 // A run's report: its mistakes, its suspect labels, the images behind each count, and the choice of a threshold.
 
 if (gallery) showList("mistakes", cardsOf(gallery.mistakes), 24);
+if (find("#unusual")) showList("unusual", cardsOf(gallery.unusual), 24);
 if (find("#suspect-cards")) showList("suspect-cards", gallery.suspects.map((row) => gallery.cards[row]), 20);
 
 function openCell(number) {

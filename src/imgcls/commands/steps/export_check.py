@@ -20,6 +20,7 @@ from ...data.preparing.input_columns import cells_of
 from ...data.samples import Sample
 from ...errors import UserError
 from ...evaluation.columns import prediction_columns, title_of
+from ...images.cutting import Box
 from ...images.picture import ImageSource
 from ...images.reader import read_for
 from ...inference.deployed import Deployed
@@ -83,7 +84,8 @@ def _images_of_run(predictor: Predictor) -> _Trial:
         with suppress(UserError):  # its data has moved
             if run := run_of(member.path):
                 data, listed = samples_of_run(run, member.classifier)
-                samples = list(listed.values())
+                samples = [each for each in listed.values() if not each.fault]
+                samples = [each for each in samples if each.box] or samples  # data.extra may have whole images
                 kinds = {Path(each.path).suffix.lower(): each for each in samples if is_image_name(each.path)}
                 chosen = list(
                     {each.id: each for each in [*samples[:: len(samples) // _IMAGES + 1], *kinds.values()]}.values()
@@ -118,9 +120,16 @@ def _through_script(script: Path, predictor: Predictor, trial: _Trial, rows: lis
     with tempfile.TemporaryDirectory() as folder:
         files = [_save(trial.sources[row], Path(folder, f"image-{row}")) for row in rows]
         table, answers = Path(folder, "table.csv"), Path(folder, "answers.csv")
-        lines = [[file, *(cells[row] for cells in trial.cells.values())] for file, row in zip(files, rows, strict=True)]
-        write_table(table, ["checked file", *trial.cells], lines)
-        done = subprocess.run([sys.executable, "-B", script, table, "--output", answers], capture_output=True)
+        columns = {"checked file": files} | {
+            title: [cells[row] for row in rows] for title, cells in trial.cells.items()
+        }
+        command: list[str | Path] = [sys.executable, "-B", script, table, "--output", answers]
+        boxes = [source.corners for row in rows if isinstance(source := trial.sources[row], Box)]
+        if boxes:
+            columns |= {f"corner {at}": [str(corners[at]) for corners in boxes] for at in range(4)}
+            command += ["--box-columns", *list(columns)[-4:]]
+        write_table(table, list(columns), zip(*columns.values(), strict=True))
+        done = subprocess.run([*command, "--each-image"], capture_output=True)
         if done.returncode:
             said = done.stderr.decode(errors="replace").strip()
             for file, row in zip(files, rows, strict=True):
@@ -150,6 +159,7 @@ def _through_script(script: Path, predictor: Predictor, trial: _Trial, rows: lis
 
 def _save(source: ImageSource, stem: Path) -> str:
     """The script reads only plain files, and this one may lie in an archive or be an array."""
+    source = source.path if isinstance(source, Box) else source
     file = stem.with_suffix(Path(source).suffix if isinstance(source, str) and is_image_name(source) else ".png")
     if isinstance(source, str | Path):
         file.write_bytes(read_bytes(source))

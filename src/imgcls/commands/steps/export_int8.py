@@ -33,6 +33,8 @@ _BATCH = 8
 
 def quantized(cfg: DictConfig, content: bytes, classifier: Classifier, checkpoint: Path) -> bytes:
     allowed = require_number(cfg, "max_score_loss", "such as 0.015")
+    if "good_only" in classifier.tasks.spec.decisions:
+        raise UserError("int8 would move this model's distances, and so its rate of false alarms. Remove quantize=.")
     data, samples, targets = _chosen_samples(checkpoint, classifier)
     small = to_int8(content, _batches(data, samples["train"], classifier))
 
@@ -70,7 +72,7 @@ def _chosen_samples(
     except UserError as error:
         raise UserError(f"{needs}. Put them back where {run.config} says.\n{error}") from error
 
-    random, scored = np.random.default_rng(0), read_predictions(run, "val")
+    random, scored = np.random.default_rng(0), read_predictions(run, "val", of_images=True)
     scored = scored.select(random.permutation(len(scored.ids))[: _MOST_IMAGES["val"]].tolist())
     trained = [image_id for image_id, split in splits_of(run).items() if split == "train"]
     chosen = {"train": random.permutation(trained)[: _MOST_IMAGES["train"]].tolist(), "val": scored.ids}

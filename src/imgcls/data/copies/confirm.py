@@ -14,6 +14,7 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import minimum_spanning_tree
 
+from ...images.cutting import file_of
 from ...images.picture import ImageSource
 from ...images.reader import open_image, read_for
 from ...images.resizing import stretch
@@ -83,9 +84,9 @@ def _closest_view(one: np.ndarray, other: np.ndarray) -> tuple[float, tuple[int,
 
 
 def _encoding(source: ImageSource, size: tuple[int, int]) -> Encoding:
-    if not isinstance(source, str):
+    if not (file := file_of(source)):
         return Encoding(size, (0,))
-    with open_image(source) as image:  # None for a format that Pillow does not know, such as DICOM
+    with open_image(file) as image:  # None for a format that Pillow does not know, such as DICOM
         is_webp = image is not None and image.format == "WEBP"
         tables = getattr(image, "quantization", None) or {0: [_WEBP_STEP if is_webp else 0]}
     return Encoding(size, tuple(tables[min(tables)]))

@@ -36,7 +36,10 @@ def find_groups(
     alike = identical = held = own[:0]
     if options.group_duplicates and count:
         alike, identical, held = _find_look_alikes(store, rows, own)
-    links = [(listing.group_kind or "a group", own), ("a picture", held)]
+    kind = (
+        "a subject" if "subjects" in listing.decisions else "a picture" if "boxes" in listing.decisions else "a group"
+    )
+    links = [(listing.group_kind or kind, own), ("a picture", held)]
     close = connected_groups(count, np.concatenate([own, held]))
 
     series = None
@@ -58,10 +61,15 @@ def seen_samples(samples: list[Sample], store: ImageStore, rows: np.ndarray, see
 
 
 def own_pairs(samples: list[Sample]) -> np.ndarray:
-    """Pairs that join each group of `data.group_column`, however its name is spelt."""
+    """Pairs that join each group of `data.group_column`, however it is spelt, each subject, and a picture's boxes."""
     first: dict[object, int] = {}
     named = ((at, sample.group) for at, sample in enumerate(samples) if sample.group and not is_gap(sample.group))
     pairs = [(first.setdefault(same_name(group), at), at) for at, group in named]
+    for at, sample in enumerate(samples):
+        if sample.subject:
+            pairs.append((first.setdefault(("subject", sample.subject), at), at))
+        if sample.box:
+            pairs.append((first.setdefault(("picture", sample.path), at), at))
     return np.array(pairs, int).reshape(-1, 2)
 
 

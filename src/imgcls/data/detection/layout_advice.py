@@ -80,6 +80,8 @@ def advise_on_folder(root: Path, names: list[str]) -> str:
         for images in (None, root, *(root / name for name in _likely_folders(names)[:2])):
             if command := offer("csv", {"table": table, **_tables_of_other_splits(table, tables), "images": images}):
                 return f"\nThe labels seem to be in {_short(table)}.{_unused_splits(table, tables)}{command}"
+    if sum(table.suffix.lower() == ".xml" for table in tables) > len(names) / 2:
+        return "\nThe XML files seem to be Pascal VOC's. To classify what is in their boxes, set data.boxes=true."
     beside = f"\nIf {some(map(_short, tables), 4)} has the labels, give it to data=csv as data.table." if tables else ""
     return beside + next(_advice_without_a_table(root, names), "")
 

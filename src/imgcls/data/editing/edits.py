@@ -51,6 +51,11 @@ def complete_listing(
     for name in new_names:
         with listing.editing(name) as target:
             merge_classes(target, new_names[name])
+    stored = model.decisions if model else {}
+    if normal := stored.get("good_only", {}).get("normal", options.normal):
+        from ..good_only import UNUSUAL, keep_one_class
+
+        listing.classes += (UNUSUAL,)  # which a correction may name
     if options.corrections:
         path = existing_path(options.corrections, "data.corrections")
         apply_corrections(listing, path, options.encoding, new_names)
@@ -66,7 +71,20 @@ def complete_listing(
     if options.exclude:
         apply_exclusions(listing, existing_path(options.exclude, "data.exclude"), options.encoding)
         log.info(f"data.exclude leaves out {len(listing.excluded):,} images")
+    if normal:
+        keep_one_class(listing, normal, options, is_inherited=bool(model))
     _order_grades(listing, options.class_order, must_be_whole="class_order" not in inherited)
+    pattern = options.subject_pattern
+    if not pattern and "subjects" not in listing.decisions:
+        pattern = stored.get("subjects", {}).get("pattern")
+    if pattern or "subjects" in listing.decisions:
+        from ..subjects import complete_subjects
+
+        complete_subjects(listing, pattern, options.pooling, is_inherited=not options.subject_pattern)
+    elif options.pooling != "auto":
+        raise UserError(
+            "data.pooling joins a subject's images. Name the subjects with data.subject_column, or remove it."
+        )
     if options.group_pattern:
         group_by_pattern(listing, options.group_pattern)
     elif options.group_column == "auto":

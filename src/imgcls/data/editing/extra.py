@@ -21,7 +21,7 @@ _KEYS = {"table", "images", "id_column", "label_column", "class_depth"}
 def add_extra(listing: Listing, options: DataOptions, images: Path | None) -> None:
     """`images` is the main table's folder: where an extra table's ids lead unless it names its own."""
     entries = options.extra if isinstance(options.extra, list) else [options.extra]
-    paths = {sample.path for sample in listing.samples}
+    paths = {sample.source for sample in listing.samples}
     ids = {sample.id for sample in listing.samples}
     classes = {*listed_classes(listing), *(name for sample in listing.samples for name in listing.classes_of(sample))}
     classes.update((options.merge_classes or {}).values(), options.drop_classes)
@@ -38,11 +38,11 @@ def add_extra(listing: Listing, options: DataOptions, images: Path | None) -> No
         listing.findings += [finding for finding in extra.findings if finding.kind != "no_row"]
         listing.class_parents += extra.class_parents
         for sample in extra.samples:
-            if sample.path and sample.path in paths:
+            if sample.path and sample.source in paths:
                 sample.mark("repeated_id", f"{sample.id!r} of data.extra is in the data already")
             sample.split, sample.fold = "extra", None
             sample.id = f"extra{number}/{sample.id}" if sample.id in ids else sample.id
-        paths.update(sample.path for sample in extra.samples)
+        paths.update(sample.source for sample in extra.samples)
         ids.update(sample.id for sample in extra.samples)
         listing.samples += extra.samples
 
@@ -68,7 +68,7 @@ def _list_entry(
         return list_folder(path, main.decisions.get("class_depth", depth), main.decisions.get("label_pattern"))
 
     folder = existing_path(entry.get("images") or images or path.parent, "data.extra")
-    keys.uncertain = main.decisions.get("uncertain")
+    keys.uncertain, keys.row_readers = main.decisions.get("uncertain"), main.extra_readers
     try:
         table = read_table(path, options.encoding)
         try:

@@ -83,7 +83,7 @@ def _read_several(listing: Listing, cells: list[str], known_classes: set[str], c
     """A cell holds several labels, unless the table has a row for each label."""
     names = set(cells) - {""}
     separator = next((mark for mark in "|;," if any(mark in name for name in names - known_classes)), None)
-    images = [sample.path or sample.id for sample in listing.samples]
+    images = [sample.source or sample.id for sample in listing.samples]
     has_repeats = len(set(zip(images, cells, strict=True))) > len(set(images))
     if has_repeats and separator in (None, ",") and not _joined_names(names):
         listing.has_a_row_a_label = True

@@ -20,11 +20,12 @@ from ..detection.columns import (
     label_positions,
     with_folders_as_labels,
 )
+from ..detection.corners import advice_on_boxes
 from ..detection.evident_groups import group_by_subject, may_name_subjects, series_by_column
 from ..detection.id_finder import ImageFinder
 from ..detection.sources import TableSource
 from ..detection.split_columns import evident_split_column, splits_in_flags, splits_in_numbers
-from ..samples import SPLIT_SPELLINGS, Finding, Listing, Sample
+from ..samples import SPLIT_SPELLINGS, Finding, Listing, RowReader, Sample
 from .class_columns import attach_probabilities
 from .labels import read_labels
 from .repeats import merge_repeats
@@ -50,6 +51,7 @@ class TableKeys:
     targets: Mapping[str, str] | None = None  # the task of each, or auto
     input_columns: Sequence[str] = ()
     known_classes: Collection[str] = ()  # a model's or the main table's, whose names must not be split at a space
+    row_readers: Sequence[RowReader] = ()
 
 
 def list_tables(sources: Sequence[TableSource], task: str, keys: TableKeys) -> Listing:
@@ -59,9 +61,12 @@ def list_tables(sources: Sequence[TableSource], task: str, keys: TableKeys) -> L
     whole = _with_other_shards(main, sources)
     if keys.finds_splits and not any(source.split == "val" for source in sources):
         keys = replace(keys, split_column=evident_split_column(whole, ids, keys.label_column), has_folds=False)
-    labels, probabilities = _label_columns(whole, ids, keys)
+    read = [at for reader in keys.row_readers for at in reader.columns(main)]
+    advice = "" if read else advice_on_boxes(main.header)
+    labels, probabilities = _label_columns(whole, ids, read, keys, advice)
     joined = Table(main.path, [main.header[at] for at in labels + probabilities], [], [], [])
-    others = [title for at, title in enumerate(main.header) if at not in (ids, *labels) and title != keys.split_column]
+    taken = (ids, *labels, *read)
+    others = [title for at, title in enumerate(main.header) if at not in taken and title != keys.split_column]
     rows_by_path: dict[str, tuple[dict[str, int], Sequence[str]]] = {}  # each with the places of its table's columns
     listing = Listing([], layout_help=f"Check data.label_column; {main.path} has {some(main.header)}.")
     listing.kept_columns, listing.input_columns = tuple(keys.keep_columns), tuple(keys.input_columns)
@@ -77,6 +82,8 @@ def list_tables(sources: Sequence[TableSource], task: str, keys: TableKeys) -> L
             positions = _same_columns(table, source.split, main, labels + probabilities, keys)
         samples = _list_rows(table, ids, source.split, keys if positions else TableKeys())
         finder.locate_all(samples, table.path)
+        for reader in keys.row_readers:
+            reader.read(table, samples)
         _give_own_ids(samples, source.id_prefix, used_ids)
         places = {title: at for at, title in enumerate(table.header)}
         rows_by_path |= {sample.path: (places, row) for sample, row in zip(samples, table.rows, strict=True)}
@@ -99,7 +106,9 @@ def list_tables(sources: Sequence[TableSource], task: str, keys: TableKeys) -> L
             sample.mark("empty_label", f"{sample.id!r} has no label")
     if not listing.several_labels:  # an image whose only label is uncertain has nothing to teach
         listing.samples = [sample for sample in listing.samples if not sample.uncertain]
-    merge_repeats(listing)
+    merge_repeats(listing, advice)
+    if advice:
+        listing.findings.append(Finding("boxes", f"The labels are taken for those of whole pictures. {advice}"))
     if keys.group_column:
         listing.group_kind = f"a value of {keys.group_column}"
     elif keys.finds_groups:
@@ -117,6 +126,8 @@ def list_tables(sources: Sequence[TableSource], task: str, keys: TableKeys) -> L
         listing.decisions["uncertain"] = keys.uncertain
     if keys.votes:
         listing.decisions["votes"] = True
+    for reader in keys.row_readers:
+        reader.finish(listing)
     return listing
 
 
@@ -131,9 +142,12 @@ def _find_groups(listing: Listing, titles: list[str], rows: list[tuple[dict[str,
 
 def _with_ids(source: TableSource, finder: ImageFinder, keys: TableKeys) -> tuple[Table, int]:
     """A list of paths alone gets their folders as its labels."""
+    table = source.table
+    for reader in keys.row_readers:
+        table = reader.reshape(table)
     if source.id_prefix is not None:
-        return source.table, 0
-    table, ids = find_ids(source.table, finder, keys.id_column, "data.id_column")
+        return table, 0
+    table, ids = find_ids(table, finder, keys.id_column, "data.id_column")
     return table if keys.label_column else with_folders_as_labels(table, finder), ids
 
 
@@ -155,9 +169,11 @@ def _give_own_ids(samples: list[Sample], prefix: str | None, used: set[str]) -> 
     used.update(sample.id for sample in samples)
 
 
-def _label_columns(table: Table, ids: int, keys: TableKeys) -> tuple[list[int], list[int]]:
+def _label_columns(
+    table: Table, ids: int, read: list[int], keys: TableKeys, advice: str
+) -> tuple[list[int], list[int]]:
     """The positions of the labels; and in a file from `imgcls predict`, those of the probabilities."""
-    taken = {ids, *(table.position(name, "data.keep_columns") for name in keys.keep_columns)}
+    taken = {ids, *read, *(table.position(name, "data.keep_columns") for name in keys.keep_columns)}
     inputs = {table.position(name, "data.input_columns") for name in keys.input_columns}
     taken |= inputs
     for name, key in ((keys.group_column, "data.group_column"), (keys.split_column, "data.split_column")):
@@ -165,8 +181,10 @@ def _label_columns(table: Table, ids: int, keys: TableKeys) -> tuple[list[int], 
     try:
         targets = [table.position(name, "data.targets") for name in keys.targets or ()]
         labels = targets or label_positions(table, keys.label_column, taken)
-    except MissingKeysError:
+    except MissingKeysError as error:
         if (known := column_of_classes(table, set(keys.known_classes))) is None:
+            if advice:
+                raise UserError(f"{table.path}: {advice} For whole pictures, set data.label_column.") from error
             raise
         labels = [known]  # the one column with the model's classes
     if ids in labels:

@@ -221,7 +221,10 @@ class Inventory:
         elif "train" not in self.splits:
             yield Finding("too_few", f"{found} None is left to train on. {listing.layout_help}", severity="fatal")
         elif listing.has_classes and not listing.targets and len(classes) < 2:
-            yield Finding("too_few", f"{found} Training needs two classes. {listing.layout_help}", severity="fatal")
+            fix = (
+                f"If these are all good, and you want to find unusual ones, set model=good_only. {listing.layout_help}"
+            )
+            yield Finding("too_few", f"{found} Training needs two classes. {fix}", severity="fatal")
         elif listing.task == "binary" and len(classes) > 2:
             yield Finding("task", f"{found} data.task=binary takes two; use multiclass.", severity="fatal")
         elif "val" not in self.splits and wants_val and self.is_seen.any():
@@ -247,6 +250,7 @@ class Inventory:
         known = Counter(
             name for sample in self.samples if sample.split in (None, "train", "extra") for name in classes_of(sample)
         )
+        known.update(dict.fromkeys(self.listing.only_scored, 2))  # training needs none of these
         strangers: dict[str, Sample] = {}
         for sample, split in zip(self.samples, self.splits, strict=True):
             if split in ("val", "test") and known:

@@ -6,7 +6,7 @@ from ...runs.folder import RunFolder
 from ...runs.groups import save_groups, save_second_shots
 from ...tables.writer import write_table
 from ..copies.stored_sketches import save_sketches
-from ..samples import Correction, Finding
+from ..samples import Correction, Finding, Listing, Sample
 from .inventory import Inventory
 
 _WITHHELD = ("extra_is_held_out", "leak")
@@ -16,8 +16,15 @@ def save_split(run: RunFolder, inventory: Inventory) -> None:
     used = ((sample.id, split) for sample, split in zip(inventory.samples, inventory.splits, strict=True) if split)
     write_table(run.split, ["image_id", "split"], used)
     save_grouping(run, inventory, [inventory.splits])
+    save_subjects_and_boxes(run, inventory.samples, inventory.listing)
     save_sketches(run, inventory.grouping, inventory.indices("train"), inventory.listing)
-    save_skipped(run, inventory.faults + [found for found in inventory.findings if found.kind in _WITHHELD])
+    withheld = [found for found in inventory.findings if found.kind in _WITHHELD]
+    withheld += [
+        Finding("only_scored", "its class is never learned from, and another fold scores it", sample.id)
+        for sample, split in zip(inventory.samples, inventory.splits, strict=True)
+        if not split and sample.labels and sample.labels == inventory.listing.only_scored
+    ]
+    save_skipped(run, inventory.faults + withheld)
     save_corrections(run, inventory.listing.corrections)
 
 
@@ -27,6 +34,16 @@ def save_grouping(run: RunFolder, inventory: Inventory, folds: Sequence[Sequence
     save_groups(run, ids, inventory.groups, inventory.grouping.kinds)
     shots = {ids[at]: ids[other] for splits in folds for at, other in inventory.second_shots(splits).items()}
     save_second_shots(run, shots)
+
+
+def save_subjects_and_boxes(run: RunFolder, samples: Sequence[Sample], listing: Listing) -> None:
+    if "subjects" in listing.decisions:
+        write_table(
+            run.subjects, ["image_id", "subject"], ((each.id, each.subject) for each in samples if each.subject)
+        )
+    if boxes := listing.decisions.get("boxes"):
+        rows = ((each.id, *(f"{value:.10g}" for value in each.box.corners)) for each in samples if each.box)
+        write_table(run.boxes, ["image_id", *boxes["columns"]], rows)
 
 
 def save_corrections(run: RunFolder, corrections: Sequence[Correction]) -> None:

@@ -22,6 +22,20 @@ def assign_splits(
 
     `seen` are the groups that the starting weights have learned from. None of them is drawn to validate.
     """
+    splits = _draw_splits(samples, groups, listing, options, seen)
+    if not listing.only_scored:
+        return splits
+    # Each fold scores its own share of those.
+    place = "val" if options.fold is None and not count_own_folds(samples) else ""
+    return [
+        place if split == "train" and sample.labels == listing.only_scored else split
+        for sample, split in zip(samples, splits, strict=True)
+    ]
+
+
+def _draw_splits(
+    samples: list[Sample], groups: Sequence[int], listing: Listing, options: DataOptions, seen: Set[int]
+) -> list[str]:
     splits = ["test" if sample.split == "test" else "train" for sample in samples]
     pool = [at for at, sample in enumerate(samples) if sample.split not in ("test", "extra")]
     own_folds = count_own_folds(samples)

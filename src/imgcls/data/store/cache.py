@@ -5,6 +5,7 @@ On disk (disk_images.py) the arrays are memory-mapped, so workers, ranks and fol
 
 from collections.abc import Callable, Sequence
 
+from ...images.cutting import file_of
 from ...images.fingerprints import THUMBNAIL_SIZE
 from ...images.picture import ImageSource
 from ...spec import Preprocess
@@ -24,7 +25,7 @@ def load_images(
     `is_scored` tells the cache on disk which images will probably be validated or tested on, and not trained on.
     """
     # Images that a source already holds as arrays have no file whose change we could notice.
-    are_files = bool(sources) and all(isinstance(source, str) for source in sources)
+    are_files = bool(sources) and all(map(file_of, sources))
     disk_error = None
     if cache in ("auto", "disk") and are_files:
         try:

@@ -9,7 +9,7 @@ import json
 import math
 import os
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 
 from ...containers.paths import are_plain_files, split_at_container
+from ...images.cutting import Box, file_of, sharing_pictures
 from ...spec import Preprocess, Size
 from ...system.cache_folders import own_cache_folder
 from ...system.console import log, progress
@@ -145,8 +146,10 @@ class DiskImages(ImageStore):
     def _write(self, entry: CacheEntry, wanted: list[tuple[int, Size]], title: str) -> bool:
         """Fill and seal the entry; or remove it, if no image can be read or the writing is cut short."""
         entry.clear()
-        jobs = [(self.sources[row], size) for row, size in wanted]
-        may_fork = are_plain_files([source for source, _ in jobs])
+        sources = [self.sources[row] for row, _ in wanted]
+        jobs: Iterable[Any] = zip(sharing_pictures(sources), (size for _, size in wanted), strict=True)
+        may_fork = are_plain_files(sources)
+        jobs = list(jobs) if may_fork else jobs  # a list of boxes would keep every picture that they decode
         decoded = in_parallel(lambda job: decode(job[0], self.preprocess, [job[1]]), jobs, may_fork)
         index, facts, is_sealed = [], [], False
         try:
@@ -165,7 +168,7 @@ class DiskImages(ImageStore):
                     os.fsync(file.fileno())
             if facts:
                 (entry.folder / "facts.json").write_text(json.dumps(facts), encoding="ascii")
-                first = os.fsencode(str(self.sources[wanted[0][0]]))
+                first = os.fsencode(file_of(sources[0]) or "")
                 (entry.folder / ABOUT).write_bytes(f"{len(facts):,} images, the first of them ".encode() + first)
                 (entry.folder / "index").write_bytes(np.array(index, _INDEX).tobytes())
                 entry.seal()
@@ -176,13 +179,13 @@ class DiskImages(ImageStore):
         return is_sealed
 
 
-def file_key(path: str) -> int:
+def file_key(source: str | Box) -> int:
     """It changes when the file does."""
     stamp: tuple[int, ...] = ()
     with suppress(OSError):  # decoding reports it
-        stat = os.stat(split_at_container(path)[0])
+        stat = os.stat(split_at_container(file_of(source) or "")[0])
         stamp = stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
-    return int.from_bytes(hashlib.blake2b(repr((path, stamp)).encode(), digest_size=8).digest())
+    return int.from_bytes(hashlib.blake2b(repr((source, stamp)).encode(), digest_size=8).digest())
 
 
 def _name(content: bytes) -> str:

@@ -10,6 +10,7 @@ import numpy as np
 
 from ...containers.paths import are_plain_files
 from ...errors import UserError
+from ...images.cutting import sharing_pictures
 from ...images.picture import ImageSource
 from ...spec import Preprocess
 from ...system.cache_folders import cache_folder
@@ -41,7 +42,8 @@ def load_without_disk(
         raise UserError(f"The images need {size / 1e9:,.1f} GB, more than is free. Set data.cache=disk.")
     else:
         arrays = {name: np.zeros((len(sources), *shape), np.uint8) for name, shape in shapes.items()}
-    decoded = in_parallel(partial(decode, preprocess=preprocess, sizes=sizes), sources, are_plain_files(sources))
+    decode_one = partial(decode, preprocess=preprocess, sizes=sizes)
+    decoded = in_parallel(decode_one, sharing_pictures(sources), are_plain_files(sources))
     facts = []
     for row, (fact, resized) in enumerate(progress(decoded, "Reading images", len(sources))):
         facts.append(fact)

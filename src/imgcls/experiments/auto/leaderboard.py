@@ -80,7 +80,7 @@ class Leaderboard:
 
     def _read(self, run: RunFolder) -> Scored:
         data, splits = self.data, ("oof_last_epoch", "val_last_epoch", "oof")
-        own = read_predictions(run, next(split for split in splits if run.predictions(split).exists()))
+        own = read_predictions(run, next(split for split in splits if run.predictions(split).exists()), of_images=True)
         found = own.predictions if torch.is_tensor(own.predictions) else own.predictions.dense()
         ids, place = [data.samples[at].id for at in self.samples], {image_id: at for at, image_id in enumerate(own.ids)}
         padded = torch.cat([found, torch.full_like(found[:1], torch.nan)])

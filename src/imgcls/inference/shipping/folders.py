@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import shlex
 import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -14,9 +15,9 @@ from ...evaluation.intervals import interval
 from ...evaluation.scored import read_predictions
 from ...runs.folder import RunFolder
 from ...runs.groups import read_groups
-from ..column_reader import columns_source
 from ..deployed import Deployed
 from ..export import metadata
+from .extras import extras_source
 from .web_runtime import VERSION, write_runtime
 
 MODEL = "model.onnx"
@@ -37,8 +38,8 @@ def require_shippable(model: Deployed, kind: str) -> None:
 def write_script(folder: Path, model: Deployed) -> None:
     for name in ("predict.py", "requirements.txt"):
         shutil.copyfile(TEMPLATES / name, folder / name)
-    if model.inputs:
-        (folder / "columns.py").write_text(columns_source(model.inputs), encoding="utf-8")
+    if source := extras_source(model.tasks.spec, model.inputs):
+        (folder / "extras.py").write_text(source, encoding="utf-8")
 
 
 def write_site(folder: Path, model: Deployed) -> None:
@@ -93,5 +94,6 @@ def _render(name: str, folder: Path, **values: Any) -> None:
         keep_trailing_newline=True,
     )
     jinja.filters["text"] = lambda text: re.sub(r"[\\`*_\[\]<>|&~$]", r"\\\g<0>", " ".join(text.split()))  # in Markdown
+    jinja.filters["quoted"] = shlex.quote
     jinja.filters["figure"] = lambda value: "–" if value is None or value != value else f"{value:.3g}"
     (folder / name).write_text(jinja.get_template(f"{name}.jinja").render(values), encoding="utf-8")

@@ -15,6 +15,7 @@ import unicodedata
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +35,13 @@ FORMATS = [name for suffix, name in Image.registered_extensions().items() if suf
 CLUTTER = re.compile(r"\..*|__macosx|__pycache__|@eadir", re.IGNORECASE)
 ID_TITLE = re.compile(r"(image|img|file)[ _]?(id|name|path)?|id|name|path", re.IGNORECASE)
 FORMULA = re.compile(r"(?![+-](\d+\.?\d*|\.\d+)([eE][+-]?\d+)?\Z)'*[=+\-@]", re.ASCII)  # a spreadsheet would run it
+JSON_KEYS = (
+    *("classes", "targets", "value_range", "bands", "decode_size", "allows_loss", "input_columns"),
+    *("boxes", "subjects", "good_only", "cut_points", "positive_threshold"),
+)
+CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+extras: Any = import_module("extras") if Path(__file__).with_name("extras.py").exists() else None  # few models need it
+Outputs = dict[str, np.ndarray]  # of the model, for one image
 About = dict[str, Any]  # the model's metadata
 Images = list[tuple[str, list[Path]]]  # each one's id, and the files that it may mean
 Table = dict[str, list[str]]  # the cells of each column
@@ -195,7 +203,7 @@ def list_rows(table: Table, folder: Path, id_column: str | None) -> Images:
     return [(cell, files_of(cell)) for cell in table[fitting[0]]]
 
 
-def answer(outputs: dict[str, np.ndarray], about: About) -> dict[str, str]:
+def answer(outputs: Outputs, about: About) -> dict[str, str]:
     """One image's cells, by their columns. Without outputs they are empty."""
     cells: dict[str, str] = {}
     for target, task in about.get("targets", {"": about}).items():
@@ -213,6 +221,8 @@ def answer(outputs: dict[str, np.ndarray], about: About) -> dict[str, str]:
             place = int(outputs.get(f"{prefix}label", shares.argmax()))
             label, confidence = classes[place], shares[place]
         cells |= dict(zip(titles, [label, *(f"{share:.6f}" for share in (confidence, *shares))], strict=True))
+    if "good_only" in about:  # the image's distance over the threshold
+        cells["score"] = f"{shares[1] / max(shares[0], 1e-6):.6f}" if outputs else ""
     return cells
 
 
@@ -238,40 +248,42 @@ def write_table(rows: list[list[str]], output: Path | None) -> None:
     output.write_bytes(content)
 
 
-def predict(images: Images, table: Table, allow_loss: bool) -> tuple[list[list[str]], list[str]]:
-    """The table of answers, and why each image that has none could not be read."""
-    # Each thread takes whole images, which is faster than sharing each image among the threads.
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    workers, options = min(cores, 8, len(images)), onnxruntime.SessionOptions()
-    options.intra_op_num_threads = cores // workers
+def open_model(workers: int) -> tuple[Any, About]:
+    """Each of the workers takes whole images, which is faster than sharing each image among the threads."""
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = CORES // workers
     session = onnxruntime.InferenceSession(Path(__file__).with_name("model.onnx"), options, ["CPUExecutionProvider"])
-    stored, names = session.get_modelmeta().custom_metadata_map, [output.name for output in session.get_outputs()]
-    keys = ("classes", "targets", "value_range", "bands", "decode_size", "allows_loss")
-    about = {key: json.loads(stored[key]) for key in keys if key in stored} | {"task": stored["task"]}
-    about["allows_loss"] |= allow_loss
-    columns, faults = {}, []
-    if "input_columns" in stored:
-        from columns import UserError, column_inputs  # beside this file, only for such a model
+    stored = session.get_modelmeta().custom_metadata_map
+    about = {key: json.loads(stored[key]) for key in JSON_KEYS if key in stored}
+    return session, about | {key: stored[key] for key in ("task", "positive") if key in stored}
 
-        try:
-            columns = column_inputs(table)
-        except UserError as error:
-            stop(str(error))
 
-    def row_of(at: int) -> list[str]:
-        (image_id, files), outputs = images[at], {}
-        try:
-            if len(files) != 1:
-                raise ValueError(f"{len(files) or 'no'} files have this name")
-            feed = {name: values[at : at + 1] for name, values in columns.items()}
-            batches = session.run(names, feed | {"images": read_picture(files[0], about)[None]})
-            outputs = {name: np.asarray_chkfinite(batch[0]) for name, batch in zip(names, batches, strict=True)}
-        except Exception as error:  # a damaged file can make a decoder raise anything
-            faults.append(f"{image_id}: {error}")
-        return [image_id, *answer(outputs, about).values()]
+def predict(
+    session: Any, about: About, images: Images, table: Table, cut: Any, workers: int
+) -> tuple[list[Outputs], dict[int, str]]:
+    """Each image's outputs, and why those that have none could not be read. `cut` gives a row's box, if there are any."""
+    columns = extras.column_inputs(table) if "input_columns" in about else {}
+    names, rows_of, faults = [output.name for output in session.get_outputs()], defaultdict(list), {}
+    outputs: list[Outputs] = [{} for _ in images]
+    for row, (_, files) in enumerate(images):
+        rows_of[tuple(files)].append(row)
+
+    def run(files: tuple[Path, ...]) -> None:
+        picture = None  # which its rows share
+        for row in rows_of[files]:
+            try:
+                if len(files) != 1:
+                    raise ValueError(f"{len(files) or 'no'} files have this name")
+                picture = read_picture(files[0], about) if picture is None else picture
+                feed = {name: values[row : row + 1] for name, values in columns.items()}
+                batches = session.run(names, feed | {"images": (cut(picture, row) if cut else picture)[None]})
+                outputs[row] = {name: np.asarray_chkfinite(each[0]) for name, each in zip(names, batches, strict=True)}
+            except Exception as error:  # a damaged file can make a decoder raise anything
+                faults[row] = str(error)
 
     with ThreadPoolExecutor(workers) as pool:
-        return [["image_id", *answer({}, about)], *pool.map(row_of, range(len(images)))], sorted(faults)
+        list(pool.map(run, rows_of))
+    return outputs, faults
 
 
 def main() -> None:
@@ -281,6 +293,10 @@ def main() -> None:
     parser.add_argument("--images", type=Path, help="the folder of a table's images; by default the table's own")
     parser.add_argument("--id-column", help="the column of a table that names the images")
     parser.add_argument("--allow-loss", action="store_true", help="read files whose further pages or bands are lost")
+    parser.add_argument("--box-columns", nargs=4, help="for a model of boxes: the left, top, right and bottom")
+    parser.add_argument("--subject-column", help="for a model of subjects: the column that names them")
+    parser.add_argument("--subject-pattern", help="or a regular expression that finds them in the ids")
+    parser.add_argument("--each-image", action="store_true", help="join no subjects, and look for no boxes")
     given = parser.parse_args()
     paths = [Path(os.path.abspath(path)) if path.exists() else stop(f"{path} does not exist.") for path in given.input]
     if given.output and (given.output.suffix.lower() != ".csv" or Path(os.path.abspath(given.output)) in paths):
@@ -289,13 +305,36 @@ def main() -> None:
     if tables and len(paths) > 1:
         stop(f"{tables[0]} is no folder and no image. Give a table in a command of its own.")
     table, folder = read_table(tables[0]) if tables else {}, Path(os.path.abspath(given.images or paths[0].parent))
-    images = list_rows(table, folder, given.id_column) if tables else list_files(paths)
-    rows, faults = predict(images, table, given.allow_loss)
-    write_table(rows, given.output)
-    if faults:
-        stop("\n  ".join([f"{len(faults):,} images could not be read, and have an empty label:", *faults[:50]]))
+    workers = 1 if len(paths) == 1 and is_image(paths[0]) else min(CORES, 8)
+    session, about = open_model(workers)
+    about["allows_loss"] |= given.allow_loss
+    joins = "subjects" in about and not given.each_image
+    if (given.box_columns and "boxes" not in about) or ((given.subject_column or given.subject_pattern) and not joins):
+        stop("Those options are for a model that learned from boxes, or from subjects.")
+    table, id_column = extras.with_a_row_a_photo(table, about, given.id_column) if joins else (table, given.id_column)
+    images = list_rows(table, folder, id_column) if tables else list_files(paths)
+
+    ids, titles = [image_id for image_id, _ in images], list(answer({}, about))
+    front, cut = {"image_id": ids}, None  # the columns that stand before the answers
+    subjects = joins and extras.subjects_in(table, ids, about, given.subject_column, given.subject_pattern)
+    if given.box_columns or ("boxes" in about and not given.each_image):
+        front, cut = extras.boxes_in(table, ids, about, given.box_columns, titles)
+    outputs, faults = predict(session, about, images, table, cut, workers)
+    reasons = sorted(f"{front['image_id'][row]}: {reason}" for row, reason in faults.items())
+    if subjects:
+        joined = extras.joined_outputs(subjects, outputs, about)
+        front, outputs = {"subject": list(joined)}, list(joined.values())
+    rows = [[*cells, *answer(own, about).values()] for *cells, own in zip(*front.values(), outputs, strict=True)]
+    write_table([[*front, *titles], *rows], given.output)
+    if reasons:
+        outcome = "count in no subject's answer" if subjects else "have an empty label"
+        stop("\n  ".join([f"{len(reasons):,} images could not be read, and {outcome}:", *reasons[:50]]))
 
 
 if __name__ == "__main__":
     Image.MAX_IMAGE_PIXELS = 125_000_000  # Pillow refuses twice this
-    main()
+    mistakes: Any = extras.UserError if extras else ()
+    try:
+        main()
+    except mistakes as error:
+        stop(str(error))
