@@ -54,7 +54,7 @@ def compare(title: str, images: Path, tables: list[list[tuple[object, ...]]], *k
             ]
             run = imgcls.train(*data, *HEAD, *QUIET, *keys, f"seed={seed}", f"run_dir={folder}/{seed}")
             results.append(json.loads((Path(run) / "metrics.json").read_bytes())["test"])
-    for name, part in {"one photo": "single_images", "plain mean": "plain_mean", "joined": ""}.items():
+    for name, part in {"one photo": "one_image", "plain mean": "plain_mean", "joined": ""}.items():
         scores = [100 * each.get(part, each)["accuracy"] for each in results]
         print(f"RESULT {title}, {name}: {statistics.mean(scores):.1f}% ({', '.join(f'{each:.1f}' for each in scores)})")
     print(f"RESULT {title}: {results[0]['count']} test subjects, by the {[each['pooling'] for each in results]}")

@@ -10,6 +10,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
+from candidates import CONV, HEAD, LINEAR, tiny
 from helpers import class_folders, cli, column, finish, log_of, metrics, picture, rows, save, start, train, wait_for
 from pets import assert_one_answer, write_pets
 
@@ -26,18 +27,6 @@ from imgcls.spec import DataSpec
 from imgcls.tasks.targets import Tasks
 
 pytestmark = pytest.mark.usefixtures("blank_plots")
-
-HEAD = "'model=timm','model.name=test_convnext','model.pretrained=false','model.global_pool=layers'"
-CONV, LINEAR = "'model=small_cnn','model.widths=[8]'", "'model=net_lin'"
-
-
-def tiny(epochs=2, run="run", **recipes):
-    """The keys of a search among these recipes. Those whose name starts with `head` have no epochs."""
-    shipped = [f"candidates.{name}=null" for name in compose_jobs("auto", [])[0].candidates]
-    for name, recipe in recipes.items():
-        tuned = "" if name.startswith("head") else f",epochs:[{epochs},{epochs}]"
-        shipped.append(f"+candidates.{name}={{recipe:[{recipe}],sides:[32]{tuned}}}")
-    return [*shipped, "trainer=cpu", "trainer.precision=32-true", "logger=none", f"run_dir={run}"]
 
 
 def board(run="run"):

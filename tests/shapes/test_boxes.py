@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from candidates import HEAD, LINEAR, tiny
 from helpers import cli, column, metrics, picture, read, refused, rows, save, train, write
 from PIL import Image
 
@@ -215,3 +216,10 @@ def test_crossval_deals_whole_pictures(project, jobs_in_process):
     run = train("data=csv", f"data.table={project}/boxes.csv", CORNERS, "data.folds=2", command="crossval")
     assert len({(box_id.partition("#")[0], fold) for box_id, fold in column(run / "folds.csv", "fold").items()}) == 20
     assert len(column(run / "predictions/oof.csv", "xmax")) == 60
+
+
+def test_auto_cuts_the_boxes_for_each_candidate(project, jobs_in_process, blank_plots):
+    cli("auto", "data=csv", f"data.table={project}/boxes.csv", CORNERS, *tiny(head=HEAD, linear=LINEAR), "~report")
+    assert metrics("run")["val"]["accuracy"] > 0.95
+    cli("predict", "checkpoint=run", f"input={project}/boxes.csv")
+    assert column("predictions.csv", "label") == column("predictions.csv", "kind")

@@ -8,10 +8,16 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
+from candidates import HEAD, LINEAR, tiny
 from helpers import cli, metrics, picture, read, refused, rows, save, train, write
 
+from imgcls.evaluation.scored import Scored
 from imgcls.evaluation.subjects.fitting import HeldOut
 from imgcls.evaluation.subjects.pooling import evidence_of, join
+from imgcls.evaluation.subjects.scoring import one_image_each
+from imgcls.spec import DataSpec
+from imgcls.tasks.targets import Tasks
 
 PLANTS = ["data=csv", "data.table=plants.csv", "data.subject_column=plant", "data.group_shots=false"]
 
@@ -42,8 +48,8 @@ def project(tmp_path_factory):
 
 def test_the_maximum_finds_one_bad_leaf_and_the_score_counts_plants(project):
     test = metrics(project / "run")["test"]
-    assert (test["count"], test["single_images"]["count"], test["pooling"]) == (40, 140, "max")
-    assert test["accuracy"] >= 0.95 > max(test["single_images"]["accuracy"], test["plain_mean"]["accuracy"])
+    assert (test["count"], test["images"], test["pooling"]) == (40, 140, "max")
+    assert test["accuracy"] >= 0.95 > max(test["one_image"]["accuracy"], test["plain_mean"]["accuracy"])
     assert "on 40 subjects" in (project / "run/README.md").read_text("utf-8")
 
 
@@ -119,6 +125,25 @@ def test_crossval_with_several_targets_scores_each_plant_once(jobs_in_process, b
     assert (run / "report_target_2.html").exists()
     cli("predict", f"checkpoint={run}", "input=plants.csv")
     assert len(by_subject("predictions.csv", "age")) == 24
+
+
+def test_auto_joins_the_answers_of_its_blend(jobs_in_process, blank_plots):
+    write_plants(90)
+    cli("auto", *PLANTS, *tiny(head=HEAD, linear=LINEAR), "~report")
+    test = metrics("run")["test"]
+    assert (test["count"], test["pooling"]) == (30, "max")
+    assert test["accuracy"] > test["one_image"]["accuracy"]
+    cli("predict", "checkpoint=run", "input=plants.csv", "probabilities=true")
+    expected = by_subject("run/predictions/test.csv")
+    assert {name: by_subject("predictions.csv")[name] for name in expected} == pytest.approx(expected, abs=0.01)
+
+
+def test_one_image_of_each_counts_a_large_subject_like_a_small_one():
+    subjects = {"a": "small"} | dict.fromkeys("bcdefghij", "large")
+    is_right = torch.tensor([[0.0, 1.0], *[[1.0, 0.0]] * 9])
+    images = Scored(Tasks(DataSpec("multiclass", ("x", "y"))), list(subjects), is_right, torch.zeros(10, dtype=int))
+    drawn = one_image_each(images, subjects)
+    assert (drawn.predictions[:, 0].mean(), set(drawn.ids)) == (0.5, set(subjects))
 
 
 @pytest.mark.parametrize("task", ["multiclass", "multilabel", "regression"])

@@ -99,14 +99,14 @@ def save_score(run: RunFolder, split: str, result: FairScore, columns_alone: Sco
     """
     if not (subjects := read_subjects(run)):
         return _save_score(run, split, result, columns_alone, {})
-    from .subjects.scoring import by_subject
+    from .subjects.scoring import by_subject, one_image_each
 
     write_predictions(run, f"{split}_images", images := result.scored, {})
     joined, plain_mean, rules = by_subject(run, split, images)
     entry = _save_score(run, split, result._replace(scored=joined), columns_alone, subjects)
     pooling = {name: rule["kind"] for name, rule in rules.items()}
-    others = {"single_images": {"count": len(images.ids)} | _scores(images), "plain_mean": _scores(plain_mean)}
-    return entry | {"pooling": pooling.get(LONE, pooling)} | others
+    others = {"one_image": _scores(one_image_each(images, subjects)), "plain_mean": _scores(plain_mean)}
+    return entry | {"images": len(images.ids), "pooling": pooling.get(LONE, pooling)} | others
 
 
 def _save_score(
@@ -181,11 +181,11 @@ def remarks_on(entry: dict[str, Any], names: Sequence[str]) -> list[str]:
     remarks = [describe_basis(basis, entry["count"], entry["left_out"])]
     if (others := entry.get("without_second_shots")) and basis["is_fair"]:
         remarks[0] += f" On the other {others['count']:,}, the score is {_figures(others, names)}."
-    if (images := entry.get("single_images")) and basis["is_fair"]:
+    if "pooling" in entry and basis["is_fair"]:
         kinds = entry["pooling"].values() if isinstance(entry["pooling"], dict) else [entry["pooling"]]
         remarks.append(
-            f"Their {images['count']:,} images are joined by the {' and the '.join(sorted(set(kinds)))}. Single images "
-            f"give {_figures(images, names)}, and the plain mean gives {_figures(entry['plain_mean'], names)}."
+            f"Their {entry['images']:,} images are joined by the {' and the '.join(sorted(set(kinds)))}. One image of each "
+            f"gives {_figures(entry['one_image'], names)}, and the plain mean gives {_figures(entry['plain_mean'], names)}."
         )
     if "false_alarms" in entry:
         remarks.append(_describe_alarms(entry))

@@ -39,7 +39,7 @@ def pool_folds(
     }
     if all("test" in result for result in results):  # scored with the folds' average, as `predict` would
         first = results[0]["test"]
-        images = first.get("single_images", first)["count"] + first.get("left_out", 0)
+        images = first.get("images", first["count"]) + first.get("left_out", 0)
         test = score_folds([read_predictions(fold, "test", of_images=True) for fold in folds], images)
         metrics["test"] = save_score(folder, "test", test, columns_alone)
     fold_of = ((image_id, number) for number, part in enumerate(parts) for image_id in part.ids)

@@ -17,6 +17,7 @@ from .fitting import HeldOut
 from .pooling import Rule, evidence_of, join, plain_rule
 
 _PARTS = 5
+_DRAWS = 20_000  # of single images, so that the luck of the draw is small
 
 
 def by_subject(run: RunFolder, split: str, images: Scored) -> tuple[Scored, Scored, dict[str, Rule]]:
@@ -50,6 +51,14 @@ def by_subject(run: RunFolder, split: str, images: Scored) -> tuple[Scored, Scor
     if not split.endswith("_last_epoch"):
         write_json(run.pooling, rules)
     return plain._replace(predictions=tasks.rounded(torch.cat(blocks, dim=1))), plain, rules
+
+
+def one_image_each(images: Scored, subjects: Mapping[str, str]) -> Scored:
+    """Random images, equally many of each subject. A score of all images would favour the subjects that have most."""
+    numbers = numbered(subjects[image_id] for image_id in images.ids)
+    order, counts = np.argsort(numbers, kind="stable"), np.bincount(numbers)
+    places = np.random.default_rng(0).integers(counts, size=(max(1, _DRAWS // len(counts)), len(counts)))
+    return images.select(order[np.cumsum(counts) - counts + places].ravel().tolist())
 
 
 def join_targets(tasks: Tasks, predictions: Tensor, subjects: np.ndarray, rules: Mapping[str, Rule]) -> Tensor:
