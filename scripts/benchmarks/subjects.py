@@ -1,6 +1,6 @@
 """One answer for a subject, beside single photos and the plain mean. LEAVES and GROCERIES are the two folders.
 
-The model is a head on several depths of a frozen network.
+ConvNeXt-Tiny is tuned on the plants. For the groceries, it is frozen under a head on several of its depths.
 """
 
 import csv
@@ -16,7 +16,7 @@ from imgcls.spec import Preprocess
 from imgcls.tasks.interface import ModelNeeds
 
 HEAD = ["model.global_pool=layers", "model.head_only=true", "model.fit_head=true", "augment=none", "optimizer.lr=0"]
-QUIET = ["trainer.max_epochs=1", "~report", "logger=none"]
+QUIET = ["model=convnext_tiny", "~report", "logger=none"]
 
 
 def plants(leaves: Path, disease: str, seed: int) -> list[tuple[object, ...]]:
@@ -52,7 +52,7 @@ def compare(title: str, images: Path, tables: list[list[tuple[object, ...]]], *k
                 f"data.images={images}",
                 "data.subject_column=subject",
             ]
-            run = imgcls.train(*data, *HEAD, *QUIET, *keys, f"seed={seed}", f"run_dir={folder}/{seed}")
+            run = imgcls.train(*data, *QUIET, *keys, f"seed={seed}", f"run_dir={folder}/{seed}")
             results.append(json.loads((Path(run) / "metrics.json").read_bytes())["test"])
     for name, part in {"one photo": "one_image", "plain mean": "plain_mean", "joined": ""}.items():
         scores = [100 * each.get(part, each)["accuracy"] for each in results]
@@ -63,8 +63,9 @@ def compare(title: str, images: Path, tables: list[list[tuple[object, ...]]], *k
 if __name__ == "__main__":
     options = arguments(__doc__, "leaves", "groceries").parse_args()
     seeds = range(options.trials)
-    for title, disease in {"Any disease": "predominant_stress", "Rust": "rust"}.items():
+    # Few leaves have no disease at all, so those plants are fewer, and take more epochs.
+    for title, disease, epochs in (("Any disease", "predominant_stress", 15), ("Rust", "rust", 5)):
         tables = [plants(options.leaves, disease, seed) for seed in seeds]
-        compare(title, options.leaves, tables, "model=convnext_tiny", "data.image_size=[96,192]")
+        compare(title, options.leaves, tables, f"trainer.max_epochs={epochs}", "data.image_size=[96,192]")
     tables = [shelves(options.groceries)] * len(seeds)
-    compare("Groceries", options.groceries, tables, "model=convnext_tiny", "data.image_size=128")
+    compare("Groceries", options.groceries, tables, *HEAD, "trainer.max_epochs=1", "data.image_size=128")

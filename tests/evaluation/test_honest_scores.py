@@ -3,6 +3,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import timm
 import torch
 from helpers import class_folders, cli, forgetful, log_of, loose_images, metrics, picture, rows, save, train, write
 
@@ -92,6 +93,10 @@ def test_a_model_at_chance_is_told_so(trained):
     assert all(text in said for text in ("learned nothing", "gives 0.5000", "With optimizer.lr=0"))
     assert "data.balance" not in said
     assert "learned nothing" not in log_of(trained)
+    torch.save(timm.create_model("test_convnext").state_dict(), "own.pth")
+    head = ["model=timm", "model.name=test_convnext", "model.pretrained=own.pth", "data.image_size=32", "augment=none"]
+    said = log_of(train(*FOLDER, *head, "model.head_only=true", "model.fit_head=true", "optimizer.lr=0"))
+    assert ("learned nothing" in said, "With optimizer.lr=0" in said) == (True, False)  # a fitted head needs no steps
 
 
 def test_balancing_is_advised_only_for_a_rare_class_that_is_not_yet_balanced():

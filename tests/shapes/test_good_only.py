@@ -88,7 +88,8 @@ def test_one_class_is_told_of_it_and_few_images_give_an_honest_rate():
     cli("train", f"resume={run}")
     assert metrics(run)["val"]["false_alarms"] == 0.1
     write_parts("one/good", 8)
-    assert "model=good_only" in refused("data=folder", "data.root=one")
+    for root in ("one", "parts"):
+        assert refused("data=folder", f"data.root={root}").count("model=good_only") == 1
 
 
 def test_the_normal_class_is_the_one_that_trains_or_is_asked_for():

@@ -103,7 +103,7 @@ def _no_better_than_guessing(run: RunFolder, split: str) -> str:
 def _what_to_try(run: RunFolder, settings: Mapping[str, Any]) -> str:
     history, model = run.read_history(), settings["model"]
     last = history[-1] if history else {}
-    if settings["optimizer"]["lr"] == 0:
+    if settings["optimizer"]["lr"] == 0 and not model.get("fit_head"):
         return "With optimizer.lr=0 no weight changes. Remove that key."
     if settings["trainer"].get("limit_train_batches"):
         return "Each epoch was cut short by trainer.limit_train_batches, which the debug= presets set."

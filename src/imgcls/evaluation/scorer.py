@@ -184,8 +184,8 @@ def remarks_on(entry: dict[str, Any], names: Sequence[str]) -> list[str]:
     if "pooling" in entry and basis["is_fair"]:
         kinds = entry["pooling"].values() if isinstance(entry["pooling"], dict) else [entry["pooling"]]
         remarks.append(
-            f"Their {entry['images']:,} images are joined by the {' and the '.join(sorted(set(kinds)))}. One image of each "
-            f"gives {_figures(entry['one_image'], names)}, and the plain mean gives {_figures(entry['plain_mean'], names)}."
+            f"The subjects' {entry['images']:,} images are joined by the {' and the '.join(sorted(set(kinds)))}. "
+            f"One image of each gives {_figures(entry['one_image'], names)}, and the plain mean gives {_figures(entry['plain_mean'], names)}."
         )
     if "false_alarms" in entry:
         remarks.append(_describe_alarms(entry))

@@ -86,7 +86,7 @@ def _read_ranges(member: Member) -> tuple[_Range, _Range | None]:
     if member.classifier.preprocess.takes_points:
         raise UserError("unknown=true compares images, and this model classifies points (x, y). Remove the key.")
     if member.classifier.feature_count == 1:
-        raise UserError("unknown=true compares embeddings, and this model's head sees only one number. Remove the key.")
+        raise UserError("unknown=true does not work with this model, as it has no embedding to compare.")
     try:
         with np.load(run.known_images) as stored:
             digest, training, validation = str(stored["weights"]), stored["train"], stored["val"]

@@ -100,7 +100,10 @@ def _advice_without_a_table(root: Path, names: list[str]) -> Iterator[str]:
         is_likely = 1 < len(classes) <= len(names) / 2 and classes.pop("", 0) <= len(names) / 20
         if is_likely and (command := offer("folder", {"root": folder, "label_pattern": pattern})):
             yield f"\nThe names of the files seem to hold the classes: {some(sorted(classes))}.{command}"
-    yield "\nIf the class is in each file's name, set data.label_pattern."
+    yield (
+        "\nIf the class is in each file's name, set data.label_pattern. "
+        "If the images are all good, and you want to find unusual ones, set model=good_only."
+    )
 
 
 def refuse_listed_splits(root: Path, splits: dict[str, str], listing: Listing) -> None:

@@ -221,9 +221,9 @@ class Inventory:
         elif "train" not in self.splits:
             yield Finding("too_few", f"{found} None is left to train on. {listing.layout_help}", severity="fatal")
         elif listing.has_classes and not listing.targets and len(classes) < 2:
-            fix = (
-                f"If these are all good, and you want to find unusual ones, set model=good_only. {listing.layout_help}"
-            )
+            fix = listing.layout_help
+            if "model=good_only" not in fix:
+                fix = f"If these are all good, and you want to find unusual ones, set model=good_only. {fix}"
             yield Finding("too_few", f"{found} Training needs two classes. {fix}", severity="fatal")
         elif listing.task == "binary" and len(classes) > 2:
             yield Finding("task", f"{found} data.task=binary takes two; use multiclass.", severity="fatal")
