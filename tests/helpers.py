@@ -21,6 +21,7 @@ from imgcls.commands.train import build
 from imgcls.config.compose import configs_for
 from imgcls.config.early import refuse_early
 from imgcls.system.console import command_log
+from imgcls.system.processes import SAFE_PATH, setting_environment
 
 ROOT = Path(__file__).resolve().parents[1]
 COLOURS = [(200, 40, 40), (40, 200, 40), (40, 40, 200), (200, 200, 40), (40, 200, 200), (200, 40, 200)]
@@ -100,7 +101,7 @@ def cli(*words, status=0, report=False):
         if words[:1] == ("evaluate",) and len(words) > 1 and "--help" not in words and not report
         else words
     )
-    with redirect_stdout(output := io.StringIO()), redirect_stderr(output):
+    with redirect_stdout(output := io.StringIO()), redirect_stderr(output), setting_environment(**SAFE_PATH):
         result = main([str(word) for word in words])
     assert result == status, output.getvalue()
     return output.getvalue()

@@ -1,6 +1,7 @@
 """Each box of a table, of COCO or of Pascal VOC is a sample."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -98,9 +99,44 @@ def test_the_three_formats_give_the_same_samples_and_no_picture_is_parted():
         assert len({(box_id.partition("#")[0], split) for box_id, split in other.splits.items()}) == 20
         assert other.counts == table.counts
 
-    write("voc/ImageSets/Main/test.txt", "p3\r\np4\r\n")
-    splits = read("data=folder", "data.root=voc", "data.boxes=true").splits
-    assert {Path(box_id).stem for box_id, split in splits.items() if split == "test"} == {"p3", "p4"}
+
+def test_a_voc_folder_keeps_its_own_split():
+    def tested():
+        return {Path(box_id).stem for box_id, split in read(*keys).splits.items() if split == "test"}
+
+    write_voc(write_pictures())
+    keys = ["data=folder", "data.root=voc", "data.boxes=true"]
+    for lines in ("p3\r\np4\r\n", "p3.png\n\nJPEGImages\\p4.png"):
+        write("voc/ImageSets/Main/test.txt", lines)
+        assert tested() == {"p3", "p4"}
+    write("voc/ImageSets/Main/test.txt", "q3\nq4")
+    assert "no XML file of any such name" in refused(*keys)
+
+    shutil.rmtree("voc/ImageSets")
+    for folder in ("JPEGImages", "Annotations"):
+        for file in list(Path("voc", folder).iterdir()):
+            os.renames(file, file.parent / ("test" if file.stem == "p3" else "train") / file.name)
+        assert tested() == {"p3"}
+    for file in list(Path("voc").rglob("p3.*")):  # each split may count from 0
+        file.rename(file.with_stem("p0"))
+    assert tested() == {"p0"}
+
+
+def test_a_width_and_a_height_show_resized_pictures_unless_they_are_those_of_the_box():
+    boxes, header = write_pictures(6), "file,class,xmin,ymin,xmax,ymax,width,height"
+    for size_of in (lambda x, y, r, b: (80, 60), lambda x, y, r, b: (r - x, b - y)):
+        write_table([(*box, *size_of(*box[2:])) for box in boxes], header)
+        assert sum(read(*TABLE).counts) == 18
+    write_table([(*box[:2], *(corner // 2 for corner in box[2:]), 40, 30) for box in boxes], header)
+    assert "drawn on a picture of 40×30" in refused(*TABLE)
+
+
+def test_percents_are_not_taken_for_pixels():
+    boxes = write_pictures(6)
+    write_table([(*box[:2], *(corner * 1.25 for corner in box[2:])) for box in boxes])
+    for file in Path("images").iterdir():
+        Image.open(file).resize((320, 240)).save(file)
+    assert "seem to be percents" in refused(*TABLE)
 
 
 def test_a_group_column_cannot_part_a_picture():

@@ -3,6 +3,7 @@
 import subprocess
 import sys
 from contextlib import chdir
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -90,6 +91,26 @@ def test_one_class_is_told_of_it_and_few_images_give_an_honest_rate():
     write_parts("one/good", 8)
     for root in ("one", "parts"):
         assert refused("data=folder", f"data.root={root}").count("model=good_only") == 1
+
+
+def test_loose_images_are_good_only_where_they_train(project):
+    write_parts("parts/train", 10)
+    write_parts("parts/test", 3, 1, is_scratched=True)
+    data = read(*small())
+    assert {Path(image_id).parent.name for image_id in data.splits} == {"train"}
+    assert "3 other images are in no class folder" in data.log
+
+    write_parts("parts/test/scratch", 2, 2, is_scratched=True)
+    write_parts("parts/test/good", 2, 3)
+    assert "model.normal=NAME" in refused(*small())
+    assert read(*small(), "model.normal=good").counts == [8, 2, 4]
+    write_parts("mixed", 10)
+    write_parts("mixed/scratch", 4, 1, is_scratched=True)
+    assert "in none of them" in refused(*(key.replace("./parts", "mixed") for key in small()))
+
+    write_parts("new", 5, 4)
+    cli("evaluate", f"checkpoint={project}/run", "data=folder", "data.root=new", "run_dir=scored")
+    assert metrics("scored")["test"]["per_class"]["good"]["count"] == 5
 
 
 def test_the_normal_class_is_the_one_that_trains_or_is_asked_for():

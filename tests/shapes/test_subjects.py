@@ -113,6 +113,38 @@ def test_a_subject_has_one_label_and_a_correction_holds_for_all_of_it():
     assert "data.pooling joins" in refused("data=folder", "data.root=leaves", "data.pooling=max")
 
 
+def test_evaluate_sets_apart_the_subjects_that_have_the_names_of_training_ones(project):
+    lines = [f"{save(picture([plant, 9], 1), f'{plant}.png')},plant {plant},well" for plant in range(12)]
+    write("later.csv", "\n".join(["file,plant,label", *lines]))
+    keys = [f"checkpoint={project}/run", "data=csv", "data.table=later.csv"]
+    cli("evaluate", *keys, "run_dir=scored")
+    trained = {row["image_id"]: row["in_training"] for row in rows("scored/second_shots.csv")}
+    assert all(f"/{plant}_" in trained[f"{plant}.png"] for plant in (0, 1, 6, 7))
+    cli("evaluate", *keys, "data.group_shots=false", "run_dir=others")
+    assert not Path("others/second_shots.csv").exists()
+    write("later.csv", "\n".join(["file,Plant,label", *lines]))
+    assert "nothing names the subjects here" in cli("evaluate", *keys)
+
+
+def test_no_view_of_the_model_is_dropped_in_silence():
+    write_plants(12)
+    lines = [f"s{at},{at}_0.png,{at}_1.png,{('well', 'sick')[at % 2]}" for at in range(12)]
+    write("wide.csv", "\n".join(["sku,front,back,label", *lines]))
+    run = train("data=csv", "data.table=wide.csv", "data.id_column=[front,back]", PLANTS[-1])
+    assert "24 images into 12 subjects" in cli("predict", f"checkpoint={run}", "input=wide.csv", "subject_column=sku")
+    assert rows("predictions.csv")[0]["subject"] == "s0"
+    write("other.csv", "\n".join(["sku,front,Back,label", *lines]))
+    for words in (["predict", "input=other.csv"], ["evaluate", "data=csv", "data.table=other.csv"]):
+        assert "the table has no column back" in cli(*words, f"checkpoint={run}", status=2)
+
+
+def test_merged_cells_are_not_read_as_subjects_of_one_photo():
+    write_plants(12)
+    lines = [f"{row['file']},{row['plant'] * ('_0.' in row['file'])},{row['label']}" for row in rows("plants.csv")]
+    write("plants.csv", "\n".join(["file,plant,label", *lines]))
+    assert "as if the cells of a subject were merged" in refused(*PLANTS)
+
+
 def test_crossval_with_several_targets_scores_each_plant_once(jobs_in_process, blank_plots):
     write_plants(24)
     lines = [f"{row['file']},{row['plant']},{row['label']},{len(row['plant']) * 2.5}" for row in rows("plants.csv")]

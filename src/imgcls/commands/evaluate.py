@@ -127,7 +127,12 @@ def _second_shots(
     runs = named + [run for member in predictor.members if (run := run_of(member.path))]
     if is_out_of_fold or not any(key.partition(".")[0] == "data" for key in typed_keys(cfg) - {"data.batch_size"}):
         return read_second_shots(runs)
-    return shots_of_training_images(runs, grouping, listing)
+    shots = shots_of_training_images(runs, grouping, listing)
+    if grouping.series and "subjects" in listing.decisions:
+        from ..data.subjects import namesakes_in_training
+
+        shots |= namesakes_in_training(runs, grouping.samples)
+    return shots
 
 
 def _entries(checkpoint: str | list[str]) -> list[str]:

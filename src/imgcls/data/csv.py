@@ -141,9 +141,11 @@ class CsvDataModule(ImageDataModule):
         """With the readers of subjects and boxes: those that the keys name, or else those of the model."""
         stored, keys = self._model.decisions if self._model else {}, self.keys
         column, views = self.subject_column, self.views
-        if not (column or views or self.options.subject_pattern) and (subjects := stored.get("subjects")):
-            column = subjects.get("column") if subjects.get("column") in header else None
-            views = [] if keys.id_column else [title for title in subjects.get("views", ()) if title in header]
+        if not self.options.subject_pattern and (subjects := stored.get("subjects")):
+            from .subjects import views_in
+
+            column = column or (subjects.get("column") if subjects.get("column") in header else None)
+            views = views if keys.id_column else views_in(header, subjects)
         if column or views:
             from .subjects import SubjectRows
 

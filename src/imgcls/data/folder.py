@@ -72,10 +72,11 @@ class FolderDataModule(ImageDataModule):
 
             return list_annotated_folder(self.root, self.options, self._model)
         listing = self._list_packed() or list_folder(self.root, self.class_depth, self.label_pattern)
-        if self.options.normal and not listing.samples:
-            from .good_only import list_loose_images
+        stored = self._model.decisions.get("good_only", {}) if self._model else {}
+        if normal := stored.get("normal", self.options.normal):
+            from .good_only import add_loose_images
 
-            listing = list_loose_images(self.root)
+            add_loose_images(listing, self.root, normal)
         for split, path in self.split_tables.items():
             refuse_guesses(path)
             try:

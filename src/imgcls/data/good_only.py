@@ -7,16 +7,34 @@ from ..errors import UserError, did_you_mean, some
 from ..system.console import log
 from .finder import find_images
 from .options import DataOptions
-from .samples import Listing, Sample
+from .samples import SPLIT_SPELLINGS, Finding, Listing, Sample
 
 UNUSUAL = "unusual"
 
 
-def list_loose_images(root: Path) -> Listing:
-    """A folder with no class folders holds good images, whose class is its name."""
-    names, findings = find_images(root)
-    samples = [Sample(name, os.path.join(root, name), (root.stem,)) for name in names]
-    return Listing(samples, findings=findings, class_parents=[root])
+def add_loose_images(listing: Listing, root: Path, normal: str) -> None:
+    """With no class folders to train on, the images in the root or in its train/ are good. Those in test/ may not be."""
+    listed = {sample.id for sample in listing.samples}
+    names = [name for name in find_images(root)[0] if name not in listed]
+    in_train = [name for name in names if SPLIT_SPELLINGS.get(name.rpartition("/")[0].lower()) == "train"]
+    if not (good := in_train or [name for name in names if "/" not in name]):
+        return
+    if normal == "auto" and listed:
+        raise UserError(
+            f"{root} has class folders, and {len(good):,} images in none of them, such as {good[0]}. Move those into a "
+            "class folder, and name the good class with model.normal=NAME."
+        )
+    if any(sample.split in (None, "train") for sample in listing.samples):
+        return
+    log.info(f"The {len(good):,} images in {(root / good[0]).parent} are all taken for good")
+    label = root.stem if normal == "auto" else normal
+    listing.samples += [
+        Sample(name, os.path.join(root, name), (label,), "train" if in_train else None) for name in good
+    ]
+    listing.findings = [finding for finding in listing.findings if finding.kind not in ("unlabelled", "empty_class")]
+    if unused := sorted(set(names) - set(good)):
+        detail = f"{len(unused):,} other images are in no class folder, and are not used ({some(unused, 3)})."
+        listing.findings.append(Finding("unlabelled", f"{detail} After training, give them to imgcls predict."))
 
 
 def keep_one_class(listing: Listing, normal: str, options: DataOptions, is_inherited: bool) -> None:
@@ -33,7 +51,8 @@ def keep_one_class(listing: Listing, normal: str, options: DataOptions, is_inher
     if normal == "auto" and len(set(trained) - {UNUSUAL}) != 1:
         raise UserError(
             f"model=good_only learns from one class, and the training images have {some(trained)}. Name the good one "
-            f"with model.normal=NAME; the others are then only scored. {listing.layout_help * (not trained)}"
+            f"with model.normal=NAME; the others are then only scored. If several are good, first join them, as in "
+            f"data.merge_classes='{{day1:good,day2:good}}'. {listing.layout_help * (not trained)}"
         )
     normal = min(set(trained) - {UNUSUAL}) if normal == "auto" else normal
     if not is_inherited and (normal not in trained or normal == UNUSUAL):

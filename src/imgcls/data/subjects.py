@@ -5,13 +5,17 @@ The exported script gets a copy of the functions at the end.
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 from ..errors import UserError, some
+from ..runs.folder import RunFolder
+from ..runs.groups import read_subjects
 from ..system.console import log
 from ..tables.cells import is_gap
 from ..tables.reader import Table
+from ..tables.writer import read_written_table
 from .samples import Finding, Listing, Sample
 
 ROW = "(row)"  # the title of the column that names each row, where the table has none
@@ -43,7 +47,8 @@ class SubjectRows:
         return [table.position(str(title), f"{self.prefix}subject_column") for title in titles]
 
     def read(self, table: Table, samples: list[Sample]) -> None:
-        names = subject_names([sample.id for sample in samples], table.column(self.columns(table)[0]))
+        place = self.columns(table)[0]
+        names = subjects_in_column([sample.id for sample in samples], table.column(place), table.header[place])
         for sample, name in zip(samples, names, strict=True):
             sample.subject = name
 
@@ -59,7 +64,7 @@ def complete_subjects(listing: Listing, pattern: str | None, pooling: str, is_in
     if pattern:
         ids = [sample.id for sample in samples]
         if is_inherited and not any(re.search(pattern, image_id) for image_id in ids):
-            return log.warning("The model's data.subject_pattern matches no id, so each image is scored alone.")
+            return
         for sample, name in zip(samples, subjects_in_ids(ids, pattern, "data.subject_pattern"), strict=True):
             sample.subject = name
     listing.decisions["subjects"] = listing.decisions.get("subjects", {}) | {"pattern": pattern, "pooling": pooling}
@@ -77,7 +82,7 @@ def complete_subjects(listing: Listing, pattern: str | None, pooling: str, is_in
                 "If each image has a label of its own, name these as groups: data.group_column or data.group_pattern."
             )
             listing.findings.append(Finding("conflicting_labels", detail, other.id, own[0].id, "fatal"))
-    return log.info(f"{sum(map(len, members.values())):,} images form {len(members):,} subjects")
+    log.info(f"{sum(map(len, members.values())):,} images form {len(members):,} subjects")
 
 
 def _share_corrections(samples: list[Sample], corrected: set[tuple[str, str]]) -> None:
@@ -89,6 +94,39 @@ def _share_corrections(samples: list[Sample], corrected: set[tuple[str, str]]) -
                     sample.labels, sample.probabilities, sample.uncertain = mended.labels, None, ()
                 else:
                     sample.targets = sample.targets | {target: mended.by_target[target]}
+
+
+def namesakes_in_training(runs: Sequence[RunFolder], samples: Sequence[Sample]) -> dict[str, str]:
+    """The images whose subject has the name of one that a run trained on, each with an image of that one."""
+    trained: dict[str | None, str] = {}
+    for run in (run for run in runs if run.split.exists()):
+        subjects = read_subjects(run)
+        ids = [row["image_id"] for row in read_written_table(run.split) if row["split"] == "train"]
+        # A subject that is only named after its first photo says nothing about another table.
+        trained |= {subjects[each]: each for each in ids if each in subjects and subjects[each] not in subjects}
+    return {sample.id: trained[sample.subject] for sample in samples if sample.subject in trained}
+
+
+def views_in(header: Sequence[str], settings: Mapping[str, Any]) -> list[str]:
+    """The model's columns of images, if the table has any of them. Part of them would give other answers."""
+    views = list(settings.get("views", ()))
+    missing = [title for title in views if title not in header]
+    if 0 < len(missing) < len(views):
+        raise UserError(
+            f"The model joins the photos in {some(views)}, and the table has no column {some(missing)}. It has "
+            f"{some(header, 30)}. Rename a column, or add one with empty cells."
+        )
+    return [] if missing else views
+
+
+def subjects_in_column(ids: Sequence[str], cells: Sequence[str], title: str) -> list[str]:
+    named = [cell for cell in cells if not is_gap(cell)]
+    if len(set(named)) == len(named) > 1 and len(cells) >= 1.5 * len(named) and not is_gap(cells[0]):
+        raise UserError(
+            f"No two rows have the same {title}, and {len(cells) - len(named):,} have none, as if the cells of a "
+            "subject were merged. Write the subject in each of its rows."
+        )
+    return subject_names(ids, cells)
 
 
 def photos_in_rows(views: Sequence[Sequence[str]]) -> list[tuple[int, str, str]]:
@@ -109,7 +147,10 @@ def subjects_in_ids(ids: Sequence[str], pattern: str, key: str) -> list[str]:
     except re.error as error:
         raise UserError(f"{key}={pattern} is no regular expression: {error}.") from error
     if ids and not any(matches):
-        raise UserError(f"{key}={pattern} matches none of the ids, such as {some(ids, 3)}. Put it in single quotes.")
+        raise UserError(
+            f"{key}={pattern} matches none of the ids, such as {some(ids, 3)}. An id has no part of the path that "
+            "leads to the folder you gave. In a shell, the pattern needs single quotes."
+        )
     return subject_names(ids, ["/".join(match.groups("") or [match[0]]) if match else "" for match in matches])
 
 

@@ -185,7 +185,7 @@ def remarks_on(entry: dict[str, Any], names: Sequence[str]) -> list[str]:
         kinds = entry["pooling"].values() if isinstance(entry["pooling"], dict) else [entry["pooling"]]
         remarks.append(
             f"The subjects' {entry['images']:,} images are joined by the {' and the '.join(sorted(set(kinds)))}. "
-            f"One image of each gives {_figures(entry['one_image'], names)}, and the plain mean gives {_figures(entry['plain_mean'], names)}."
+            f"One image of each gives {_figures(entry['one_image'], names)}, and their mean with no calibration gives {_figures(entry['plain_mean'], names)}."
         )
     if "false_alarms" in entry:
         remarks.append(_describe_alarms(entry))

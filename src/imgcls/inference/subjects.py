@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 import torch
 
 from ..data.samples import Sample
-from ..data.subjects import SubjectRows, subjects_in_ids
+from ..data.subjects import SubjectRows, subjects_in_ids, views_in
 from ..errors import UserError, some
 from ..evaluation.subjects.scoring import join_targets
 from ..models.calibration import best_thresholds
@@ -16,7 +16,6 @@ from ..tables.reader import Table
 from ..tasks.targets import Tasks
 from .answers import Answers
 from .held_out import shared_predictions
-from .shipping.subjects import views_in
 from .submission import columns_to_fill
 
 
@@ -80,8 +79,9 @@ def find_subjects(
     """Under `subject_column=auto`, a table is read as the model's own was, where it has those columns."""
     settings, header = tasks.spec.decisions.get("subjects", {}), table.header if table else []
     views = list(map(str, id_column)) if isinstance(id_column, list) else []
+    if not (id_column or pattern):
+        views = views_in(header, settings)
     if column == "auto":
-        views = views if id_column or pattern else views_in(header, settings)
         column = settings.get("column") if settings.get("column") in header and not pattern else None
     if (column or views) and (pattern or not table):
         raise UserError("subject_column and several id columns go with a table in input=, and with no subject_pattern.")

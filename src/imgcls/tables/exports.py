@@ -31,7 +31,9 @@ def coco_rows(path: Path, document: dict[str, Any]) -> Records:
             "and annotations image_id and category_id."
         ) from error
     if any(annotation.get("bbox") for annotation in document.get("annotations", [])):
-        log.warning(f"The boxes of {path.name} label whole pictures. To classify each box, set data.boxes=true.")
+        log.warning(
+            f"The boxes of {path.name} label whole pictures. To train or score on each box, set data.boxes=true."
+        )
     return _with_labels(rows, [labels.get(image_id, set()) for image_id in ids])
 
 

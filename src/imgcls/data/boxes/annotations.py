@@ -1,7 +1,7 @@
 """`data.boxes=true`: a COCO file, or a folder of Pascal VOC files, as a table of boxes."""
 
 import json
-from pathlib import Path, PurePosixPath
+from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Any
 from xml.etree import ElementTree
 
@@ -9,6 +9,7 @@ from ...containers.class_names import distinct_names
 from ...containers.paths import is_folder
 from ...errors import UserError, some
 from ...system.console import log
+from ...system.file_names import is_image_name
 from ...tables.exports import coco_categories
 from ...tables.formats import record_cells
 from ...tables.reader import Table
@@ -79,11 +80,14 @@ def _voc_boxes(folder: Path, finder: ImageFinder) -> tuple[list[Record], list[st
         except ElementTree.ParseError as error:
             raise UserError(f"{folder / name} is not whole XML ({error}). Export it again.") from error
         # The name inside is often that of the picture before it was renamed, so the file's own name comes first.
-        choices = [name.with_suffix("").as_posix(), name.stem, root.findtext("filename", "").strip()]
+        own = name.with_suffix("")
+        choices = [own.as_posix(), "/".join(own.parts[1:]), name.stem, root.findtext("filename", "").strip()]
         found = next(filter(None, map(finder.matches, filter(None, choices))), [])
         picture = {ID: found[0] if len(found) == 1 else name.stem}
         picture[STATED_SIZE] = _size(root.findtext("size/width"), root.findtext("size/height"))
-        picture["split"] = listed.get(name.stem) or SPLIT_SPELLINGS.get(name.parts[0].lower(), "train")
+        folders = (*name.parent.parts, *PurePosixPath(picture[ID]).parent.parts)
+        named = (SPLIT_SPELLINGS.get(each.lower()) for each in folders)
+        picture["split"] = listed.get(name.stem) or next(filter(None, named), "train")
         for number, each in enumerate(root.findall("object"), 1):
             corners = {title: each.findtext(f"bndbox/{title}") for title in CORNERS}
             records.append(picture | {"label": each.findtext("name"), **corners})
@@ -93,6 +97,8 @@ def _voc_boxes(folder: Path, finder: ImageFinder) -> tuple[list[Record], list[st
             f"{folder} has no Pascal VOC file with an <object>. It holds {some(files, 4)}. Give a COCO file to "
             "data=csv, as data.table."
         )
+    if listed and not listed.keys() & {PurePosixPath(name).stem for name in files}:
+        raise UserError(f"ImageSets/Main lists {some(listed, 3)}, and {folder} has no XML file of any such name.")
     if all(record["split"] == "train" for record in records):
         records = [{title: cell for title, cell in record.items() if title != "split"} for record in records]
     return records, places
@@ -103,7 +109,9 @@ def _listed_splits(root: Path) -> dict[str, str]:
     lists = [name for name in walk_files(root) if PurePosixPath(name).match("ImageSets/Main/*.txt")]
     splits = {name: SPLIT_SPELLINGS.get(PurePosixPath(name).stem.lower()) for name in lists}
     held_out = [(name, split) for split in ("val", "test") for name in lists if splits[name] == split]
-    return {line.strip(): split for name, split in held_out for line in read_text(root / name, "utf-8").splitlines()}
+    lines = [(line, split) for name, split in held_out for line in read_text(root / name, "utf-8").splitlines()]
+    paths = [(PureWindowsPath(line.strip()), split) for line, split in lines if line.strip()]  # it takes both slashes
+    return {path.stem if is_image_name(path.name) else path.name: split for path, split in paths}
 
 
 def _size(width: object, height: object) -> str:

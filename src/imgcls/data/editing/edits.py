@@ -85,6 +85,11 @@ def complete_listing(
         raise UserError(
             "data.pooling joins a subject's images. Name the subjects with data.subject_column, or remove it."
         )
+    if "subjects" in stored and "subjects" not in listing.decisions:
+        log.warning(
+            "The model joins the images of a subject, but nothing names the subjects here, so each image is scored "
+            "alone. Set data.subject_column or data.subject_pattern."
+        )
     if options.group_pattern:
         group_by_pattern(listing, options.group_pattern)
     elif options.group_column == "auto":

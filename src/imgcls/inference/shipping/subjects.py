@@ -1,23 +1,18 @@
 """How the exported script finds subjects, and joins the outputs of the ONNX file for their images."""
 
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from ...data.subjects import ROW, photos_in_rows, subject_names, subjects_in_ids
+from ...data.subjects import ROW, photos_in_rows, subjects_in_column, subjects_in_ids, views_in
 from ...errors import UserError, some
 from ...evaluation.subjects.pooling import join
 
 FOR_THE_SCRIPT = ("with_a_row_a_photo", "subjects_in", "joined_outputs")
 Columns = Mapping[str, list[str]]
 Outputs = dict[str, np.ndarray]
-
-
-def views_in(header: Sequence[str], settings: Mapping[str, Any]) -> list[str]:
-    """Those of the model's columns of images that the table has."""
-    return [title for title in settings.get("views", ()) if title in header]
 
 
 def with_a_row_a_photo(table: Columns, about: dict[str, Any], id_column: str | None) -> tuple[Columns, str | None]:
@@ -38,7 +33,7 @@ def subjects_in(
     if column and column not in table:
         raise UserError(f"--subject-column needs a table with the column {column}. This one has {some(table, 30)}.")
     if title := next((each for each in (column, about["subjects"].get("column"), ROW) if each in table), None):
-        return subject_names(ids, table[title])
+        return subjects_in_column(ids, table[title], title)
     naming = "Name them with --subject-column or --subject-pattern"
     if any("positive" in task for task in about.get("targets", {"": about}).values()):
         raise UserError(f"The model's threshold holds only for subjects. {naming}.")

@@ -40,6 +40,7 @@ JSON_KEYS = (
     *("boxes", "subjects", "good_only", "cut_points", "positive_threshold"),
 )
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+sys.path.append(str(Path(__file__).parent))  # which Python leaves out under -I or PYTHONSAFEPATH, or for an import
 extras: Any = import_module("extras") if Path(__file__).with_name("extras.py").exists() else None  # few models need it
 Outputs = dict[str, np.ndarray]  # of the model, for one image
 About = dict[str, Any]  # the model's metadata
