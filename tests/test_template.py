@@ -125,6 +125,8 @@ def test_training_survives_deleting_subjects_boxes_and_good_only(clone, data, ph
     removals = [line for page in pages for line in re.findall(r"(?m)^(?:rm|perl) .*", page.read_text("utf-8"))]
     subprocess.run(["bash", "-ec", "\n".join(removals)], check=True)
     assert [file for file in Path("src").rglob("*.py") if re.search("subject|boxes|good_only", str(file))] == []
+    linter = "import sys; from importlinter.cli import lint_imports; sys.exit(lint_imports(no_cache=True))"
+    subprocess.run([sys.executable, "-c", linter], env=os.environ | {"PYTHONPATH": "src"}, check=True)
 
     table = write("table.csv", "\n".join(["file", *map(str, Path(photos).rglob("*.png"))]))
     others = [["predict", f"input={table}", f"images={photos}"], ["evaluate", "~report"], ["export", "format=python"]]
