@@ -20,7 +20,7 @@ QUIET = ["model=convnext_tiny", "~report", "logger=none"]
 
 
 def plants(leaves: Path, disease: str, seed: int) -> list[tuple[object, ...]]:
-    """Four leaves each, and no leaf twice. Every second plant has one leaf with the disease, and half are tested."""
+    """Four leaves each, and no leaf twice. Every second plant has one diseased leaf, and two fifths are tested."""
     listed, draws = list(csv.DictReader((leaves / "dataset.csv").read_text().splitlines())), random.Random(seed)
     draws.shuffle(listed)
     sick, well = ([row["id"] for row in listed if (row[disease] != "0") == has] for has in (True, False))

@@ -89,7 +89,7 @@ def write_report(
         page["model"] = models.describe(target, [row["epoch_seconds"] for history in histories for row in history])
         if splits:  # validation where there is one: studying the test mistakes is tuning on them
             split = next(split for split in (*_PICKED, *splits) if split in splits)
-            gallery = _gallery(view, split, splits[split], images)
+            gallery = _gallery(view, metrics, split, splits[split], images)
             page |= {"split": _SPLIT_NAMES[split]} | _details(view, gallery, metrics[split].get("per_class", {}))
             has_probabilities = gallery.scored.task.classes and "good_only" not in metrics
             page |= _confidence(view, splits, split) if has_probabilities else {}
@@ -105,12 +105,12 @@ def write_report(
         add_pictures(view, samples, metrics.get("best_epoch", 0))
 
 
-def _gallery(run: RunFolder, split: str, scored: Scored, images: Images | None) -> Gallery:
-    if unit_of(run.read_metrics()[split]) == "images":
+def _gallery(run: RunFolder, metrics: dict[str, Any], split: str, scored: Scored, images: Images | None) -> Gallery:
+    if unit_of(metrics[split]) == "images":
         return Gallery(scored, images)
     from .subject_cards import SubjectGallery
 
-    return SubjectGallery(scored, images, run, split)
+    return SubjectGallery(scored, images, run, split, metrics.get("target", LONE))
 
 
 def _naming(checkpoint: Checkpoints, weights: Weights) -> str:

@@ -6,15 +6,14 @@ from contextlib import suppress
 from typing import Any
 
 import numpy as np
-from torch import Tensor
 
 from ..evaluation.scored import Scored, read_predictions
+from ..evaluation.top_classes import as_dense
 from ..images.picture import BadImageError
 from ..images.reader import read_for
 from ..images.resizing import in_three_bands, stretch
 from ..runs.folder import RunFolder
 from ..runs.groups import read_subjects
-from ..spec import LONE
 from .gallery import Gallery
 from .pictures import PICTURE_BYTES, Images, pixels_for, thumbnail_within
 
@@ -25,8 +24,7 @@ _FRAME = (255, 196, 0)
 class SubjectGallery(Gallery):
     """A card has the id of the photo that decided, so its heat map and its link are that photo's."""
 
-    def __init__(self, scored: Scored, inventory: Images | None, run: RunFolder, split: str) -> None:
-        target = run.read_metrics().get("target", LONE)
+    def __init__(self, scored: Scored, inventory: Images | None, run: RunFolder, split: str, target: str) -> None:
         images = read_predictions(RunFolder(run.path), split, of_images=True).by_target()[target]
         self.subjects, rows_of = read_subjects(run), defaultdict(list)
         for row, image_id in enumerate(images.ids):
@@ -63,8 +61,8 @@ class SubjectGallery(Gallery):
 
 def _most_telling_first(photos: Scored, subject: Scored) -> list[str]:
     """By how well each supports the subject's answer."""
-    task, own = subject.task, photos.predictions
-    own, answer = own if isinstance(own, Tensor) else own.dense(), task.decide(subject.predictions)[0]
+    task, own = subject.task, as_dense(photos.predictions)
+    answer = task.decide(subject.predictions)[0]
     if not task.classes:
         support = -(own[:, 0] - answer).abs()
     elif task.several_labels:

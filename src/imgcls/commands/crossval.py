@@ -10,7 +10,7 @@ from ..config.environment import shareable
 from ..config.nodes import set_text
 from ..config.resolve import resolve_seed
 from ..config.stored.config_file import load_config, make_paths_absolute, typed_keys
-from ..config.stored_data import split_to_resume, splits_of
+from ..config.stored_data import split_to_resume
 from ..data.datamodule import ImageDataModule
 from ..data.preparing.columns_alone import predict_from_columns
 from ..data.preparing.split_files import save_corrections
@@ -53,7 +53,7 @@ def run(cfg: DictConfig) -> Path:
 
         dealt = zip(inventory.samples, inventory.is_seen, strict=True)
         learned = sum(is_seen and each.split not in ("test", "extra") and each.fold is None for each, is_seen in dealt)
-        splits = [[own.get(each.id, "") for each in inventory.samples] for own in map(splits_of, folds)]
+        splits = [[own.get(each.id, "") for each in inventory.samples] for own in map(RunFolder.read_splits, folds)]
         metrics = pool_folds(
             folder, inventory.listing.excluded, int(learned), predict_from_columns(data.prepared, splits)
         )

@@ -13,7 +13,7 @@ from ..config.nodes import as_text, plain, set_text
 from ..config.resolve import resolve_devices
 from ..config.stored.config_file import load_config, typed_keys
 from ..config.stored.received import require_fitting_targets
-from ..config.stored_data import run_of, splits_of
+from ..config.stored_data import run_of
 from ..config.values import require_bool, require_choice, require_int
 from ..data.copies.groups import Grouping, find_groups
 from ..data.copies.stored_sketches import shots_of_training_images
@@ -186,10 +186,10 @@ def _choose_samples(cfg: DictConfig, predictor: Predictor) -> tuple[ImageDataMod
         splits = {sample.id: split for sample, split in zip(inventory.samples, inventory.splits, strict=True)}
     else:
         listing = data.make_listing(model)
-        splits = splits_of(own_run) if own_run else {}
+        splits = own_run.read_splits() if own_run else {}
         if own_run and sum(member.entry == 0 for member in predictor.members) > 1:
             for fold in RunFolder(own_run.path.parent).folds():  # a cross-validation has validated on every fold
-                splits |= {image_id: split for image_id, split in splits_of(fold).items() if split == "val"}
+                splits |= {image_id: split for image_id, split in fold.read_splits().items() if split == "val"}
     by_split: dict[str | None, list[Sample]] = {}
     for sample in listing.samples:
         by_split.setdefault(splits.get(sample.id, sample.split), []).append(sample)

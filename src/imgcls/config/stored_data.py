@@ -13,7 +13,6 @@ from ..inference.members import checkpoint_files
 from ..models.checkpoint import read_checkpoint, restore_classifier, training_record
 from ..runs.folder import RunFolder
 from ..system.console import log
-from ..tables.writer import read_written_table
 from .instantiate import instantiate_datamodule
 from .nodes import plain
 from .stored.config_file import load_config
@@ -25,7 +24,7 @@ _INHERITING_KEYS = ("init_from", "module.teacher")
 def instantiate_stored_data(cfg: DictConfig, run: RunFolder) -> ImageDataModule:
     """The run may be a stranger's."""
     require_fitting_targets(cfg, ["data", "augment"], run.path)
-    return instantiate_datamodule(cfg, splits_of(run) if run.split.exists() else None)
+    return instantiate_datamodule(cfg, run.read_splits() if run.split.exists() else None)
 
 
 def run_of(checkpoint: Path) -> RunFolder | None:
@@ -33,14 +32,10 @@ def run_of(checkpoint: Path) -> RunFolder | None:
     return folder if checkpoint.parent == folder.best.parent and folder.split.exists() else None
 
 
-def splits_of(run: RunFolder) -> dict[str, str]:
-    return {row["image_id"]: row["split"] for row in read_written_table(run.split)}
-
-
 def split_to_resume(cfg: DictConfig) -> dict[str, str] | None:
     """That of the run, once it has learned from it. A cross-validation or a search has that of its first job."""
     runs = [RunFolder(Path(cfg.resume, job)) for job in ("", "fold_0", "trial_00")] if cfg.get("resume") else []
-    return next((splits_of(run) for run in runs if run.last.exists() and run.split.exists()), None)
+    return next((run.read_splits() for run in runs if run.last.exists() and run.split.exists()), None)
 
 
 def inherited_images(cfg: DictConfig) -> ImageSet:
@@ -65,7 +60,7 @@ def record_of(checkpoint: Path, descendants: set[Path] | None = None) -> Trainin
     if run is None:
         log.warning(f"{checkpoint} does not record what it learned from. To keep that out of scores, give its run.")
         return TrainingRecord()
-    cfg, trained = load_config(run), {image_id for image_id, split in splits_of(run).items() if split == "train"}
+    cfg, trained = load_config(run), {image_id for image_id, split in run.read_splits().items() if split == "train"}
     inherited = _inherited_by_older_run(cfg, {checkpoint, *(descendants or ())})
     classifier = restore_classifier(content, checkpoint)
     if classifier.preprocess.takes_points:

@@ -71,12 +71,8 @@ class CsvDataModule(ImageDataModule):
             )
         if boxes not in (True, False) or (boxes and box_columns):
             raise SettingError("data.boxes is true for COCO and Pascal VOC, and a table takes data.box_columns alone.")
-        self.sheet, self.subject_column, self.boxes, self.box_columns = (
-            sheet,
-            subject_column,
-            boxes,
-            _names(box_columns),
-        )
+        self.sheet, self.subject_column = sheet, subject_column
+        self.boxes, self.box_columns = boxes, _names(box_columns)
         self.views = _names(id_column) if isinstance(id_column, list | tuple) else []
         self.keys = TableKeys(
             next(iter(_names(id_column)), None),

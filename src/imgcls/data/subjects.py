@@ -15,7 +15,6 @@ from ..runs.groups import read_subjects
 from ..system.console import log
 from ..tables.cells import is_gap
 from ..tables.reader import Table
-from ..tables.writer import read_written_table
 from .samples import Finding, Listing, Sample
 
 ROW = "(row)"  # the title of the column that names each row, where the table has none
@@ -101,7 +100,7 @@ def namesakes_in_training(runs: Sequence[RunFolder], samples: Sequence[Sample]) 
     trained: dict[str | None, str] = {}
     for run in (run for run in runs if run.split.exists()):
         subjects = read_subjects(run)
-        ids = [row["image_id"] for row in read_written_table(run.split) if row["split"] == "train"]
+        ids = [image_id for image_id, split in run.read_splits().items() if split == "train"]
         # A subject that is only named after its first photo says nothing about another table.
         trained |= {subjects[each]: each for each in ids if each in subjects and subjects[each] not in subjects}
     return {sample.id: trained[sample.subject] for sample in samples if sample.subject in trained}

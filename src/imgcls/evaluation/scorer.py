@@ -18,7 +18,7 @@ from .basis import basis_of, describe_basis, unit_of
 from .intervals import paired_interval
 from .metrics import PER_CLASS, gain, metric_names, score
 from .scored import Scored, write_predictions
-from .top_classes import Predictions, TopClasses, join_predictions
+from .top_classes import Predictions, TopClasses, as_dense, join_predictions
 
 _ROWS_AT_ONCE = 1000
 
@@ -80,7 +80,7 @@ def score_folds(tables: Sequence[Scored], images: int) -> FairScore:
         for table, own, share in zip(tables, places, shares.T, strict=True):
             block = table.predictions[[own.get(ids[row], 0) for row in rows]]
             is_top |= isinstance(block, TopClasses)
-            total += share[:, None] * (block.dense() if isinstance(block, TopClasses) else block)
+            total += share[:, None] * as_dense(block)
         return TopClasses.of(tasks.rounded(total)) if is_top else tasks.rounded(total)
 
     def in_blocks(rows: list[int], shares: Tensor) -> Predictions:
@@ -102,7 +102,7 @@ def save_score(run: RunFolder, split: str, result: FairScore, columns_alone: Sco
     from .subjects.scoring import by_subject, one_image_each
 
     write_predictions(run, f"{split}_images", images := result.scored, {})
-    joined, plain_mean, rules = by_subject(run, split, images)
+    joined, plain_mean, rules = by_subject(run, split, images, subjects)
     entry = _save_score(run, split, result._replace(scored=joined), columns_alone, subjects)
     pooling = {name: rule["kind"] for name, rule in rules.items()}
     others = {"one_image": _scores(one_image_each(images, subjects)), "plain_mean": _scores(plain_mean)}

@@ -92,6 +92,11 @@ class TopClasses:
 Predictions = Tensor | TopClasses
 
 
+def as_dense(predictions: Predictions) -> Tensor:
+    """With a column for every class."""
+    return predictions.dense() if isinstance(predictions, TopClasses) else predictions
+
+
 def join_predictions(parts: Sequence[Predictions]) -> Predictions:
     """The rows of all the parts. If one has only the likeliest classes, so has the result."""
     tensors = [part for part in parts if isinstance(part, Tensor)]

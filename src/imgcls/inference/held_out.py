@@ -3,13 +3,12 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from torch import Tensor
-
 from ..errors import UserError
 from ..evaluation.basis import without_second_shots
 from ..evaluation.blending import blend, choose_weights
 from ..evaluation.recall import level_for, positives_needed, recall_levels
 from ..evaluation.scored import Scored, read_predictions
+from ..evaluation.top_classes import as_dense
 from ..runs.folder import RunFolder
 from ..runs.groups import read_groups
 from ..system.console import log
@@ -30,8 +29,7 @@ def shared_predictions(entries: Entries, key: str, last_epoch: bool = False) -> 
                 "Give the folder of a run that had a validation split."
             )
         scored = read_predictions(run, f"{split}_last_epoch" if last_epoch else split)
-        is_whole = isinstance(scored.predictions, Tensor)
-        found.append(scored if is_whole else scored._replace(predictions=scored.predictions.dense()))
+        found.append(scored._replace(predictions=as_dense(scored.predictions)))
     shared = sorted(set.intersection(*(set(scored.ids) for scored in found)))
     fewest, found = min(len(scored.ids) for scored in found), [scored.of_images(shared) for scored in found]
     truths = [scored.tasks.decode(scored.targets) for scored in found]

@@ -71,9 +71,8 @@ def _list_input(
         raise UserError(
             f"The model needs the columns {some(columns)} beside each image. Give input=TABLE images=FOLDER."
         )
-    if (
-        shards and not (columns or readers) and not (shards == [path] and is_folder(path))
-    ):  # a single archive is read as a folder
+    is_one_archive = shards == [path] and is_folder(path)  # which is read as a folder
+    if shards and not (columns or readers or is_one_archive):
         if images:
             raise UserError(f"input={path} holds the pictures itself. Remove images=.")
         return _packed_inputs(path, folder, shards), path if shards == [path] else folder

@@ -14,7 +14,6 @@ from ..images.sketches import sketch_inputs
 from ..models.checkpoint import weights_digest
 from ..runs.folder import RunFolder
 from ..system.files import PACKAGE
-from ..tables.writer import read_written_table
 from .members import Member
 from .predictor import Outputs, Predictor
 
@@ -110,7 +109,7 @@ def _read_ranges(member: Member) -> tuple[_Range, _Range | None]:
 def _how_to_get_embeddings(run: RunFolder) -> str:
     """A resume stores them, but only if the run ends by scoring a whole validation split."""
     if run.last.exists() and run.split.exists() and run.config.exists():
-        has_validation = any(row["split"] == "val" for row in read_written_table(run.split))
+        has_validation = "val" in run.read_splits().values()
         batches = yaml.safe_load(run.config.read_bytes())["trainer"].get("limit_test_batches")
         if has_validation and not isinstance(batches, int):
             return f"To get them, run: {PACKAGE.name} train resume={shlex.quote(str(run.path))}"

@@ -17,6 +17,7 @@ from ..errors import UserError, some
 from ..spec import LONE
 from ..system.file_names import as_utf8
 from ..system.files import absolute_path, leftover_partials
+from ..tables.writer import read_written_table
 
 FORMAT_VERSION = 3  # of the folder; checkpoints have their own
 SPLITS = ("test", "val_last_epoch", "oof_last_epoch", "val", "oof")  # those that no choice lifted come first
@@ -95,6 +96,9 @@ class RunFolder:
                 f"{self.path} is not a finished run: it has no metrics.json. If it was stopped, resume= it."
             )
         return json.loads(self.metrics.read_bytes())
+
+    def read_splits(self) -> dict[str, str]:
+        return {row["image_id"]: row["split"] for row in read_written_table(self.split)}
 
     def read_history(self) -> list[dict[str, float]]:
         """A row for each epoch so far."""

@@ -13,7 +13,6 @@ from ...config.instantiate import instantiate_datamodule
 from ...config.nodes import plain, set_text
 from ...config.stored.config_file import load_config, save_config, typed_keys
 from ...config.stored.resume import DATA_PATHS
-from ...config.stored_data import splits_of
 from ...data.augment import Augmentation
 from ...data.datamodule import ImageDataModule
 from ...data.samples import class_names
@@ -77,7 +76,7 @@ def read_data(cfg: DictConfig, size: Size) -> ImageDataModule:
 def _stored_split(folder: Path) -> dict[str, str] | None:
     """An older folder has it only in its candidates, and not at all if those were cross-validated."""
     files = [*folder.glob("split.csv"), *sorted(folder.glob("*/split.csv"))]
-    return splits_of(RunFolder(files[0].parent)) if files else None
+    return RunFolder(files[0].parent).read_splits() if files else None
 
 
 def copy_data_paths(cfg: DictConfig, job: DictConfig) -> bool:

@@ -8,7 +8,7 @@ import torch
 from omegaconf import DictConfig
 from torch import Tensor
 
-from ...config.stored_data import run_of, splits_of
+from ...config.stored_data import run_of
 from ...config.values import require_number
 from ...data.datamodule import ImageDataModule
 from ...data.preparing.input_columns import cells_of
@@ -74,7 +74,7 @@ def _chosen_samples(
 
     random, scored = np.random.default_rng(0), read_predictions(run, "val", of_images=True)
     scored = scored.select(random.permutation(len(scored.ids))[: _MOST_IMAGES["val"]].tolist())
-    trained = [image_id for image_id, split in splits_of(run).items() if split == "train"]
+    trained = [image_id for image_id, split in run.read_splits().items() if split == "train"]
     chosen = {"train": random.permutation(trained)[: _MOST_IMAGES["train"]].tolist(), "val": scored.ids}
     if gone := [image_id for ids in chosen.values() for image_id in ids if image_id not in listed]:
         raise UserError(f"{needs}, and the data no longer has {some(gone, 3)}. Put them back under those names.")

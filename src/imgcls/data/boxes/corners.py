@@ -16,6 +16,11 @@ _SLACK = 0.02  # of a picture's side, by which a box may reach past it
 _EXPECTED = "A box is given in pixels, by its left, top, right and bottom, in this order."
 
 
+def titles_for_model(header: Sequence[str], trained_with: Sequence[str]) -> list[str]:
+    """The model's own columns, or else a usual set. Empty if the header has neither."""
+    return list(trained_with) if set(trained_with) <= set(header) else corner_titles(header)
+
+
 def read_corners(columns: Mapping[str, Sequence[str]]) -> list[Corners]:
     """Each row's, which are empty where a cell is no number. Columns that mean something else are refused."""
     titles = list(columns)

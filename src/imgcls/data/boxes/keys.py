@@ -6,11 +6,11 @@ from typing import Any
 
 from ...spec import DataSpec
 from ...system.console import log
-from ..detection.corners import corner_titles
 from ..listing.tables import TableKeys, list_tables
 from ..options import DataOptions
 from ..samples import Listing
 from .annotations import CORNERS, ID, annotation_source
+from .corners import titles_for_model
 from .rows import BoxRows
 
 
@@ -22,7 +22,7 @@ def with_boxes(
     stored = model.decisions.get("boxes", stored) if model else stored
     if is_annotation:
         keys, titles = replace(keys, id_column=ID, label_column=keys.label_column or "label"), CORNERS
-    titles = titles or (stored["columns"] if set(stored["columns"]) <= set(header) else corner_titles(header))
+    titles = titles or titles_for_model(header, stored["columns"])
     if not titles:
         log.warning(
             "The model learned from boxes, so each image is taken for one. Else set data.box_columns or data.boxes."

@@ -9,10 +9,11 @@ import torch
 from torch import Tensor
 
 from ...runs.folder import RunFolder
-from ...runs.groups import deal_groups, first_images, numbered, read_groups, read_subjects
+from ...runs.groups import deal_groups, first_images, numbered, read_groups
 from ...system.files import write_json
 from ...tasks.targets import Tasks
 from ..scored import Scored
+from ..top_classes import as_dense
 from .fitting import HeldOut
 from .pooling import Rule, evidence_of, join, plain_rule
 
@@ -20,14 +21,16 @@ _PARTS = 5
 _DRAWS = 20_000  # of single images, so that the luck of the draw is small
 
 
-def by_subject(run: RunFolder, split: str, images: Scored) -> tuple[Scored, Scored, dict[str, Rule]]:
+def by_subject(
+    run: RunFolder, split: str, images: Scored, subjects: Mapping[str, str]
+) -> tuple[Scored, Scored, dict[str, Rule]]:
     """The subjects' answers, the same by the plain mean, and each target's rule. A subject has its first image's id.
 
     Validation subjects choose the run's rules, which go into its pooling.json and then serve its test subjects.
     """
-    tasks, subjects = images.tasks, read_subjects(run)
+    tasks = images.tasks
     first, numbers = first_images(subjects), numbered(subjects[image_id] for image_id in images.ids)
-    predictions = images.predictions if isinstance(images.predictions, Tensor) else images.predictions.dense()
+    predictions = as_dense(images.predictions)
     rows = np.unique(numbers, return_index=True)[1].tolist()
     means = join_targets(tasks, predictions, numbers, {})
     plain = Scored(tasks, [first[subjects[images.ids[row]]] for row in rows], means, images.targets[rows])

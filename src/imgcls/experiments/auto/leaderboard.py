@@ -14,6 +14,7 @@ from ...data.preparing.prepared import PreparedData
 from ...evaluation.blending import blend, choose_members, cross_fitted_blend, mean_loss
 from ...evaluation.metrics import gain, is_lower_better, score
 from ...evaluation.scored import Scored, read_predictions
+from ...evaluation.top_classes import as_dense
 from ...inference.members import checkpoint_files
 from ...runs.folder import RunFolder
 from ...system.console import as_table, log
@@ -81,7 +82,7 @@ class Leaderboard:
     def _read(self, run: RunFolder) -> Scored:
         data, splits = self.data, ("oof_last_epoch", "val_last_epoch", "oof")
         own = read_predictions(run, next(split for split in splits if run.predictions(split).exists()), of_images=True)
-        found = own.predictions if torch.is_tensor(own.predictions) else own.predictions.dense()
+        found = as_dense(own.predictions)
         ids, place = [data.samples[at].id for at in self.samples], {image_id: at for at, image_id in enumerate(own.ids)}
         padded = torch.cat([found, torch.full_like(found[:1], torch.nan)])
         return Scored(data.tasks, ids, padded[[place.get(each, -1) for each in ids]], data.targets[self.samples])

@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ...data.boxes.corners import box_ids, read_corners, why_no_box, why_outside
-from ...data.detection.corners import corner_titles
+from ...data.boxes.corners import box_ids, read_corners, titles_for_model, why_no_box, why_outside
 from ...errors import UserError, some
 from ...images.cutting import box_slices
 
@@ -16,8 +15,7 @@ WHOLE_IMAGES = "The model learned from boxes, so each image is taken for one box
 
 
 def box_titles(header: Sequence[str], trained_with: Sequence[str], how_to_name: str) -> list[str]:
-    """The model's own columns, or else a usual set."""
-    if titles := list(trained_with) if set(trained_with) <= set(header) else corner_titles(header):
+    if titles := titles_for_model(header, trained_with):
         return titles
     raise UserError(f"The model learned from boxes. Which of {some(header, 30)} are their corners? {how_to_name}")
 
